@@ -1,0 +1,191 @@
+#ifndef SHARDWRIGHT_RUNTIME_BUNDLE_SCHEDULE_H
+#define SHARDWRIGHT_RUNTIME_BUNDLE_SCHEDULE_H
+
+#include "shardwright/runtime/bundle/element_type.h"
+#include "shardwright/runtime/bundle/mesh.h"
+
+#include <array>
+#include <compare>
+#include <variant>
+
+namespace shardwright::runtime {
+
+/// The rank's coordinate on an axis: `rank / stride % size`.
+struct Coordinate {
+  int64_t stride = 1;
+  int64_t size = 1;
+};
+
+/// The counter of an enclosing Loop; the outermost one has depth 0.
+struct LoopCounter {
+  int64_t depth = 0;
+};
+
+/// An integer that the host knows when it issues a step.
+using Scalar = std::variant<int64_t, Coordinate, LoopCounter>;
+
+enum class Space : uint8_t {
+  /// The temporaries, `Manifest::arenaBytes` long. They hold anything when a
+  /// call starts.
+  Arena,
+  /// The buffer of `Manifest::tensors[tensor]`.
+  Tensor,
+  /// The contents of the bundle's file `kConstantsFile`; read-only.
+  Constants,
+  /// One i32, zero when a call starts. A kernel that finds check `i` of
+  /// `Manifest::checks` violated stores `i + 1` in it, and goes on.
+  StatusWord
+};
+
+/// Moves a buffer by `bytes` for each unit of `scalar`.
+struct OffsetTerm {
+  Scalar scalar;
+  int64_t bytes = 0;
+};
+
+/// An address: `offset` bytes, plus the terms, into a space. Each space starts
+/// at a multiple of `kBufferAlignment`.
+struct BufferRef {
+  Space space = Space::Arena;
+  int64_t tensor = 0;
+  int64_t offset = 0;
+  std::vector<OffsetTerm> terms;
+};
+
+constexpr int64_t kBufferAlignment = 64;
+
+/// Runs `Manifest::kernels[kernel]`.
+struct Launch {
+  int64_t kernel = 0;
+  std::vector<BufferRef> buffers;
+  std::vector<Scalar> scalars;
+};
+
+/// Strides in elements. `row` or `column` is 1. An operand's batch strides may
+/// be 0, which repeats it; a result's elements are all distinct.
+struct MatrixStrides {
+  std::array<int64_t, 2> batch = {0, 0};
+  int64_t row = 0;
+  int64_t column = 1;
+
+  auto operator<=>(const MatrixStrides &) const = default;
+};
+
+/// For each index of the batch, c[m, n] = alpha * a[m, k] * b[k, n], plus
+/// bias[n] if `hasBias`, plus the old c if `accumulate`. Sums are in f32.
+struct MatMulProblem {
+  /// Of a and b: F32, BF16 or F16.
+  ElementType operandType = ElementType::F32;
+  /// Of c and the bias: `operandType` or F32.
+  ElementType resultType = ElementType::F32;
+  std::array<int64_t, 2> batch = {1, 1};
+  /// Each is at least 1.
+  int64_t m = 1, n = 1, k = 1;
+  MatrixStrides a, b, c;
+  float alpha = 1;
+  bool hasBias = false;
+  bool accumulate = false;
+
+  auto operator<=>(const MatMulProblem &) const = default;
+};
+
+struct MatMul {
+  MatMulProblem problem;
+  BufferRef a, b, c;
+  /// Contiguous; ignored unless `problem.hasBias`.
+  BufferRef bias;
+};
+
+enum class CollectiveKind : uint8_t {
+  AllReduce,
+  /// Concatenates the inputs, in the order of the group.
+  AllGather,
+  /// Position p gets the p-th equal part of the reduced input.
+  ReduceScatter,
+  /// Part q of the output at position p is part p of the input at position q.
+  AllToAll,
+  /// A rank gets the input of the rank whose position in `sourceGroup` equals
+  /// its own in `group`. Both groups hold the same ranks.
+  Permute
+};
+
+/// On Bool, Sum and Max are "or", and Min is "and". Max and Min keep NaNs.
+enum class Reduction : uint8_t { Sum, Max, Min };
+
+/// What the ranks of a group exchange, apart from the addresses.
+struct Exchange {
+  CollectiveKind kind = CollectiveKind::AllReduce;
+  Reduction reduction = Reduction::Sum;
+  ElementType type = ElementType::F32;
+  /// The elements of one rank's input.
+  int64_t count = 0;
+  Group group;
+  /// Only for Permute.
+  Group sourceGroup;
+  /// Where in the model it comes from, for messages.
+  std::string location;
+
+  /// The elements of one rank's output.
+  int64_t outputCount() const;
+};
+
+/// Only an AllReduce may work in place; other buffers do not overlap.
+struct Collective {
+  Exchange exchange;
+  BufferRef input, output;
+  /// If set, later steps may run beside this one. They leave both buffers alone
+  /// until a Wait for the event, which must come in the same list of steps.
+  std::optional<int64_t> event;
+};
+
+/// Waits for the collective that last named `event`.
+struct Wait {
+  int64_t event = 0;
+};
+
+/// The buffers do not overlap.
+struct Copy {
+  BufferRef source, target;
+  int64_t bytes = 0;
+};
+
+/// Ends the call on every rank if any rank's status word is set. One between
+/// the checks and the updates keeps a failed call from changing the state. The
+/// end of the schedule acts as one.
+struct Guard {};
+
+struct Step;
+
+/// Chooses by a byte in device memory. All ranks that share a collective inside
+/// must hold the same byte.
+struct Branch {
+  BufferRef condition;
+  std::vector<Step> thenSteps, elseSteps;
+};
+
+/// Runs the body with the counter at begin, begin + step, ... below end.
+struct Loop {
+  int64_t begin = 0, end = 0, step = 1;
+  std::vector<Step> body;
+};
+
+struct Step {
+  std::variant<Launch, MatMul, Collective, Wait, Copy, Guard, Branch, Loop>
+      action;
+};
+
+/// "all_reduce", "all_gather", "reduce_scatter", "all_to_all" or "permute".
+std::string_view toString(CollectiveKind kind);
+std::string_view toString(Reduction reduction);
+
+/// "all_reduce over {model} at model.py:12".
+std::string toString(const Exchange &exchange);
+
+/// The rank from which `rank` receives in a Permute, and that to which it
+/// sends.
+int64_t permuteSource(const Exchange &exchange, int64_t rank);
+int64_t permuteTarget(const Exchange &exchange, int64_t rank);
+
+} // namespace shardwright::runtime
+
+#endif // SHARDWRIGHT_RUNTIME_BUNDLE_SCHEDULE_H

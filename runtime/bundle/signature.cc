@@ -1,0 +1,39 @@
+#include "shardwright/runtime/bundle/signature.h"
+
+#include <array>
+
+namespace shardwright::runtime {
+
+int64_t elementCount(const Shape &shape) {
+  int64_t count = 1;
+  for (int64_t size : shape)
+    count *= size;
+  return count;
+}
+
+Shape localShape(const Tensor &tensor) {
+  Shape local = tensor.shape;
+  for (size_t dim = 0; dim < local.size(); ++dim)
+    for (const AxisRef &axis : tensor.sharding[dim])
+      local[dim] = (local[dim] + axis.size - 1) / axis.size;
+  return local;
+}
+
+int64_t localBytes(const Tensor &tensor) {
+  return elementCount(localShape(tensor)) * byteWidth(tensor.type);
+}
+
+std::string_view toString(Role role) {
+  constexpr std::array kNames = {"input", "parameter", "buffer", "state",
+                                 "result"};
+  return kNames[static_cast<size_t>(role)];
+}
+
+std::string toString(const Shape &shape) {
+  std::string sizes;
+  for (int64_t size : shape)
+    sizes += (sizes.empty() ? "" : ", ") + std::to_string(size);
+  return "[" + sizes + "]";
+}
+
+} // namespace shardwright::runtime

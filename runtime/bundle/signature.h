@@ -1,0 +1,68 @@
+#ifndef SHARDWRIGHT_RUNTIME_BUNDLE_SIGNATURE_H
+#define SHARDWRIGHT_RUNTIME_BUNDLE_SIGNATURE_H
+
+#include "shardwright/runtime/bundle/element_type.h"
+#include "shardwright/runtime/bundle/mesh.h"
+
+#include <variant>
+
+namespace shardwright::runtime {
+
+using Shape = std::vector<int64_t>;
+
+enum class Role : uint8_t {
+  /// Given at each call, and never written by the schedule.
+  Input,
+  /// Persistent, loaded with the weights.
+  Parameter,
+  /// Persistent, loaded with the weights, never trained.
+  Buffer,
+  /// Persistent, made by the compiler, filled with `init` at load.
+  State,
+  /// Written by each call and returned.
+  Result
+};
+
+/// A tensor of the program's signature. Each rank holds its shard in a buffer
+/// of its own, row-major with the shape `localShape(tensor)`.
+///
+/// The next value of a persistent tensor is no Result: the schedule writes it
+/// in place, and the tensor is marked `updated`.
+struct Tensor {
+  std::string name;
+  /// The other names of a shared parameter.
+  std::vector<std::string> aliases;
+  Role role = Role::Input;
+  ElementType type = ElementType::F32;
+  /// The global shape, as the compiler sees it.
+  Shape shape;
+  /// The shape that users and files see, if it is another: the same elements.
+  Shape userShape;
+  /// For each dimension of `shape`, the axes that split it.
+  std::vector<Group> sharding;
+  std::variant<int64_t, double> init = int64_t{0};
+  bool frozen = false;
+  bool updated = false;
+
+  bool isPersistent() const {
+    return role != Role::Input && role != Role::Result;
+  }
+  const Shape &visibleShape() const {
+    return userShape.empty() ? shape : userShape;
+  }
+};
+
+int64_t elementCount(const Shape &shape);
+
+/// The shape of every rank's buffer, padding included.
+Shape localShape(const Tensor &tensor);
+int64_t localBytes(const Tensor &tensor);
+
+std::string_view toString(Role role);
+
+/// "[4, 128]".
+std::string toString(const Shape &shape);
+
+} // namespace shardwright::runtime
+
+#endif // SHARDWRIGHT_RUNTIME_BUNDLE_SIGNATURE_H

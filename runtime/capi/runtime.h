@@ -1,0 +1,118 @@
+/* The C API of the runtime.
+ *
+ * A function that returns int returns 0 on success. Otherwise swRuntimeError()
+ * names the cause, and the program can still be used. Strings are UTF-8; one
+ * that is returned lives until the thread's next call of this API. Programs
+ * that share state are used by one thread at a time.
+ *
+ * With one process per rank, all processes make the same calls in the same
+ * order, apart from swProgramDescribe, swProgramGetShard and
+ * swProgramInterrupt. */
+
+#ifndef SHARDWRIGHT_RUNTIME_CAPI_RUNTIME_H
+#define SHARDWRIGHT_RUNTIME_CAPI_RUNTIME_H
+
+/* NOLINTBEGIN(modernize-*): this is C. */
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct SwProgram SwProgram;
+
+/* A contiguous, row-major tensor in the caller's host memory. */
+typedef struct SwTensor {
+  /* "bool", "u8", "i8", "i16", "i32", "i64", "f16", "bf16", "f32" or "f64". */
+  const char *type;
+  int64_t rank;
+  const int64_t *shape;
+  void *data;
+} SwTensor;
+
+/* The message of this thread's last failure. */
+const char *swRuntimeError(void);
+
+/* Loads a bundle and allocates its memory. `options` is NULL or a JSON object:
+ *
+ *   "threads":   threads per CPU rank; by default the cores are divided
+ *   "devices":   the GPU of each rank on this machine
+ *   "timeout":   seconds that a rank waits for its peers (600)
+ *   "processes": whether to run one rank per process; by default yes, if
+ * mpirun, srun or torchrun started several "graphs":    whether to replay CUDA
+ * graphs (true) "trace":     a file for a Perfetto timeline, written by
+ * swProgramDestroy "collective_log": a file that gets a JSON line per rank and
+ * collective
+ *
+ * If `state` is not NULL, the new program runs on its ranks, and each
+ * persistent tensor whose name they share is one tensor. The programs may be
+ * destroyed in any order. */
+int swProgramLoad(const char *bundle, const char *options, SwProgram *state,
+                  SwProgram **program);
+
+/* Frees the program, even if it fails to write the trace. */
+int swProgramDestroy(SwProgram *program);
+
+/* A JSON object that describes the program as loaded:
+ *
+ *   {"target": "cpu", "mesh": [{"name": "data", "size": 2}],
+ *    "ranks": [{"rank": 0, "device": "cpu:0"}, ...],
+ *    "tensors": [{"name": "w", "aliases": [], "role": "parameter",
+ *                 "type": "f32", "shape": [13, 8], "frozen": false,
+ *                 "updated": true, "initialized": false,
+ *                 "view_shape": [13, 8], "sharding": [["data"], []],
+ *                 "shards": [{"rank": 0, "device": "cpu:0",
+ *                             "offset": [0, 0], "shape": [7, 8]}, ...]}]}
+ *
+ * It lists the ranks of this process. "shape" is the user's; "sharding" and
+ * "shards" refer to "view_shape", which differs for a fused weight. A role is
+ * "input", "parameter", "buffer", "state" or "result". */
+const char *swProgramDescribe(SwProgram *program);
+
+/* Write and read a whole persistent tensor, by its name or an alias. Values are
+ * converted between float types, and between integer types if they fit. */
+int swProgramSetTensor(SwProgram *program, const char *name,
+                       const SwTensor *value);
+int swProgramGetTensor(SwProgram *program, const char *name,
+                       const SwTensor *value);
+
+/* Reads the shard of a persistent tensor that a rank of this process holds. */
+int swProgramGetShard(SwProgram *program, const char *name, int64_t rank,
+                      const SwTensor *value);
+
+/* Loads parameters and buffers from a safetensors file, a Hugging Face index,
+ * or a folder with either. It fails, and changes nothing, if a tensor does not
+ * fit, or if a parameter is neither in the file nor set before. */
+int swProgramLoadWeights(SwProgram *program, const char *path);
+
+/* Writes the whole parameters and buffers as one safetensors file. */
+int swProgramSaveWeights(SwProgram *program, const char *path);
+
+/* Calls the program, with the inputs and results in the order in which they are
+ * described. Results are whole; one with NULL data is dropped. Inputs are whole
+ * too, unless `localInputs` is set: then each is this process's shard. */
+int swProgramRun(SwProgram *program, const SwTensor *inputs, int64_t inputCount,
+                 const SwTensor *results, int64_t resultCount, int localInputs);
+
+/* Makes the running call fail soon, unless it has begun to update the state.
+ * Any thread, or a signal handler, may call it. */
+void swProgramInterrupt(SwProgram *program);
+
+/* Saves all persistent tensors, and the JSON value `extra` (or NULL), all or
+ * nothing. The checkpoint loads on any mesh. */
+int swProgramSaveCheckpoint(SwProgram *program, const char *folder,
+                            const char *extra);
+int swProgramLoadCheckpoint(SwProgram *program, const char *folder,
+                            const char **extra);
+
+/* Joins all tensors of a checkpoint into one safetensors file. */
+int swJoinCheckpoint(const char *folder, const char *path);
+
+#ifdef __cplusplus
+}
+#endif
+
+/* NOLINTEND(modernize-*) */
+
+#endif /* SHARDWRIGHT_RUNTIME_CAPI_RUNTIME_H */

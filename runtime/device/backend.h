@@ -1,0 +1,45 @@
+#ifndef SHARDWRIGHT_RUNTIME_DEVICE_BACKEND_H
+#define SHARDWRIGHT_RUNTIME_DEVICE_BACKEND_H
+
+#include "shardwright/runtime/device/communicator.h"
+
+namespace shardwright::runtime {
+
+struct Rank {
+  /// Its number in the mesh.
+  int64_t index = 0;
+  std::unique_ptr<Device> device;
+  std::unique_ptr<Communicator> communicator;
+};
+
+/// This process's place in a job with one process per rank.
+struct Process {
+  int64_t rank = 0;
+  int64_t rankCount = 1;
+  /// The same among the processes on this machine.
+  int64_t localRank = 0;
+  int64_t localRankCount = 1;
+  /// Overwrites the bytes with rank 0's; all processes call it together. Empty
+  /// under torchrun, which offers only MASTER_ADDR and MASTER_PORT.
+  std::function<Status(std::span<std::byte>)> broadcast;
+};
+
+struct BackendOptions {
+  /// The size of the mesh.
+  int64_t rankCount = 1;
+  /// If set, this process runs only that rank; otherwise it runs all.
+  std::optional<Process> process;
+  /// How long a rank waits for its peers in a collective.
+  double timeoutSeconds = 600;
+  /// CPU: the threads of each rank; 0 divides the cores among the ranks.
+  int64_t threadsPerRank = 0;
+  /// CUDA: the GPU of each rank on this machine; by default 0, 1, 2, ...
+  std::vector<int64_t> devices;
+};
+
+/// A back end makes the ranks that this process runs, in increasing order.
+using Backend = Result<std::vector<Rank>> (*)(const BackendOptions &options);
+
+} // namespace shardwright::runtime
+
+#endif // SHARDWRIGHT_RUNTIME_DEVICE_BACKEND_H

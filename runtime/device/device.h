@@ -1,0 +1,121 @@
+#ifndef SHARDWRIGHT_RUNTIME_DEVICE_DEVICE_H
+#define SHARDWRIGHT_RUNTIME_DEVICE_DEVICE_H
+
+#include "shardwright/runtime/bundle/bundle.h"
+
+#include <functional>
+#include <memory>
+#include <span>
+
+namespace shardwright::runtime {
+
+/// A device's two queues. Work on one runs in order; only events order work
+/// across them. Everything but collectives runs on Compute.
+enum class Stream : uint8_t { Compute, Communication };
+
+/// Device memory, released when the object dies.
+class Allocation {
+public:
+  virtual ~Allocation() = default;
+
+  /// Aligned to at least 256 bytes.
+  virtual std::byte *data() const = 0;
+};
+
+/// The kernels of one bundle, loaded on one device.
+class KernelSet {
+public:
+  virtual ~KernelSet() = default;
+
+  /// Queues `Manifest::kernels[kernel]`. The spans need not outlive the call.
+  virtual Status launch(int64_t kernel, std::span<void *const> buffers,
+                        std::span<const int64_t> scalars) = 0;
+};
+
+/// A matrix product whose algorithm and workspace are chosen.
+class MatMulPlan {
+public:
+  virtual ~MatMulPlan() = default;
+
+  /// Queues the product. The pointers are only aligned to their elements.
+  virtual Status run(const void *a, const void *b, const void *bias,
+                     void *c) = 0;
+};
+
+/// A point in a stream's work.
+class Event {
+public:
+  virtual ~Event() = default;
+
+  /// Moves the event to the present end of `stream`.
+  virtual Status record(Stream stream) = 0;
+
+  /// Holds `stream`'s later work back until the last recorded point is reached.
+  virtual Status block(Stream stream) = 0;
+
+  /// The time from `earlier` to this event. Both are timed and were reached.
+  virtual Result<double> secondsSince(const Event &earlier) const = 0;
+};
+
+/// Captured work, with the addresses and scalars that it had then.
+class Graph {
+public:
+  virtual ~Graph() = default;
+
+  /// Queues the work on the Compute stream.
+  virtual Status replay() = 0;
+};
+
+/// What one rank computes on. Calls come from one thread at a time, but not
+/// always the same one, and leave that thread's settings (the current GPU, the
+/// OpenMP thread count) as they were. Whatever a device makes dies before it.
+class Device {
+public:
+  virtual ~Device() = default;
+
+  /// "cpu:0", "cuda:3".
+  virtual std::string name() const = 0;
+
+  /// Whether host pointers are device pointers, and work is done by the time
+  /// the call that queues it returns.
+  virtual bool isHost() const = 0;
+
+  /// Fails, without trying, if the device does not have that much memory.
+  virtual Result<std::unique_ptr<Allocation>> allocate(int64_t bytes) = 0;
+
+  /// These follow the Compute stream's work, and return when they are done.
+  virtual Status upload(void *target, const void *host, int64_t bytes) = 0;
+  virtual Status download(void *host, const void *source, int64_t bytes) = 0;
+
+  /// These are queued on the Compute stream.
+  virtual Status copy(void *target, const void *source, int64_t bytes) = 0;
+  virtual Status fill(void *target, uint8_t value, int64_t bytes) = 0;
+
+  /// `bundle` need not outlive the call.
+  virtual Result<std::unique_ptr<KernelSet>>
+  loadKernels(const Bundle &bundle) = 0;
+
+  virtual Result<std::unique_ptr<MatMulPlan>>
+  planMatMul(const MatMulProblem &problem) = 0;
+
+  /// Timed events are never recorded during a capture.
+  virtual Result<std::unique_ptr<Event>> createEvent(bool timed) = 0;
+
+  /// Waits for the work of both streams.
+  virtual Status synchronize() = 0;
+
+  virtual bool canCapture() const { return false; }
+
+  /// Captures, and does not run, the launches, products, copies, fills, events
+  /// and collectives that `issue` queues. `issue` blocks only on events that it
+  /// has recorded, starts any Communication work from the Compute stream, and
+  /// joins it back.
+  virtual Result<std::unique_ptr<Graph>>
+  capture(const std::function<Status()> &issue) {
+    return Status::failure(name() + " cannot capture work");
+  }
+};
+
+} // namespace shardwright::runtime
+
+#endif // SHARDWRIGHT_RUNTIME_DEVICE_DEVICE_H

@@ -1,0 +1,18 @@
+load("//build:cc.bzl", "sw_cc_library")
+
+package(default_visibility = ["//:above_runtime"])
+
+sw_cc_library(
+    name = "status",
+    hdrs = ["status.h"],
+)
+
+sw_cc_library(
+    name = "error",
+    srcs = ["error.cc"],
+    hdrs = ["error.h"],
+    deps = [
+        ":status",
+        "@toolchain//:fmt",
+    ],
+)
