@@ -16,5 +16,6 @@ mlir_library(
     srcs = ["registration.cc"],
     hdrs = ["registration.h"],
     deps = [
+        "//dialects/exec",
     ],
 )
