@@ -6,31 +6,32 @@ channels:
 dependencies:
   # Build and lint
   - bazel=7.7.1
-  - buildifier
+  - buildifier=8.5
   - clangxx=21.1.8
   - clang-tools=21.1.8
+  - clangdev=21.1.8
   - lld=21
-  - lit
-  - ruff
-  - mypy
+  - lit=22
+  - ruff=0.16
+  - mypy=1.20
   # Compiler and runtime libraries
   - mlir=21.1.8
   - llvmdev=21.1.8
-  - fmt
-  - gtest
-  - nlohmann_json
-  - onednn
-  - openmpi
+  - fmt=12
+  - gtest=1.18
+  - nlohmann_json=3.12
+  - onednn=3.13
+  - openmpi=5.0
   # CUDA headers and NVRTC; none of them needs a GPU
   - cuda-version=13.0
   - cuda-nvrtc-dev
   - cuda-cudart-dev
   - cuda-driver-dev
   - libcublas-dev
-  - nccl
+  - nccl=2.29
   # Python
   - python=3.12
   - pytorch-cpu=2.10
-  - transformers
-  - safetensors
-  - pytest
+  - transformers=5.17
+  - safetensors=0.8
+  - pytest=9
