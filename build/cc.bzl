@@ -25,7 +25,7 @@ def sw_cc_test(name, copts = [], deps = [], **kwargs):
     """A GoogleTest binary."""
     native.cc_test(
         name = name,
-        copts = COPTS + ["-O0"] + copts,
+        copts = COPTS + ["-O0", "-U_FORTIFY_SOURCE"] + copts,
         deps = deps + ["@toolchain//:gtest_main"],
         **kwargs
     )
