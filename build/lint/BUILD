@@ -5,6 +5,5 @@ sw_cc_binary(
     name = "own_code_only.so",
     srcs = ["own_code_only.cc"],
     linkshared = True,
-    tags = ["manual"],
     visibility = ["//visibility:public"],
 )
