@@ -17,5 +17,6 @@ mlir_library(
     hdrs = ["registration.h"],
     deps = [
         "//dialects/exec",
+        "//dialects/spmd",
     ],
 )

@@ -1,5 +1,7 @@
 #include "shardwright/mlir/registration.h"
 
+#include "shardwright/dialects/spmd/ops.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -16,6 +18,7 @@ void registerDialects(mlir::DialectRegistry &registry) {
   registry.insert<mlir::arith::ArithDialect, mlir::func::FuncDialect,
                   mlir::math::MathDialect, mlir::scf::SCFDialect,
                   mlir::tensor::TensorDialect>();
+  registry.insert<spmd::SpmdDialect>();
 }
 
 void registerPasses() {

@@ -1,0 +1,185 @@
+// The dialect, and the checks of its attributes on other dialects' ops.
+
+#include "shardwright/dialects/spmd/mesh.h"
+#include "shardwright/dialects/spmd/ops.h"
+#include "shardwright/dialects/spmd/signature.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+#include "mlir/Transforms/InliningUtils.h"
+
+#include "shardwright/dialects/spmd/dialect.cc.inc"
+
+using namespace mlir;
+
+namespace shardwright::spmd {
+namespace {
+
+struct InlineAnywhere : DialectInlinerInterface {
+  using DialectInlinerInterface::DialectInlinerInterface;
+  bool isLegalToInline(Operation *, Region *, bool, IRMapping &) const final {
+    return true;
+  }
+};
+
+LogicalResult verifyShardingAttr(Operation *user, Attribute attr, Type type,
+                                 Mesh::EmitError emitError) {
+  auto sharding = dyn_cast<ShardingAttr>(attr);
+  if (!sharding)
+    return emitError() << "has " << attr << " in place of a #spmd.sharding";
+  std::optional<Mesh> mesh = Mesh::lookup(user, sharding.getMesh());
+  if (!mesh)
+    return emitError() << "is sharded on " << sharding.getMesh()
+                       << ", which is no spmd.mesh";
+  return mesh->verifySharding(sharding, type, emitError);
+}
+
+LogicalResult verifyResultShardings(Operation *op, Attribute attr) {
+  auto shardings = dyn_cast<ArrayAttr>(attr);
+  if (!shardings || shardings.size() != op->getNumResults())
+    return op->emitOpError() << "needs an array with one entry per result in '"
+                             << kShardingAttr << "'";
+  for (OpResult result : op->getResults()) {
+    Attribute sharding = shardings[result.getResultNumber()];
+    auto emitError = [&]() -> InFlightDiagnostic {
+      return op->emitOpError() << "result " << result.getResultNumber() << " ";
+    };
+    if (!isa<UnitAttr>(sharding) &&
+        failed(verifyShardingAttr(op, sharding, result.getType(), emitError)))
+      return failure();
+  }
+  return success();
+}
+
+LogicalResult verifyPosition(Operation *op, Attribute attr) {
+  auto emitError = [&]() -> InFlightDiagnostic {
+    return op->emitOpError() << "'" << kPositionAttr << "' ";
+  };
+  SmallVector<Type> types(op->getOperandTypes());
+  llvm::append_range(types, op->getResultTypes());
+  auto shards = dyn_cast<ArrayAttr>(attr);
+  if (!shards || shards.size() != types.size())
+    return emitError() << "needs one entry per operand and result";
+  for (auto [entry, type] : llvm::zip(shards, types)) {
+    if (isa<UnitAttr>(entry))
+      continue;
+    auto shard = dyn_cast<ShardAttr>(entry);
+    if (!shard ||
+        shard.getShape().size() != shard.getSharding().getDims().size())
+      return emitError() << "has the malformed entry " << entry;
+    if (failed(verifyShardingAttr(op, shard.getSharding(), type, emitError)))
+      return failure();
+  }
+  return success();
+}
+
+/// Checks an attribute of a function's argument or result, of type `type`.
+LogicalResult verifySignatureAttr(FunctionOpInterface function,
+                                  NamedAttribute attr, Type type,
+                                  Mesh::EmitError emitError) {
+  StringRef name = attr.getName();
+  Attribute value = attr.getValue();
+  if (name == kShardingAttr)
+    return verifyShardingAttr(function, value, type, emitError);
+  if (name == kNameAttr && !isa<StringAttr>(value))
+    return emitError() << "needs a string in '" << name << "'";
+  if (name == kAliasesAttr) {
+    auto aliases = dyn_cast<ArrayAttr>(value);
+    if (!aliases || !llvm::all_of(aliases, llvm::IsaPred<StringAttr>))
+      return emitError() << "needs an array of strings in '" << name << "'";
+  }
+  if (name == kRoleAttr) {
+    auto role = dyn_cast<StringAttr>(value);
+    if (!role || !llvm::is_contained(
+                     {kInputRole, kParameterRole, kBufferRole, kStateRole},
+                     role.getValue()))
+      return emitError() << "has the role " << value
+                         << "; expected input, parameter, buffer or state";
+  }
+  if (name == kLikeAttr || name == kUpdatesAttr) {
+    auto index = dyn_cast<IntegerAttr>(value);
+    if (!index || index.getValue().uge(function.getNumArguments()))
+      return emitError() << "needs an argument's index in '" << name << "'";
+    Type other = function.getArgumentTypes()[index.getValue().getZExtValue()];
+    if (failed(verifyCompatibleShape(type, other)))
+      return emitError() << "has the type " << type << ", but '" << name
+                         << "' names an argument of type " << other;
+  }
+  if (llvm::is_contained({kUserShapeAttr, kUserDimsAttr, kGlobalShapeAttr},
+                         name) &&
+      !isa<DenseI64ArrayAttr>(value))
+    return emitError() << "needs an array<i64> in '" << name << "'";
+  return success();
+}
+
+InFlightDiagnostic emitAbout(Location loc, DictionaryAttr attrs, StringRef kind,
+                             unsigned index) {
+  InFlightDiagnostic error = emitError(loc);
+  if (auto name = attrs.getAs<StringAttr>(kNameAttr))
+    error << "'" << name.getValue() << "' ";
+  else
+    error << kind << " " << index << " ";
+  return error;
+}
+
+} // namespace
+
+void SpmdDialect::initialize() {
+  registerAttributes();
+  addOperations<
+#define GET_OP_LIST
+#include "shardwright/dialects/spmd/ops.cc.inc"
+      >();
+  addInterfaces<InlineAnywhere>();
+}
+
+LogicalResult SpmdDialect::verifyOperationAttribute(Operation *op,
+                                                    NamedAttribute attr) {
+  StringRef name = attr.getName();
+  if (name == kShardingAttr)
+    return verifyResultShardings(op, attr.getValue());
+  if (name == kPositionAttr)
+    return verifyPosition(op, attr.getValue());
+  if (name == kMicrobatchesAttr || name == kBucketBytesAttr) {
+    auto count = dyn_cast<IntegerAttr>(attr.getValue());
+    int64_t least = name == kMicrobatchesAttr ? 1 : 0;
+    if (!count || !count.getType().isSignlessInteger(64) ||
+        count.getInt() < least)
+      return op->emitOpError() << "needs an integer of at least " << least
+                               << " in '" << name << "'";
+  }
+  if (name == kFsdpAttr && !isa<StringAttr>(attr.getValue()))
+    return op->emitOpError() << "needs an axis's name in '" << name << "'";
+  return success();
+}
+
+LogicalResult SpmdDialect::verifyRegionArgAttribute(Operation *op, unsigned,
+                                                    unsigned index,
+                                                    NamedAttribute attr) {
+  auto function = dyn_cast<FunctionOpInterface>(op);
+  if (!function)
+    return success();
+  Location loc = function.isExternal() ? op->getLoc()
+                                       : function.getArgument(index).getLoc();
+  return verifySignatureAttr(
+      function, attr, function.getArgumentTypes()[index], [&] {
+        return emitAbout(loc, function.getArgAttrDict(index), "argument",
+                         index);
+      });
+}
+
+LogicalResult SpmdDialect::verifyRegionResultAttribute(Operation *op, unsigned,
+                                                       unsigned index,
+                                                       NamedAttribute attr) {
+  auto function = dyn_cast<FunctionOpInterface>(op);
+  if (!function)
+    return success();
+  return verifySignatureAttr(
+      function, attr, function.getResultTypes()[index], [&] {
+        return emitAbout(op->getLoc(), function.getResultAttrDict(index),
+                         "result", index);
+      });
+}
+
+} // namespace shardwright::spmd

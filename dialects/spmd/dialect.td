@@ -1,0 +1,33 @@
+#ifndef SHARDWRIGHT_DIALECTS_SPMD_DIALECT_TD
+#define SHARDWRIGHT_DIALECTS_SPMD_DIALECT_TD
+
+include "mlir/IR/OpBase.td"
+
+def Spmd_Dialect : Dialect {
+  let name = "spmd";
+  let cppNamespace = "::shardwright::spmd";
+  let summary = "Meshes, shardings, reshards and collectives";
+  let description = [{
+    Describes how tensors are laid out over a mesh of devices, and moves them
+    between layouts. It knows nothing of the ops that compute on the tensors.
+
+    A function is in one of two forms. In the *global* form types are those of
+    the one-device program, and each value may have a sharding: an argument in
+    its `spmd.sharding` attribute, an op's results in its `spmd.sharding` array.
+    In the *partitioned* form, marked `spmd.partitioned`, types are those of one
+    device's shards, and every device runs the same function.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+  let useDefaultAttributePrinterParser = 1;
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
+  let extraClassDeclaration = [{
+  private:
+    void registerAttributes();
+
+  public:
+  }];
+}
+
+#endif // SHARDWRIGHT_DIALECTS_SPMD_DIALECT_TD

@@ -1,0 +1,3 @@
+#include "shardwright/dialects/spmd/interfaces.h"
+
+#include "shardwright/dialects/spmd/interfaces.cc.inc"

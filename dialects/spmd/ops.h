@@ -1,0 +1,27 @@
+#ifndef SHARDWRIGHT_DIALECTS_SPMD_OPS_H
+#define SHARDWRIGHT_DIALECTS_SPMD_OPS_H
+
+#include "shardwright/dialects/spmd/attrs.h"
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/SymbolTable.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+#define GET_OP_CLASSES
+#include "shardwright/dialects/spmd/ops.h.inc"
+
+namespace shardwright::spmd {
+
+/// Whether `op` sends data between devices.
+inline bool isCollective(mlir::Operation *op) {
+  return llvm::isa<AllReduceOp, AllGatherOp, ReduceScatterOp, AllToAllOp,
+                   PermuteOp>(op);
+}
+
+/// Whether `op` is, or is inside, a partitioned function.
+bool isPartitioned(mlir::Operation *op);
+
+} // namespace shardwright::spmd
+
+#endif // SHARDWRIGHT_DIALECTS_SPMD_OPS_H

@@ -1,0 +1,199 @@
+#ifndef SHARDWRIGHT_DIALECTS_SPMD_OPS_TD
+#define SHARDWRIGHT_DIALECTS_SPMD_OPS_TD
+
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+include "shardwright/dialects/spmd/attrs.td"
+
+class Spmd_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Spmd_Dialect, mnemonic, traits>;
+
+def Spmd_MeshOp : Spmd_Op<"mesh", [Symbol]> {
+  let summary = "Names a mesh";
+  let description = [{
+    `links` may give the cost model an axis's `bandwidth` (bytes per second)
+    and `latency` (seconds).
+
+    ```mlir
+    spmd.mesh @mesh = <["data"=2, "model"=4]>
+    spmd.mesh @nodes = <["data"=8]> links {data = {bandwidth = 2.5e10}}
+    ```
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, Spmd_MeshAttr:$mesh,
+                       OptionalAttr<DictionaryAttr>:$links);
+  let assemblyFormat = "$sym_name `=` $mesh (`links` $links^)? attr-dict-with-keyword";
+  let hasVerifier = 1;
+}
+
+// An op that takes its meaning from a mesh, and is checked against it.
+class Spmd_MeshUserOp<string mnemonic, list<Trait> traits = []>
+    : Spmd_Op<mnemonic, traits # [
+          NoMemoryEffect, DeclareOpInterfaceMethods<SymbolUserOpInterface>]>;
+
+class Spmd_ShardingOp<string mnemonic>
+    : Spmd_MeshUserOp<mnemonic, [AllTypesMatch<["input", "result"]>]> {
+  let arguments = (ins AnyRankedTensor:$input, Spmd_ShardingAttr:$sharding);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = "$input $sharding attr-dict `:` type($input)";
+}
+
+def Spmd_ConstraintOp : Spmd_ShardingOp<"constraint"> {
+  let summary = "Annotates a value with a sharding";
+  let description = [{
+    The result is the input, with the given sharding. The sharding propagates
+    both ways, and its open dimensions may gain axes.
+
+    ```mlir
+    %y = spmd.constraint %x <@mesh, [ {"data"}, {?} ]> : tensor<8x4xf32>
+    ```
+  }];
+}
+
+def Spmd_ReshardOp : Spmd_ShardingOp<"reshard"> {
+  let summary = "Moves a value to another sharding";
+  let description = [{
+    The result is the input, with exactly the given sharding. Nothing
+    propagates through a reshard.
+
+    ```mlir
+    %y = spmd.reshard %x <@mesh, [ {}, {"data"} ]> : tensor<8x4xf32>
+    ```
+  }];
+}
+
+def Spmd_AxisIndexOp : Spmd_MeshUserOp<"axis_index"> {
+  let summary = "This device's coordinate along an axis";
+  let description = [{
+    ```mlir
+    %i = spmd.axis_index "model" on @mesh
+    ```
+  }];
+  let arguments = (ins Spmd_AxisAttr:$axis, FlatSymbolRefAttr:$mesh);
+  let results = (outs Index:$result);
+  let assemblyFormat = "$axis `on` $mesh attr-dict";
+}
+
+// An op that changes a tensor's layout. In a global function its two types are
+// equal; in a partitioned one they are the shards before and after.
+class Spmd_LayoutOp<string mnemonic, dag own, list<Trait> traits>
+    : Spmd_MeshUserOp<mnemonic, traits> {
+  let arguments = !con((ins AnyRankedTensor:$input, FlatSymbolRefAttr:$mesh,
+                            Spmd_AxisListAttr:$axes), own);
+  let results = (outs AnyRankedTensor:$result);
+}
+
+class Spmd_SameShapeOp<string mnemonic, dag own>
+    : Spmd_LayoutOp<mnemonic, own, [AllTypesMatch<["input", "result"]>]>;
+
+class Spmd_ResizingOp<string mnemonic, dag own>
+    : Spmd_LayoutOp<mnemonic, own, [SameOperandsAndResultElementType]> {
+  string tail = "`on` $mesh attr-dict `:` type($input) `->` type($result)";
+}
+
+def Spmd_AllReduceOp
+    : Spmd_SameShapeOp<"all_reduce", (ins Spmd_Reduction:$reduction)> {
+  let summary = "Combines partial values, on every device of the group";
+  let description = [{
+    ```mlir
+    %y = spmd.all_reduce sum{"model"} %x on @mesh : tensor<8x4xf32>
+    ```
+  }];
+  let assemblyFormat =
+      "$reduction `` $axes $input `on` $mesh attr-dict `:` type($input)";
+}
+
+def Spmd_MakePartialOp
+    : Spmd_SameShapeOp<"make_partial", (ins Spmd_Reduction:$reduction)> {
+  let summary = "Views a replicated value as partial, without communication";
+  let description = [{
+    The first device of each group keeps the input, and the others take the
+    reduction's identity.
+
+    ```mlir
+    %y = spmd.make_partial sum{"model"} %x on @mesh : tensor<4xf32>
+    ```
+  }];
+  let assemblyFormat =
+      "$reduction `` $axes $input `on` $mesh attr-dict `:` type($input)";
+}
+
+def Spmd_FillPaddingOp : Spmd_SameShapeOp<"fill_padding",
+    (ins Spmd_Reduction:$reduction, I64Attr:$dim, I64Attr:$size)> {
+  let summary = "Sets a shard's padding to a reduction's identity";
+  let description = [{
+    Dimension `dim` is a shard of `size` elements split over the axes. Only a
+    partitioned function has this op.
+
+    ```mlir
+    %y = spmd.fill_padding max{"x"} %x dim 0 of 5 on @mesh : tensor<2x4xf32>
+    ```
+  }];
+  let assemblyFormat = [{
+    $reduction `` $axes $input `dim` $dim `of` $size `on` $mesh attr-dict
+    `:` type($input)
+  }];
+}
+
+def Spmd_PermuteOp : Spmd_SameShapeOp<"permute", (ins Spmd_AxisListAttr:$to)> {
+  let summary = "Moves whole shards between devices";
+  let description = [{
+    Both lists number the same group. The device at position p of the second
+    receives the shard of the device at position p of the first.
+
+    ```mlir
+    %y = spmd.permute {"x", "y"} to {"y", "x"} %x on @mesh : tensor<4xf32>
+    ```
+  }];
+  let assemblyFormat = "$axes `to` $to $input `on` $mesh attr-dict `:` type($input)";
+}
+
+def Spmd_AllGatherOp : Spmd_ResizingOp<"all_gather", (ins I64Attr:$dim)> {
+  let summary = "Joins the group's shards along a dimension";
+  let description = [{
+    The input is a shard of the result. Padding is dropped.
+
+    ```mlir
+    %y = spmd.all_gather {"x"} %x dim 0 on @mesh : tensor<2x4xf32> -> tensor<5x4xf32>
+    ```
+  }];
+  let assemblyFormat = "$axes $input `dim` $dim" # tail;
+}
+
+def Spmd_AllSliceOp : Spmd_ResizingOp<"all_slice", (ins I64Attr:$dim)> {
+  let summary = "Keeps this device's shard of a dimension, without communication";
+  let description = [{
+    ```mlir
+    %y = spmd.all_slice {"x"} %x dim 0 on @mesh : tensor<5x4xf32> -> tensor<2x4xf32>
+    ```
+  }];
+  let assemblyFormat = "$axes $input `dim` $dim" # tail;
+}
+
+def Spmd_ReduceScatterOp : Spmd_ResizingOp<"reduce_scatter",
+    (ins Spmd_Reduction:$reduction, I64Attr:$dim)> {
+  let summary = "Combines partial values, and gives each device its shard";
+  let description = [{
+    ```mlir
+    %y = spmd.reduce_scatter sum{"x"} %x dim 0 on @mesh : tensor<8xf32> -> tensor<2xf32>
+    ```
+  }];
+  let assemblyFormat = "$reduction `` $axes $input `dim` $dim" # tail;
+}
+
+def Spmd_AllToAllOp : Spmd_ResizingOp<"all_to_all",
+    (ins I64Attr:$split_dim, I64Attr:$concat_dim)> {
+  let summary = "Moves a split from one dimension to another";
+  let description = [{
+    Each device cuts `split_dim` into the group's shards and sends each to its
+    owner, which joins what it receives along `concat_dim`. If the two are one
+    dimension, the group's size divides it.
+
+    ```mlir
+    %y = spmd.all_to_all {"x"} %x split 1 concat 0 on @mesh : tensor<2x8xf32> -> tensor<8x2xf32>
+    ```
+  }];
+  let assemblyFormat = "$axes $input `split` $split_dim `concat` $concat_dim" # tail;
+}
+
+#endif // SHARDWRIGHT_DIALECTS_SPMD_OPS_TD

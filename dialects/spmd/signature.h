@@ -1,0 +1,78 @@
+#ifndef SHARDWRIGHT_DIALECTS_SPMD_SIGNATURE_H
+#define SHARDWRIGHT_DIALECTS_SPMD_SIGNATURE_H
+
+// The attributes with which a function describes its arguments and results,
+// and the ones that the sharding passes leave on ops.
+
+#include "llvm/ADT/StringRef.h"
+
+namespace shardwright::spmd {
+
+// On arguments and results.
+
+/// The user's name for the tensor. Without it: `arg<i>` or `result<i>`.
+inline constexpr llvm::StringLiteral kNameAttr = "spmd.name";
+/// An array of the other names of a shared parameter.
+inline constexpr llvm::StringLiteral kAliasesAttr = "spmd.aliases";
+/// A sharding; on an op, an array with one per result (`unit` for none).
+inline constexpr llvm::StringLiteral kShardingAttr = "spmd.sharding";
+/// The index of the argument whose sharding this tensor takes.
+inline constexpr llvm::StringLiteral kLikeAttr = "spmd.like";
+/// The shape that users and files see, if the IR views the bytes otherwise.
+inline constexpr llvm::StringLiteral kUserShapeAttr = "spmd.user_shape";
+/// For each user dimension, the IR dimension that its annotation applies to.
+inline constexpr llvm::StringLiteral kUserDimsAttr = "spmd.user_dims";
+/// In a partitioned function, the shape of the whole tensor.
+inline constexpr llvm::StringLiteral kGlobalShapeAttr = "spmd.global_shape";
+
+// On arguments.
+
+/// One of the roles below; `input` if absent.
+inline constexpr llvm::StringLiteral kRoleAttr = "spmd.role";
+/// Passed on every call.
+inline constexpr llvm::StringLiteral kInputRole = "input";
+/// Persistent, loaded from weights, and trained unless frozen.
+inline constexpr llvm::StringLiteral kParameterRole = "parameter";
+/// Persistent, loaded from weights, and never trained.
+inline constexpr llvm::StringLiteral kBufferRole = "buffer";
+/// Persistent, made by the compiler, and filled with `spmd.init` at load.
+inline constexpr llvm::StringLiteral kStateRole = "state";
+inline constexpr llvm::StringLiteral kInitAttr = "spmd.init";
+inline constexpr llvm::StringLiteral kFrozenAttr = "spmd.frozen";
+
+// On results.
+
+/// The index of the argument whose next value this is; implies `spmd.like`.
+inline constexpr llvm::StringLiteral kUpdatesAttr = "spmd.updates";
+
+// On functions.
+
+/// Types are those of one device's shards.
+inline constexpr llvm::StringLiteral kPartitionedAttr = "spmd.partitioned";
+/// The name of a further axis over which to split the parameters.
+inline constexpr llvm::StringLiteral kFsdpAttr = "spmd.fsdp";
+/// A gathered parameter is freed after use, and gathered again when needed.
+inline constexpr llvm::StringLiteral kRegatherAttr = "spmd.regather";
+/// The number of parts in which each device takes its share of the batch.
+inline constexpr llvm::StringLiteral kMicrobatchesAttr = "spmd.microbatches";
+/// Small collectives are flattened into buckets of up to this size; 0 is off.
+inline constexpr llvm::StringLiteral kBucketBytesAttr = "spmd.bucket_bytes";
+
+// On ops.
+
+/// On reshards and collectives: why it is there, as a sentence.
+inline constexpr llvm::StringLiteral kCauseAttr = "spmd.cause";
+/// On collectives: the shardings before and after, as text.
+inline constexpr llvm::StringLiteral kFromAttr = "spmd.from";
+inline constexpr llvm::StringLiteral kToAttr = "spmd.to";
+/// On a gather that is repeated to save memory: which repetition it is. It
+/// keeps equal gathers from being merged.
+inline constexpr llvm::StringLiteral kRepeatAttr = "spmd.repeat";
+/// On a positional op; see position.h.
+inline constexpr llvm::StringLiteral kPositionAttr = "spmd.position";
+/// On a loop: the name of the serial axis whose positions it runs through.
+inline constexpr llvm::StringLiteral kSerialAxisAttr = "spmd.serial_axis";
+
+} // namespace shardwright::spmd
+
+#endif // SHARDWRIGHT_DIALECTS_SPMD_SIGNATURE_H

@@ -1,0 +1,58 @@
+// RUN: spmd-opt %s --split-input-file --verify-diagnostics
+
+spmd.mesh @mesh = <["data"=2, "model"=2]>
+// expected-error@+2 {{'w' uses the axis "modle", which the mesh does not have}}
+// expected-note@+1 {{its axes are "data" and "model"; did you mean "model"?}}
+func.func @unknown_axis(%w: tensor<4xf32> {spmd.name = "w", spmd.sharding = #spmd.sharding<@mesh, [{"modle"}]>}) { return }
+
+// -----
+spmd.mesh @mesh = <["x"=2]>
+// expected-error@+1 {{argument 0 uses the axis "x" twice}}
+func.func @split_and_partial(%w: tensor<4xf32> {spmd.sharding = #spmd.sharding<@mesh, [{"x"}], partial = sum{"x"}>}) { return }
+
+// -----
+spmd.mesh @mesh = <["x"=6]>
+// expected-error@+1 {{uses the axis "x" twice}}
+func.func @sub_axes_of_two_factorizations(%w: tensor<4x4xf32> {spmd.sharding = #spmd.sharding<@mesh, [{"x":(1)2}, {"x":(3)2}]>}) { return }
+
+// -----
+spmd.mesh @mesh = <["x"=4]>
+// expected-error@+1 {{uses "x":(1)3, which is no sub-axis of an axis of size 4}}
+func.func @sub_axis_does_not_divide(%w: tensor<4xf32> {spmd.sharding = #spmd.sharding<@mesh, [{"x":(1)3}]>}) { return }
+
+// -----
+spmd.mesh @mesh = <["x"=2]>
+func.func @wrong_rank(%a: tensor<4x4xf32>) {
+  // expected-error@+1 {{result has rank 2, but its sharding has 1 dimensions}}
+  %0 = spmd.constraint %a <@mesh, [{"x"}]> : tensor<4x4xf32>
+  return
+}
+
+// -----
+spmd.mesh @mesh = <["x"=2]>
+// expected-error@+1 {{splits dimension 0, whose size is dynamic}}
+func.func @dynamic(%w: tensor<?xf32> {spmd.sharding = #spmd.sharding<@mesh, [{"x"}]>}) { return }
+
+// -----
+// expected-error@+1 {{is sharded on @mesh, which is no spmd.mesh}}
+func.func @no_mesh(%w: tensor<4xf32> {spmd.sharding = #spmd.sharding<@mesh, [{}]>}) { return }
+
+// -----
+spmd.mesh @mesh = <["x"=2]>
+func.func @gather_to_a_wrong_size(%a: tensor<2xf32>) attributes {spmd.partitioned} {
+  // expected-error@+1 {{cannot turn 'tensor<2xf32>' into 'tensor<5xf32>' in a group of 2}}
+  %0 = spmd.all_gather {"x"} %a dim 0 on @mesh : tensor<2xf32> -> tensor<5xf32>
+  return
+}
+
+// -----
+spmd.mesh @mesh = <["x"=2, "y"=2]>
+func.func @permute_between_groups(%a: tensor<2xf32>) attributes {spmd.partitioned} {
+  // expected-error@+1 {{needs the same axes in both lists}}
+  %0 = spmd.permute {"x"} to {"y"} %a on @mesh : tensor<2xf32>
+  return
+}
+
+// -----
+// expected-error@+1 {{needs an argument's index in 'spmd.updates'}}
+func.func @updates_nothing(%a: tensor<2xf32>) -> (tensor<2xf32> {spmd.updates = 1}) { return %a : tensor<2xf32> }
