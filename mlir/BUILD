@@ -17,6 +17,7 @@ mlir_library(
     hdrs = ["registration.h"],
     deps = [
         "//dialects/exec",
+        "//dialects/nn",
         "//dialects/spmd",
     ],
 )

@@ -10,11 +10,13 @@
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Transforms/Passes.h"
 #include "shardwright/dialects/exec/dialect.h"
+#include "shardwright/dialects/nn/dialect.h"
 
 namespace shardwright {
 
 void registerDialects(mlir::DialectRegistry &registry) {
   registry.insert<exec::ExecDialect>();
+  registry.insert<nn::NNDialect>();
   registry.insert<mlir::arith::ArithDialect, mlir::func::FuncDialect,
                   mlir::math::MathDialect, mlir::scf::SCFDialect,
                   mlir::tensor::TensorDialect>();

@@ -1,0 +1,120 @@
+#ifndef SHARDWRIGHT_DIALECTS_NN_LINEAR_OPS_TD
+#define SHARDWRIGHT_DIALECTS_NN_LINEAR_OPS_TD
+
+include "shardwright/dialects/nn/base.td"
+include "shardwright/dialects/nn/interfaces.td"
+
+def NN_ReduceOp : NN_Op<"reduce", "$kind $input `dims` $dims"> {
+  let summary = "Sum, mean, maximum or minimum over some dimensions";
+  let description = [{
+    `dims` increases, and the result lacks them. Floats accumulate in `f32`, and
+    a NaN wins a `max` or `min`. On booleans, `max` is *any* and `min` is *all*.
+
+    ```mlir
+    %s = nn.reduce sum %x dims [1] : (tensor<4x8xf32>) -> tensor<4xf32>
+    ```
+  }];
+  let arguments = (ins NN_ReduceKind:$kind, NN_Tensor:$input,
+                       DenseI64ArrayAttr:$dims);
+  let results = (outs NN_Tensor:$result);
+  let builders = [OpBuilder<(ins "ReduceKind":$kind, "::mlir::Value":$input,
+                                 "::llvm::ArrayRef<int64_t>":$dims)>];
+  let hasFolder = 1;
+}
+
+def NN_ArgmaxOp : NN_Op<"argmax", "$input `dim` $dim"> {
+  let summary = "The first index of the maximum along `dim`";
+  let arguments = (ins NN_Tensor:$input, NN_IntAttr:$dim);
+  let results = (outs StaticShapeTensorOf<[I64]>:$result);
+  let builders = [OpBuilder<(ins "::mlir::Value":$input, "int64_t":$dim)>];
+}
+
+def NN_CumsumOp : NN_Op<"cumsum", "$input `dim` $dim",
+                        [Pure, AllTypesMatch<["input", "result"]>]> {
+  let summary = "Running sum along `dim`, each element included in its own";
+  let arguments = (ins NN_NumberTensor:$input, NN_IntAttr:$dim);
+  let results = (outs NN_NumberTensor:$result);
+}
+
+def NN_MatmulOp : NN_Op<"matmul", "$lhs `,` $rhs"> {
+  let summary = "Matrix product: `[..., m, k]` by `[..., k, n]`";
+  let description = [{
+    Both operands have two dimensions or more. The leading ones broadcast as in
+    NumPy.
+  }];
+  let arguments = (ins NN_FloatTensor:$lhs, NN_FloatTensor:$rhs);
+  let results = (outs NN_FloatTensor:$result);
+  let builders = [OpBuilder<(ins "::mlir::Value":$lhs, "::mlir::Value":$rhs)>];
+}
+
+def NN_EinsumOp : NN_Op<"einsum", "$equation $lhs `,` $rhs"> {
+  let summary = "Contraction of two tensors, in Einstein's notation";
+  let description = [{
+    The equation has one letter per dimension. A letter occurs in two or three of
+    its terms, once in each, and has one size. Products accumulate in `f32`; the
+    result has the operands' element type or is `f32`.
+
+    ```mlir
+    %y = nn.einsum "bk,nk->bn" %x, %w
+        : (tensor<4x8xf32>, tensor<16x8xf32>) -> tensor<4x16xf32>
+    ```
+  }];
+  let arguments = (ins StrAttr:$equation, NN_FloatTensor:$lhs,
+                       NN_FloatTensor:$rhs);
+  let results = (outs NN_FloatTensor:$result);
+  // A null `elementType` is the operands'.
+  let builders = [OpBuilder<(ins "::llvm::StringRef":$equation,
+                                 "::mlir::Value":$lhs, "::mlir::Value":$rhs,
+                                 CArg<"::mlir::Type", "{}">:$elementType)>];
+  let extraClassDeclaration = [{
+    EinsumTerms getTerms() { return EinsumTerms(getEquation()); }
+  }];
+}
+
+def NN_EmbeddingOp : NN_Op<"embedding", "$table `,` $ids"> {
+  let summary = "Rows `ids [...]` of `table [v, d]`, as `[..., d]`";
+  let description = [{
+    An id out of range reads zeros; `--nn-prepare` makes it an error instead.
+    Row `padding_idx` gets no gradient.
+  }];
+  let arguments = (ins NN_Tensor:$table, NN_IntegerTensor:$ids,
+                       OptionalAttr<NN_IntAttr>:$padding_idx);
+  let results = (outs NN_Tensor:$result);
+  let builders = [OpBuilder<(ins "::mlir::Value":$table, "::mlir::Value":$ids)>];
+}
+
+def NN_EmbeddingGradOp : NN_Op<"embedding_grad", "$grad `,` $ids"> {
+  let summary = "Adds the rows of `grad [..., d]` to rows `ids` of zeros `[v, d]`";
+  let description = [{
+    An id out of range is dropped. The order of the sum is deterministic.
+  }];
+  let arguments = (ins NN_FloatTensor:$grad, NN_IntegerTensor:$ids);
+  let results = (outs NN_FloatTensor:$result);
+}
+
+def NN_GatherOp : NN_Op<"gather", "$input `,` $indices `dim` $dim"> {
+  let summary = "Picks elements along `dim`, as `torch.gather`";
+  let description = [{
+    For `dim` 1, `result[i, j] = input[i, indices[i, j]]`. The operands differ
+    only in the size of `dim`. An index out of range reads zero; `--nn-prepare`
+    makes it an error instead.
+  }];
+  let arguments = (ins NN_Tensor:$input, NN_IntegerTensor:$indices,
+                       NN_IntAttr:$dim);
+  let results = (outs NN_Tensor:$result);
+  let builders = [OpBuilder<(ins "::mlir::Value":$input,
+                                 "::mlir::Value":$indices, "int64_t":$dim)>];
+}
+
+def NN_GatherGradOp : NN_Op<"gather_grad", "$grad `,` $indices `dim` $dim"> {
+  let summary = "Scatter-add into zeros, the adjoint of `nn.gather`";
+  let description = [{
+    For `dim` 1, `result[i, indices[i, j]] += grad[i, j]`. An index out of range
+    is dropped. The order of the sum is deterministic.
+  }];
+  let arguments = (ins NN_FloatTensor:$grad, NN_IntegerTensor:$indices,
+                       NN_IntAttr:$dim);
+  let results = (outs NN_FloatTensor:$result);
+}
+
+#endif // SHARDWRIGHT_DIALECTS_NN_LINEAR_OPS_TD

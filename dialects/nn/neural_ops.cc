@@ -1,0 +1,190 @@
+#include "shardwright/dialects/nn/neural_ops.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+
+#define GET_OP_CLASSES
+#include "shardwright/dialects/nn/neural_ops.cc.inc"
+
+namespace shardwright::nn {
+
+void NNDialect::registerNeuralOps() {
+  addOperations<
+#define GET_OP_LIST
+#include "shardwright/dialects/nn/neural_ops.cc.inc"
+      >();
+}
+
+using Effects = SmallVectorImpl<MemoryEffects::EffectInstance>;
+
+/// A fresh draw counts as an allocation: CSE leaves it, and DCE may remove it.
+static void getRandomEffects(RandomOpInterface op, Effects &effects) {
+  if (op.needsKey())
+    effects.emplace_back(MemoryEffects::Allocate::get(), op->getOpResult(0));
+}
+
+LogicalResult SoftmaxOp::verify() { return verifyDim(*this, getDim(), *this); }
+
+LogicalResult LogSoftmaxOp::verify() {
+  return verifyDim(*this, getDim(), *this);
+}
+
+LogicalResult SoftmaxGradOp::verify() {
+  return verifyDim(*this, getDim(), *this);
+}
+
+static RankedTensorType getStatisticType(Value input, int64_t axis) {
+  return RankedTensorType::get(getShape(input).take_front(axis),
+                               Float32Type::get(input.getContext()));
+}
+
+static LogicalResult verifyNorm(Operation *op, Value input, int64_t axis,
+                                ArrayRef<Value> likeInput,
+                                ArrayRef<Value> statistics,
+                                ArrayRef<Value> weights) {
+  if (failed(verifyDim(op, axis, input)))
+    return failure();
+  for (Value value : likeInput)
+    if (failed(verifyType(op, "an output or gradient", value, input.getType())))
+      return failure();
+  for (Value value : statistics)
+    if (failed(verifyType(op, "a statistic", value,
+                          getStatisticType(input, axis))))
+      return failure();
+  for (Value value : weights)
+    if (failed(verifyShape(op, "a scale or bias", value,
+                           getShape(input).drop_front(axis))))
+      return failure();
+  return success();
+}
+
+void LayerNormOp::build(OpBuilder &builder, OperationState &state, Value input,
+                        Value scale, Value bias, int64_t axis, double epsilon) {
+  Type statistic = getStatisticType(input, axis);
+  build(builder, state, input.getType(), statistic, statistic, input, scale,
+        bias, axis, epsilon);
+}
+
+LogicalResult LayerNormOp::verify() {
+  return verifyNorm(*this, getInput(), getAxis(), {getOutput()},
+                    {getMean(), getRstd()}, {getScale(), getBias()});
+}
+
+LogicalResult LayerNormGradOp::verify() {
+  return verifyNorm(*this, getInput(), getAxis(), {getGrad(), getInputGrad()},
+                    {getMean(), getRstd()},
+                    {getScale(), getScaleGrad(), getBiasGrad()});
+}
+
+void RmsNormOp::build(OpBuilder &builder, OperationState &state, Value input,
+                      Value scale, int64_t axis, double epsilon) {
+  build(builder, state, input.getType(), getStatisticType(input, axis), input,
+        scale, axis, epsilon);
+}
+
+LogicalResult RmsNormOp::verify() {
+  return verifyNorm(*this, getInput(), getAxis(), {getOutput()}, {getRstd()},
+                    {getScale()});
+}
+
+LogicalResult RmsNormGradOp::verify() {
+  return verifyNorm(*this, getInput(), getAxis(), {getGrad(), getInputGrad()},
+                    {getRstd()}, {getScale(), getScaleGrad()});
+}
+
+bool UniformOp::needsKey() { return !getKey(); }
+
+void UniformOp::getEffects(Effects &effects) {
+  getRandomEffects(*this, effects);
+}
+
+void DropoutOp::build(OpBuilder &builder, OperationState &state, Value input,
+                      double p) {
+  build(builder, state, input.getType(),
+        getTensorType(input).clone(builder.getI1Type()), input, Value(), p);
+}
+
+bool DropoutOp::needsKey() {
+  return !getKey() && !getFixSeed() && !getIsTest() && getP() > 0 && getP() < 1;
+}
+
+void DropoutOp::getEffects(Effects &effects) {
+  getRandomEffects(*this, effects);
+}
+
+LogicalResult DropoutOp::verify() {
+  return failure(
+      failed(verifyProbability(*this, "p", getP())) ||
+      failed(verifyType(*this, "output", getOutput(), getInput().getType())) ||
+      failed(verifyShape(*this, "mask", getMask(), getShape(getInput()))));
+}
+
+LogicalResult DropoutGradOp::verify() {
+  return failure(
+      failed(verifyProbability(*this, "p", getP())) ||
+      failed(verifyShape(*this, "mask", getMask(), getShape(getGrad()))));
+}
+
+static RankedTensorType replaceLastDim(Value value, int64_t size) {
+  return resizeDim(getTensorType(value), getRank(value) - 1, size);
+}
+
+template <typename OpT>
+static LogicalResult verifyAttention(OpT op) {
+  Value q = op.getQ();
+  Value k = op.getK();
+  Value v = op.getV();
+  int64_t rank = getRank(q);
+  if (rank < 3 || getRank(k) != rank || getRank(v) != rank)
+    return op.emitOpError("needs q, k and v of one rank, at least 3");
+  int64_t heads = getShape(q)[rank - 3];
+  int64_t groups = getShape(k)[rank - 3];
+  int64_t keys = getShape(k)[rank - 2];
+  int64_t width = getShape(v).back();
+  if (groups == 0 || heads % groups != 0)
+    return op.emitOpError("cannot share ")
+           << groups << " key heads among " << heads << " query heads";
+  if (Value mask = op.getMask()) {
+    Shape scores(replaceLastDim(q, keys).getShape());
+    if (broadcastShapes(getShape(mask), scores) != scores)
+      return op.emitOpError("needs a mask that broadcasts to [")
+             << ArrayRef(scores) << ']';
+  }
+  Type keyType =
+      resizeDim(resizeDim(getTensorType(q), rank - 3, groups), rank - 2, keys);
+  return failure(failed(verifyProbability(op, "dropout", op.getDropout())) ||
+                 failed(verifyType(op, "k", k, keyType)) ||
+                 failed(verifyType(op, "v", v, replaceLastDim(k, width))) ||
+                 failed(verifyType(op, "output", op.getOutput(),
+                                   replaceLastDim(q, width))) ||
+                 failed(verifyShape(op, "log_sum_exp", op.getLogSumExp(),
+                                    getShape(q).drop_back())));
+}
+
+void AttentionOp::build(OpBuilder &builder, OperationState &state, Value q,
+                        Value k, Value v, Value mask, bool causal,
+                        std::optional<double> scale, double dropout) {
+  build(builder, state, replaceLastDim(q, getShape(v).back()),
+        getStatisticType(q, getRank(q) - 1), q, k, v, mask, Value(), causal,
+        scale ? builder.getF64FloatAttr(*scale) : FloatAttr(), dropout);
+}
+
+bool AttentionOp::needsKey() { return !getKey() && getDropout() > 0; }
+
+void AttentionOp::getEffects(Effects &effects) {
+  getRandomEffects(*this, effects);
+}
+
+LogicalResult AttentionOp::verify() { return verifyAttention(*this); }
+
+LogicalResult AttentionGradOp::verify() {
+  return failure(
+      failed(verifyAttention(*this)) ||
+      failed(verifyType(*this, "grad", getGrad(), getOutput().getType())) ||
+      failed(verifyType(*this, "q_grad", getQGrad(), getQ().getType())) ||
+      failed(verifyType(*this, "k_grad", getKGrad(), getK().getType())) ||
+      failed(verifyType(*this, "v_grad", getVGrad(), getV().getType())));
+}
+
+} // namespace shardwright::nn

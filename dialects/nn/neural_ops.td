@@ -1,0 +1,195 @@
+#ifndef SHARDWRIGHT_DIALECTS_NN_NEURAL_OPS_TD
+#define SHARDWRIGHT_DIALECTS_NN_NEURAL_OPS_TD
+
+include "shardwright/dialects/nn/base.td"
+include "shardwright/dialects/nn/interfaces.td"
+
+class NN_RandomOp<string mnemonic, string syntax, list<Trait> traits = []>
+    : NN_Op<mnemonic, syntax # " (`key` $key^)?", traits # [
+        DeclareOpInterfaceMethods<NN_RandomOpInterface>,
+        DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]>;
+
+def NN_SoftmaxOp : NN_Op<"softmax", "$input `dim` $dim",
+                         [Pure, AllTypesMatch<["input", "result"]>]> {
+  let summary = "`exp(x) / sum(exp(x))` along `dim`";
+  let arguments = (ins NN_FloatTensor:$input, NN_IntAttr:$dim);
+  let results = (outs NN_FloatTensor:$result);
+}
+
+def NN_LogSoftmaxOp : NN_Op<"log_softmax", "$input `dim` $dim",
+                            [Pure, AllTypesMatch<["input", "result"]>]> {
+  let summary = "`x - log(sum(exp(x)))` along `dim`";
+  let arguments = (ins NN_FloatTensor:$input, NN_IntAttr:$dim);
+  let results = (outs NN_FloatTensor:$result);
+}
+
+def NN_SoftmaxGradOp : NN_Op<"softmax_grad", "$grad `,` $output `dim` $dim",
+    [Pure, AllTypesMatch<["grad", "output", "result"]>]> {
+  let summary = "The gradient of `nn.softmax`, from its output";
+  let arguments = (ins NN_FloatTensor:$grad, NN_FloatTensor:$output,
+                       NN_IntAttr:$dim);
+  let results = (outs NN_FloatTensor:$result);
+}
+
+def NN_LayerNormOp : NN_Op<"layer_norm",
+    "$input (`scale` $scale^)? (`bias` $bias^)? `axis` $axis",
+    [Pure, AttrSizedOperandSegments]> {
+  let summary = "Normalizes the dimensions from `axis` on to mean 0, variance 1";
+  let description = [{
+    `scale` and `bias` have the shape of those dimensions. `mean` and `rstd`,
+    which is `1 / sqrt(variance + epsilon)`, have the shape of the others.
+
+    ```mlir
+    %y, %mean, %rstd = nn.layer_norm %x scale %w axis 1 {epsilon = 1.0e-5}
+        : (tensor<4x8xf16>, tensor<8xf16>)
+        -> (tensor<4x8xf16>, tensor<4xf32>, tensor<4xf32>)
+    ```
+  }];
+  let arguments = (ins NN_FloatTensor:$input, Optional<NN_FloatTensor>:$scale,
+                       Optional<NN_FloatTensor>:$bias, NN_IntAttr:$axis,
+                       DefaultValuedAttr<NN_RealAttr, "1e-5">:$epsilon);
+  let results = (outs NN_FloatTensor:$output, NN_F32Tensor:$mean,
+                      NN_F32Tensor:$rstd);
+  let builders = [OpBuilder<(ins "::mlir::Value":$input, "::mlir::Value":$scale,
+                                 "::mlir::Value":$bias, "int64_t":$axis,
+                                 "double":$epsilon)>];
+}
+
+def NN_LayerNormGradOp : NN_Op<"layer_norm_grad",
+    "$grad `,` $input `,` $mean `,` $rstd (`scale` $scale^)? `axis` $axis"> {
+  let summary = "The gradients of `nn.layer_norm`";
+  let arguments = (ins NN_FloatTensor:$grad, NN_FloatTensor:$input,
+                       NN_F32Tensor:$mean, NN_F32Tensor:$rstd,
+                       Optional<NN_FloatTensor>:$scale, NN_IntAttr:$axis);
+  let results = (outs NN_FloatTensor:$input_grad, NN_FloatTensor:$scale_grad,
+                      NN_FloatTensor:$bias_grad);
+}
+
+def NN_RmsNormOp : NN_Op<"rms_norm", "$input (`scale` $scale^)? `axis` $axis"> {
+  let summary = "Divides the dimensions from `axis` on by their root mean square";
+  let description = [{
+    `scale` has the shape of those dimensions. `rstd`, which is
+    `1 / sqrt(mean(x * x) + epsilon)`, has the shape of the others.
+  }];
+  let arguments = (ins NN_FloatTensor:$input, Optional<NN_FloatTensor>:$scale,
+                       NN_IntAttr:$axis,
+                       DefaultValuedAttr<NN_RealAttr, "1e-5">:$epsilon);
+  let results = (outs NN_FloatTensor:$output, NN_F32Tensor:$rstd);
+  let builders = [OpBuilder<(ins "::mlir::Value":$input, "::mlir::Value":$scale,
+                                 "int64_t":$axis, "double":$epsilon)>];
+}
+
+def NN_RmsNormGradOp : NN_Op<"rms_norm_grad",
+    "$grad `,` $input `,` $rstd (`scale` $scale^)? `axis` $axis"> {
+  let summary = "The gradients of `nn.rms_norm`";
+  let arguments = (ins NN_FloatTensor:$grad, NN_FloatTensor:$input,
+                       NN_F32Tensor:$rstd, Optional<NN_FloatTensor>:$scale,
+                       NN_IntAttr:$axis);
+  let results = (outs NN_FloatTensor:$input_grad, NN_FloatTensor:$scale_grad);
+}
+
+def NN_UniformOp : NN_RandomOp<"uniform", ""> {
+  let summary = "Random numbers in `[0, 1)`, new at each step";
+  let description = [{
+    `seed` takes the place of the program's seed; a `key` fixes the draw
+    altogether. All devices see the same numbers, so a draw may decide a branch:
+    LayerDrop is an `scf.if` on `nn.uniform >= p`.
+
+    ```mlir
+    %draw = nn.uniform {seed = 7} : () -> tensor<f32>
+    ```
+  }];
+  let arguments = (ins Optional<NN_Seed>:$key, OptionalAttr<NN_IntAttr>:$seed,
+                       DefaultValuedAttr<NN_IntAttr, "0">:$stream);
+  let results = (outs NN_F32Tensor:$result);
+  let hasVerifier = 0;
+}
+
+def NN_DropoutOp : NN_RandomOp<"dropout", "$input (`mode` $mode^)?"> {
+  let summary = "Zeroes each element with probability `p`";
+  let description = [{
+    `mask` tells which elements were kept, in a byte each.
+
+    | `mode` | Training | `is_test` |
+    |---|---|---|
+    | `upscale_in_train` | `x * mask / (1 - p)` | `x` |
+    | `downscale_in_infer` | `x * mask` | `x * (1 - p)` |
+
+    The mask comes from the seed tensor `key` if there is one, then from `seed`
+    if `fix_seed`, and otherwise from the program's generator.
+
+    ```mlir
+    %y, %mask = nn.dropout %x {p = 0.1}
+        : (tensor<8xf32>) -> (tensor<8xf32>, tensor<8xi1>)
+    ```
+  }];
+  let arguments = (ins NN_FloatTensor:$input, Optional<NN_Seed>:$key,
+      NN_RealAttr:$p, UnitAttr:$is_test,
+      DefaultValuedAttr<NN_DropoutMode, "DropoutMode::UpscaleInTrain">:$mode,
+      DefaultValuedAttr<NN_IntAttr, "0">:$seed, UnitAttr:$fix_seed,
+      DefaultValuedAttr<NN_IntAttr, "0">:$stream);
+  let results = (outs NN_FloatTensor:$output, NN_BoolTensor:$mask);
+  let builders = [OpBuilder<(ins "::mlir::Value":$input, "double":$p)>];
+}
+
+def NN_DropoutGradOp : NN_Op<"dropout_grad", "$grad `,` $mask (`mode` $mode^)?",
+                             [Pure, AllTypesMatch<["grad", "result"]>]> {
+  let summary = "The gradient of `nn.dropout`, from its mask";
+  let arguments = (ins NN_FloatTensor:$grad, NN_BoolTensor:$mask,
+      NN_RealAttr:$p, UnitAttr:$is_test,
+      DefaultValuedAttr<NN_DropoutMode, "DropoutMode::UpscaleInTrain">:$mode);
+  let results = (outs NN_FloatTensor:$result);
+}
+
+defvar NN_AttentionOptions = (ins
+    Optional<NN_MaskTensor>:$mask, Optional<NN_Seed>:$key, UnitAttr:$causal,
+    OptionalAttr<NN_RealAttr>:$scale,
+    DefaultValuedAttr<NN_RealAttr, "0.0">:$dropout,
+    DefaultValuedAttr<NN_IntAttr, "0">:$stream);
+
+def NN_AttentionOp : NN_RandomOp<"attention",
+    "$q `,` $k `,` $v (`mask` $mask^)?", [AttrSizedOperandSegments]> {
+  let summary = "Scaled dot-product attention";
+  let description = [{
+    `dropout(softmax(scale * q k^T + mask)) v`, for `q [..., h, s, d]`,
+    `k [..., g, t, d]` and `v [..., g, t, e]`; `output` is `[..., h, s, e]`.
+    Each of the `g` key heads serves `h / g` consecutive query heads.
+
+    - `scale` defaults to `1 / sqrt(d)`.
+    - `mask` broadcasts to `[..., h, s, t]`. A float mask is added to the scores;
+      a boolean one is true where attention is allowed.
+    - With `causal`, query `i` sees only keys `0` to `i`.
+    - A query that sees no key gives zeros, as in PyTorch.
+
+    `log_sum_exp [..., h, s]` holds each row's statistic for the gradient.
+
+    ```mlir
+    %out, %lse = nn.attention %q, %k, %v {causal}
+        : (tensor<2x8x4xf32>, tensor<2x8x4xf32>, tensor<2x8x4xf32>)
+        -> (tensor<2x8x4xf32>, tensor<2x8xf32>)
+    ```
+  }];
+  let arguments = !con((ins NN_FloatTensor:$q, NN_FloatTensor:$k,
+                            NN_FloatTensor:$v), NN_AttentionOptions);
+  let results = (outs NN_FloatTensor:$output, NN_F32Tensor:$log_sum_exp);
+  let builders = [OpBuilder<(ins "::mlir::Value":$q, "::mlir::Value":$k,
+      "::mlir::Value":$v, "::mlir::Value":$mask, "bool":$causal,
+      CArg<"std::optional<double>", "std::nullopt">:$scale,
+      CArg<"double", "0.0">:$dropout)>];
+}
+
+def NN_AttentionGradOp : NN_Op<"attention_grad", [{
+      $grad `,` $q `,` $k `,` $v `,` $output `,` $log_sum_exp (`mask` $mask^)?
+      (`key` $key^)?
+    }], [Pure, AttrSizedOperandSegments]> {
+  let summary = "The gradients of `nn.attention`";
+  let description = "Computes the probabilities and the dropout mask again.";
+  let arguments = !con((ins NN_FloatTensor:$grad, NN_FloatTensor:$q,
+                            NN_FloatTensor:$k, NN_FloatTensor:$v,
+                            NN_FloatTensor:$output, NN_F32Tensor:$log_sum_exp),
+                       NN_AttentionOptions);
+  let results = (outs NN_FloatTensor:$q_grad, NN_FloatTensor:$k_grad,
+                      NN_FloatTensor:$v_grad);
+}
+
+#endif // SHARDWRIGHT_DIALECTS_NN_NEURAL_OPS_TD
