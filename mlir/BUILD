@@ -19,5 +19,6 @@ mlir_library(
         "//dialects/exec",
         "//dialects/nn",
         "//dialects/spmd",
+        "//passes/annotate",
     ],
 )

@@ -11,6 +11,7 @@
 #include "mlir/Transforms/Passes.h"
 #include "shardwright/dialects/exec/dialect.h"
 #include "shardwright/dialects/nn/dialect.h"
+#include "shardwright/passes/annotate/passes.h"
 
 namespace shardwright {
 
@@ -25,6 +26,7 @@ void registerDialects(mlir::DialectRegistry &registry) {
 
 void registerPasses() {
   mlir::registerTransformsPasses();
+  registerAnnotatePasses();
 }
 
 } // namespace shardwright

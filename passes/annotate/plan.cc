@@ -1,0 +1,279 @@
+#include "shardwright/passes/annotate/plan.h"
+
+#include "shardwright/passes/annotate/fields.h"
+
+#include "llvm/Support/MemoryBuffer.h"
+
+using namespace mlir;
+using namespace shardwright::document;
+
+namespace shardwright {
+namespace {
+
+constexpr StringLiteral kAnAxis = "the name of an axis";
+constexpr StringLiteral kAPattern = "a name or a pattern";
+
+/// Makes a reader of a function that takes the place to store into.
+template <typename T>
+Reader into(T &value, LogicalResult (*read)(const Node &, T &)) {
+  return [&value, read](const Node &node) { return read(node, value); };
+}
+
+/// A reader that first makes `value` present, and passes it to `makeReader`.
+template <typename T, typename MakeReader, typename... Arguments>
+Reader present(std::optional<T> &value, MakeReader makeReader,
+               Arguments... arguments) {
+  return [&value, makeReader, arguments...](const Node &node) {
+    return makeReader(value.emplace(), arguments...)(node);
+  };
+}
+
+LogicalResult readMesh(const Node &node, Plan &plan) {
+  std::vector<Plan::Axis> &axes = plan.mesh.emplace();
+  return readEntries(node, "data: 2", [&](Word name, const Node &size) {
+    if (name.text.empty() || name.text == "?")
+      return LogicalResult(emitError(name.location)
+                           << "'" << name.text << "' cannot name an axis");
+    axes.push_back({std::move(name)});
+    return integer(axes.back().size, 1)(size);
+  });
+}
+
+LogicalResult readLinks(const Node &node, Plan &plan) {
+  return readEntries(
+      node, "data: {bandwidth: 25e9}", [&](Word axis, const Node &figures) {
+        Plan::Link &link = plan.links.emplace_back(std::move(axis));
+        return readFields(
+            figures,
+            {{"bandwidth", present(link.bandwidth, number, kPositive)},
+             {"latency", present(link.latency, number, kNonNegative)}});
+      });
+}
+
+LogicalResult readDimension(const Node &node, Plan::Dimension &dimension) {
+  if (node.kind == Node::Kind::Null)
+    return success();
+  // A bare question mark begins a map in YAML.
+  if (failed(words(dimension.axes, "an axis, or \"?\" in quotes")(node)))
+    return failure();
+  dimension.open = !dimension.axes.empty() && dimension.axes.back().text == "?";
+  if (dimension.open)
+    dimension.axes.pop_back();
+  for (const Word &axis : dimension.axes)
+    if (axis.text == "?")
+      return emitError(axis.location) << "\"?\" must follow all the axes";
+  return success();
+}
+
+LogicalResult readDimensions(const Node &node, Plan::Annotation &annotation) {
+  if (node.kind != Node::Kind::List)
+    return emitExpected(node, "a list with one entry per dimension");
+  for (const Node &item : node.items)
+    if (failed(readDimension(item, annotation.dimensions.emplace_back())))
+      return failure();
+  return success();
+}
+
+LogicalResult require(const Node &map, StringRef key) {
+  if (find(map, key))
+    return success();
+  return emitError(map.location) << "the key '" << key << "' is missing";
+}
+
+LogicalResult readShard(const Node &node, Plan &plan) {
+  return readEntries(
+      node, "input_ids: [data, null]", [&](Word pattern, const Node &value) {
+        Plan::Annotation &entry = plan.shard.emplace_back(std::move(pattern));
+        if (value.kind != Node::Kind::Map)
+          return readDimensions(value, entry);
+        if (failed(
+                readFields(value, {{"dims", into(entry, readDimensions)},
+                                   {"priority", integer(entry.priority, 0)}})))
+          return failure();
+        return require(value, "dims");
+      });
+}
+
+LogicalResult readFsdp(const Node &node, Plan &plan) {
+  plan.fsdp = readWord(node, kAnAxis);
+  return success(plan.fsdp.has_value());
+}
+
+LogicalResult readBetas(const Node &node, Plan::Settings &settings) {
+  if (node.kind != Node::Kind::List || node.items.size() != 2)
+    return emitError(node.location)
+           << "expected two numbers, such as [0.9, 0.999]";
+  return success(succeeded(number(settings.beta1, kFraction)(node.items[0])) &&
+                 succeeded(number(settings.beta2, kFraction)(node.items[1])));
+}
+
+/// Reads a map of an optimizer's settings and of `fields`.
+LogicalResult readSettings(const Node &node, Plan::Optimizer::Kind kind,
+                           Plan::Settings &settings,
+                           std::vector<Field> fields) {
+  fields.push_back({"lr", number(settings.lr, kNonNegative)});
+  fields.push_back(
+      {"weight_decay", number(settings.weightDecay, kNonNegative)});
+  if (kind == Plan::Optimizer::Kind::Sgd) {
+    fields.push_back({"momentum", number(settings.momentum, kNonNegative)});
+    fields.push_back({"dampening", number(settings.dampening, kNonNegative)});
+    fields.push_back({"nesterov", boolean(settings.nesterov)});
+  } else {
+    fields.push_back({"betas", into(settings, readBetas)});
+    fields.push_back({"eps", number(settings.eps, kNonNegative)});
+  }
+  return readFields(node, fields);
+}
+
+LogicalResult readOptimizer(const Node &node, Plan &plan) {
+  if (node.kind != Node::Kind::Map)
+    return emitExpected(node, "a map such as {kind: adamw, lr: 0.001}");
+  if (failed(require(node, "kind")))
+    return failure();
+  FailureOr<size_t> choice =
+      readChoice(*find(node, "kind"), {"sgd", "adamw"}, "optimizer");
+  if (failed(choice))
+    return failure();
+  auto kind = static_cast<Plan::Optimizer::Kind>(*choice);
+  std::vector<Plan::Group> &groups = plan.optimizer.emplace(kind).groups;
+
+  Plan::Settings common;
+  if (kind == Plan::Optimizer::Kind::AdamW)
+    common.weightDecay = 0.01;
+  auto skip = [](const Node &) { return success(); };
+  if (failed(
+          readSettings(node, kind, common, {{"kind", skip}, {"groups", skip}})))
+    return failure();
+
+  const Node *listed = find(node, "groups");
+  if (!listed) {
+    groups.push_back({std::nullopt, common});
+    return success();
+  }
+  for (const Node &item : getItems(*listed)) {
+    Plan::Group &group = groups.emplace_back(std::nullopt, common);
+    Field params = {"params", present(group.patterns, words, kAPattern)};
+    if (failed(readSettings(item, kind, group.settings, {params})) ||
+        failed(require(item, "params")))
+      return failure();
+  }
+  if (groups.empty())
+    return emitError(listed->location) << "the optimizer needs a group";
+  return success();
+}
+
+LogicalResult readType(const Node &node, FloatType &type) {
+  FailureOr<size_t> choice = readChoice(node, {"f32", "bf16", "f16"}, "type");
+  if (failed(choice))
+    return failure();
+  MLIRContext *context = node.location.getContext();
+  FloatType types[] = {Float32Type::get(context), BFloat16Type::get(context),
+                       Float16Type::get(context)};
+  type = types[*choice];
+  return success();
+}
+
+LogicalResult readPrecision(const Node &node, Plan::Precision &precision) {
+  if (node.kind != Node::Kind::Map) {
+    LogicalResult outcome = readType(node, precision.compute);
+    precision.parameters = precision.compute;
+    return outcome;
+  }
+  if (failed(readFields(node, {{"compute", into(precision.compute, readType)},
+                               {"reduce", into(precision.reduce, readType)}})))
+    return failure();
+  return require(node, "compute");
+}
+
+LogicalResult readBudget(const Node &node, Plan &plan) {
+  auto figure = [&](StringRef name) -> Field {
+    return {name, [&plan, name](const Node &size) {
+              plan.budget.push_back({{name.str(), size.location}});
+              return byteSize(plan.budget.back().bytes)(size);
+            }};
+  };
+  return readFields(node, {figure("bytes_sent_per_device"),
+                           figure("temporary_bytes_per_device"),
+                           figure("total_bytes_per_device")});
+}
+
+LogicalResult readBannedKind(const Node &node, Plan::Ban &ban) {
+  ban.kind.text = node.text;
+  return readChoice(
+      node,
+      {"all_reduce", "all_gather", "reduce_scatter", "all_to_all", "permute"},
+      "collective");
+}
+
+LogicalResult readBan(const Node &node, Plan::Ban &ban) {
+  if (node.kind != Node::Kind::Map)
+    return readBannedKind(node, ban);
+  if (failed(readFields(node, {{"kind", into(ban, readBannedKind)},
+                               {"axes", words(ban.axes, kAnAxis)}})))
+    return failure();
+  return require(node, "kind");
+}
+
+LogicalResult readForbid(const Node &node, Plan &plan) {
+  for (const Node &item : getItems(node))
+    if (failed(
+            readBan(item, plan.forbid.emplace_back(Word{"", item.location}))))
+      return failure();
+  return success();
+}
+
+LogicalResult verifyTraining(const Node &root, const Plan &plan) {
+  if (plan.grad && plan.optimizer)
+    return emitError(find(root, "grad")->location)
+           << "a program returns gradients or applies an optimizer, not both";
+  if (plan.clipNorm && !plan.grad && !plan.optimizer)
+    return emitError(find(root, "clip_norm")->location)
+           << "there are no gradients to clip without 'grad' or 'optimizer'";
+  return success();
+}
+
+} // namespace
+
+FailureOr<Plan> parsePlan(StringRef contents, StringRef fileName,
+                          MLIRContext *context) {
+  FailureOr<Node> root = parse(contents, fileName, context);
+  if (failed(root))
+    return failure();
+  Plan plan;
+  if (root->kind == Node::Kind::Null)
+    return plan;
+  Field fields[] = {
+      {"mesh", into(plan, readMesh)},
+      {"shard", into(plan, readShard)},
+      {"fsdp", into(plan, readFsdp)},
+      {"regather", boolean(plan.regather)},
+      {"bucket_bytes", present(plan.bucketBytes, byteSize)},
+      {"grad", boolean(plan.grad)},
+      {"optimizer", into(plan, readOptimizer)},
+      {"frozen", words(plan.frozen, kAPattern)},
+      {"clip_norm", present(plan.clipNorm, number, kPositive)},
+      {"microbatches", present(plan.microbatches, integer, 1)},
+      {"precision", into(plan.precision, readPrecision)},
+      {"seed", integer(plan.seed, 0)},
+      {"links", into(plan, readLinks)},
+      {"strict", boolean(plan.strict)},
+      {"budget", into(plan, readBudget)},
+      {"forbid", into(plan, readForbid)},
+  };
+  if (failed(readFields(*root, fields)) || failed(verifyTraining(*root, plan)))
+    return failure();
+  return plan;
+}
+
+FailureOr<Plan> readPlan(StringRef path, MLIRContext *context) {
+  if (path.empty())
+    return Plan();
+  auto file = llvm::MemoryBuffer::getFile(path);
+  if (!file)
+    return emitError(UnknownLoc::get(context))
+           << "cannot read the plan '" << path
+           << "': " << file.getError().message();
+  return parsePlan((*file)->getBuffer(), path, context);
+}
+
+} // namespace shardwright
