@@ -1,9 +1,9 @@
 // The C API of the compiler, in libshardwright_compiler.so.
 //
 //   ShardwrightCompiler *compiler = shardwrightCompilerCreate();
-//   if (!shardwrightCompilerShard(compiler, ir, "gpt.mlir", plan, "plan.yaml")
-//   ||
-//       !shardwrightCompilerWriteBundle(compiler, "gpt.bundle", "cpu", ""))
+//   if (!shardwrightCompilerShard(compiler, ir, "gpt.mlir", plan, "plan.yaml",
+//                                 "cpu", "") ||
+//       !shardwrightCompilerWriteBundle(compiler, "gpt.bundle"))
 //     fputs(shardwrightCompilerErrors(compiler), stderr);
 //   shardwrightCompilerDestroy(compiler);
 //
@@ -31,13 +31,22 @@ ShardwrightCompiler *shardwrightCompilerCreate(void);
 /// Accepts null.
 void shardwrightCompilerDestroy(ShardwrightCompiler *compiler);
 
+/// Parses and verifies `ir`, and prints it in its readable syntax, with its
+/// locations. Null on failure.
+const char *shardwrightCompilerPrint(ShardwrightCompiler *compiler,
+                                     const char *ir, const char *irName);
+
 /// Turns a model for one device into the program that every rank runs, without
 /// generating code. `ir` is MLIR text with a function `@main`; `plan` is YAML
 /// or JSON as in docs/plan.md, and may be empty. Diagnostics use the two names
-/// as file names. The calls below work on the last program that succeeded.
+/// as file names. `target` is "cpu" or "cuda". `architectures` is a list such
+/// as "sm_80,sm_90" for CUDA; empty selects the default.
+///
+/// The calls below work on the last program that succeeded.
 bool shardwrightCompilerShard(ShardwrightCompiler *compiler, const char *ir,
                               const char *irName, const char *plan,
-                              const char *planName);
+                              const char *planName, const char *target,
+                              const char *architectures);
 
 /// The report of docs/report.md, or null on failure. `format` is "json",
 /// "table" or "html".
@@ -50,11 +59,9 @@ const char *shardwrightCompilerExplain(ShardwrightCompiler *compiler,
                                        const char *name);
 
 /// Generates kernels and writes the bundle as the folder `path`, whole or not
-/// at all. `target` is "cpu" or "cuda". `architectures` is a list such as
-/// "sm_80,sm_90" for CUDA; empty selects the default.
+/// at all.
 bool shardwrightCompilerWriteBundle(ShardwrightCompiler *compiler,
-                                    const char *path, const char *target,
-                                    const char *architectures);
+                                    const char *path);
 
 /// The errors of the last call that can fail, as `file:line:column: error: ...`
 /// lines with their notes. Empty if it succeeded.
