@@ -10,7 +10,6 @@ sw_cc_library(
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     deps = [
-        "//runtime/support:error",
-        "//runtime/support:status",
+        "//runtime/support",
     ],
 )

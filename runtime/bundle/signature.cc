@@ -23,6 +23,13 @@ int64_t localBytes(const Tensor &tensor) {
   return elementCount(localShape(tensor)) * byteWidth(tensor.type);
 }
 
+Group splittingAxes(const Tensor &tensor) {
+  Group all;
+  for (const Group &axes : tensor.sharding)
+    all.insert(all.end(), axes.begin(), axes.end());
+  return all;
+}
+
 std::string_view toString(Role role) {
   constexpr std::array kNames = {"input", "parameter", "buffer", "state",
                                  "result"};

@@ -58,6 +58,9 @@ int64_t elementCount(const Shape &shape);
 Shape localShape(const Tensor &tensor);
 int64_t localBytes(const Tensor &tensor);
 
+/// The axes that split any dimension. Ranks that agree on them are replicas.
+Group splittingAxes(const Tensor &tensor);
+
 std::string_view toString(Role role);
 
 /// "[4, 128]".

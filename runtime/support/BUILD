@@ -16,3 +16,23 @@ sw_cc_library(
         "@toolchain//:fmt",
     ],
 )
+
+sw_cc_library(
+    name = "support",
+    srcs = [
+        "checksum.cc",
+        "file.cc",
+        "json.cc",
+    ],
+    hdrs = [
+        "checksum.h",
+        "file.h",
+        "json.h",
+        "overloaded.h",
+        "saturating.h",
+    ],
+    deps = [
+        ":error",
+        "@toolchain//:json",
+    ],
+)

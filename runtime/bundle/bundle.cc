@@ -1,0 +1,132 @@
+#include "shardwright/runtime/bundle/bundle.h"
+
+#include "shardwright/runtime/bundle/manifest_json.h"
+#include "shardwright/runtime/bundle/verifier.h"
+#include "shardwright/runtime/support/checksum.h"
+#include "shardwright/runtime/support/error.h"
+#include "shardwright/runtime/support/file.h"
+
+#include <filesystem>
+
+namespace shardwright::runtime {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char *kManifestFile = "manifest.json";
+constexpr const char *kFormat = "shardwright-bundle";
+constexpr int64_t kVersion = 1;
+
+std::string manifestText(const Bundle &bundle) {
+  Json checksums = Json::object();
+  for (const auto &[name, contents] : bundle.files)
+    checksums.set(name, toHex(checksum(contents)));
+  Json program = toJson(bundle.manifest);
+  Json root = Json::object({{"format", kFormat}, {"version", kVersion}});
+  root.set("checksum", toHex(checksum(program.dump())));
+  root.set("files", std::move(checksums));
+  root.set("program", std::move(program));
+  return root.dump(3) + "\n";
+}
+
+Result<Json> readManifestFile(const fs::path &folder) {
+  SW_TRY_ASSIGN(MappedFile file, MappedFile::open(folder / kManifestFile));
+  Result<Json> root = Json::parse(file.contents());
+  SW_TRY(root.status().within(kManifestFile));
+  return root;
+}
+
+/// Lets a folder be replaced only if all that it holds is a bundle's.
+Status checkReplaceable(const fs::path &folder) {
+  std::error_code code;
+  if (!fs::exists(folder, code))
+    return {};
+  if (!fs::is_directory(folder, code))
+    return error("it exists and is not a folder");
+  if (fs::is_empty(folder, code))
+    return {};
+
+  Status status;
+  Result<Json> root = readManifestFile(folder);
+  if (!root.ok() || JsonReader(*root, status)["format"].string() != kFormat)
+    return error("the folder exists and is not a bundle");
+  JsonReader files = JsonReader(*root, status)["files"];
+  for (fs::recursive_directory_iterator entry(folder, code), end;
+       !code && entry != end; entry.increment(code)) {
+    std::string name = entry->path().lexically_relative(folder);
+    if (!entry->is_directory(code) && name != kManifestFile && !files.has(name))
+      return error("replacing it would delete '{}', which is not the bundle's",
+                   name);
+  }
+  return code ? Status::failure(code.message()) : Status();
+}
+
+Status writeFiles(const Bundle &bundle, const fs::path &folder) {
+  auto put = [&](const std::string &name, std::string_view contents) {
+    std::error_code code;
+    fs::create_directories((folder / name).parent_path(), code);
+    return code ? Status::failure(code.message())
+                : writeFile(folder / name, contents);
+  };
+  for (const auto &[name, contents] : bundle.files)
+    SW_TRY(put(name, contents));
+  return put(kManifestFile, manifestText(bundle));
+}
+
+Status replaceFolder(const Bundle &bundle, const std::string &folder) {
+  SW_TRY(verifyBundle(bundle));
+  std::error_code code;
+  fs::path target = fs::weakly_canonical(fs::absolute(folder, code), code);
+  if (code || folder.empty())
+    return error("that is not a usable path");
+  if (!target.has_filename())
+    target = target.parent_path();
+  SW_TRY(checkReplaceable(target));
+
+  std::string staged = stagingPath(target);
+  Status status = writeFiles(bundle, staged);
+  if (status.ok())
+    status = swapFolderIn(staged, target);
+  fs::remove_all(staged, code);
+  return status;
+}
+
+Status readFolder(const fs::path &folder, Bundle &bundle) {
+  SW_TRY_ASSIGN(Json root, readManifestFile(folder));
+  SW_TRY(checkFormat(root, kFormat, kVersion));
+  Status status;
+  JsonReader reader(root, status);
+  bundle.manifest = readManifest(reader["program"]);
+  for (const auto &[name, expected] : reader["files"].members()) {
+    SW_TRY(verifyFileName(name));
+    SW_TRY_ASSIGN(bundle.files[name], readFile(folder / name));
+    if (toHex(checksum(bundle.files[name])) != expected.string())
+      return error("'{}' is damaged: its checksum is wrong", name);
+  }
+  SW_TRY(status.within(kManifestFile));
+  SW_TRY(verifyBundle(bundle));
+  if (toHex(checksum(reader["program"].copy().dump())) !=
+      reader["checksum"].string())
+    return error("'{}' is damaged: its checksum is wrong", kManifestFile);
+  return {};
+}
+
+} // namespace
+
+Status writeBundle(const Bundle &bundle, const std::string &folder) {
+  return replaceFolder(bundle, folder)
+      .within(text("cannot write the bundle '{}'", folder));
+}
+
+Result<Bundle> readBundle(const std::string &folder) {
+  Bundle bundle;
+  SW_TRY(readFolder(folder, bundle)
+             .within(text("cannot load the bundle '{}'", folder)));
+  return bundle;
+}
+
+uint64_t fingerprint(const Bundle &bundle) {
+  return checksum(manifestText(bundle));
+}
+
+} // namespace shardwright::runtime

@@ -1,0 +1,317 @@
+#include "shardwright/runtime/bundle/verifier.h"
+
+#include "shardwright/runtime/bundle/bundle.h"
+#include "shardwright/runtime/support/error.h"
+#include "shardwright/runtime/support/saturating.h"
+
+#include <algorithm>
+#include <set>
+
+namespace shardwright::runtime {
+namespace {
+
+/// The ranges of strides that a group covers, in order and merged. Groups with
+/// the same spans hold the same ranks.
+Result<std::vector<std::pair<int64_t, int64_t>>> strideSpans(Group group,
+                                                             int64_t ranks) {
+  std::ranges::sort(group, {}, &AxisRef::stride);
+  std::vector<std::pair<int64_t, int64_t>> spans;
+  for (const AxisRef &axis : group) {
+    if (axis.stride < 1 || axis.size < 1 ||
+        ranks % saturatingMultiply(axis.stride, axis.size) != 0)
+      return error("axis \"{}\" does not fit a mesh of {} ranks", axis.name,
+                   ranks);
+    if (axis.size == 1)
+      continue;
+    if (!spans.empty() && axis.stride % spans.back().second != 0)
+      return error("axis \"{}\" overlaps another", axis.name);
+    if (spans.empty() || axis.stride != spans.back().second)
+      spans.emplace_back(axis.stride, axis.stride);
+    spans.back().second *= axis.size;
+  }
+  return spans;
+}
+
+bool isIndex(int64_t index, const auto &list) {
+  return index >= 0 && index < std::ssize(list);
+}
+
+class ScheduleVerifier {
+public:
+  explicit ScheduleVerifier(const Bundle &bundle)
+      : bundle(bundle), manifest(bundle.manifest),
+        ranks(rankCount(manifest.mesh)) {}
+
+  Status verify(const std::vector<Step> &steps) {
+    std::set<int64_t> outer = std::exchange(started, {});
+    for (size_t i = 0; i < steps.size(); ++i) {
+      Status status = std::visit(
+          [&](const auto &action) { return verify(action); }, steps[i].action);
+      if (!status.ok())
+        return status.within(text("step {}", i));
+    }
+    if (!started.empty())
+      return error("nothing waits for event {}", *started.begin());
+    started = std::move(outer);
+    return {};
+  }
+
+private:
+  /// The least and the greatest value of a scalar.
+  using Range = std::pair<int64_t, int64_t>;
+
+  Result<Range> rangeOf(const Scalar &scalar) const {
+    if (const auto *axis = std::get_if<Coordinate>(&scalar)) {
+      SW_TRY(strideSpans({{axis->stride, axis->size}}, ranks).status());
+      return Range(0, axis->size - 1);
+    }
+    if (const auto *counter = std::get_if<LoopCounter>(&scalar)) {
+      if (!isIndex(counter->depth, loops))
+        return error("there is no loop at depth {}", counter->depth);
+      return loops[counter->depth];
+    }
+    return Range(std::get<int64_t>(scalar), std::get<int64_t>(scalar));
+  }
+
+  Result<int64_t> spaceBytes(const BufferRef &buffer) const {
+    switch (buffer.space) {
+    case Space::Arena:
+      return manifest.arenaBytes;
+    case Space::StatusWord:
+      return int64_t{sizeof(int32_t)};
+    case Space::Constants:
+      if (!bundle.files.contains(kConstantsFile))
+        return error("the bundle has no '{}'", kConstantsFile);
+      return std::ssize(bundle.files.at(kConstantsFile));
+    case Space::Tensor:
+      break;
+    }
+    if (!isIndex(buffer.tensor, manifest.tensors))
+      return error("there is no tensor {}", buffer.tensor);
+    return localBytes(manifest.tensors[buffer.tensor]);
+  }
+
+  Status verifyRead(const BufferRef &buffer, int64_t bytes) const {
+    SW_TRY_ASSIGN(int64_t available, spaceBytes(buffer));
+    __int128 first = buffer.offset, last = buffer.offset;
+    for (const OffsetTerm &term : buffer.terms) {
+      SW_TRY_ASSIGN(Range range, rangeOf(term.scalar));
+      __int128 a = __int128{range.first} * term.bytes;
+      __int128 b = __int128{range.second} * term.bytes;
+      first += std::min(a, b);
+      last += std::max(a, b);
+      if (first < -kMaxBytes || last > kMaxBytes)
+        break;
+    }
+    if (bytes < 0 || first < 0 || last + bytes > available)
+      return error("{} bytes at offset {} do not fit a buffer of {} bytes",
+                   bytes, buffer.offset, available);
+    return {};
+  }
+
+  Status verifyWrite(const BufferRef &buffer, int64_t bytes) const {
+    SW_TRY(verifyRead(buffer, bytes));
+    if (buffer.space == Space::Constants)
+      return error("it writes to the constants");
+    if (buffer.space != Space::Tensor)
+      return {};
+    const Tensor &tensor = manifest.tensors[buffer.tensor];
+    if (tensor.role != Role::Result && !tensor.updated)
+      return error("it writes to '{}', which is read-only", tensor.name);
+    return {};
+  }
+
+  Status verify(const Launch &launch) const {
+    if (!isIndex(launch.kernel, manifest.kernels))
+      return error("there is no kernel {}", launch.kernel);
+    for (const BufferRef &buffer : launch.buffers)
+      SW_TRY(verifyRead(buffer, 0));
+    for (const Scalar &scalar : launch.scalars)
+      SW_TRY(rangeOf(scalar).status());
+    return {};
+  }
+
+  static Result<int64_t> matrixBytes(const MatMulProblem &problem,
+                                     const MatrixStrides &strides, int64_t rows,
+                                     int64_t columns, ElementType type) {
+    if (strides.row != 1 && strides.column != 1 && rows != 1 && columns != 1)
+      return error("a matrix has neither a row nor a column stride of 1");
+    int64_t elements = 1;
+    for (auto [size, stride] :
+         {std::pair(problem.batch[0], strides.batch[0]),
+          std::pair(problem.batch[1], strides.batch[1]),
+          std::pair(rows, strides.row), std::pair(columns, strides.column)}) {
+      if (size < 1 || stride < 0)
+        return error("a matrix has a size below 1 or a negative stride");
+      elements = saturatingAdd(elements, saturatingMultiply(size - 1, stride));
+    }
+    return saturatingMultiply(elements, byteWidth(type));
+  }
+
+  Status verify(const MatMul &product) const {
+    const MatMulProblem &p = product.problem;
+    ElementType in = p.operandType, out = p.resultType;
+    if (!isFloat(in) || in == ElementType::F64 ||
+        (out != in && out != ElementType::F32))
+      return error("there is no matrix product from {} to {}", toString(in),
+                   toString(out));
+    SW_TRY_ASSIGN(int64_t a, matrixBytes(p, p.a, p.m, p.k, in));
+    SW_TRY_ASSIGN(int64_t b, matrixBytes(p, p.b, p.k, p.n, in));
+    SW_TRY_ASSIGN(int64_t c, matrixBytes(p, p.c, p.m, p.n, out));
+    SW_TRY(verifyRead(product.a, a));
+    SW_TRY(verifyRead(product.b, b));
+    if (p.hasBias)
+      SW_TRY(verifyRead(product.bias, saturatingMultiply(p.n, byteWidth(out))));
+    return verifyWrite(product.c, c);
+  }
+
+  Status verify(const Collective &collective) {
+    const Exchange &exchange = collective.exchange;
+    SW_TRY_ASSIGN(auto spans, strideSpans(exchange.group, ranks));
+    if (exchange.kind == CollectiveKind::Permute) {
+      SW_TRY_ASSIGN(auto sourceSpans, strideSpans(exchange.sourceGroup, ranks));
+      if (spans != sourceSpans)
+        return error("the groups {} and {} of a permute hold different ranks",
+                     toString(exchange.sourceGroup), toString(exchange.group));
+    }
+    int64_t size = groupSize(exchange.group), width = byteWidth(exchange.type);
+    bool scatters = exchange.kind == CollectiveKind::ReduceScatter ||
+                    exchange.kind == CollectiveKind::AllToAll;
+    if (!isPlausibleShape(std::array{exchange.count, size}) ||
+        (scatters && exchange.count % size != 0))
+      return error("{} cannot have {} elements", toString(exchange),
+                   exchange.count);
+    if (collective.event) {
+      if (*collective.event < 0 || *collective.event >= manifest.eventCount)
+        return error("there is no event {}", *collective.event);
+      if (!pending.insert(*collective.event).second)
+        return error("event {} is still in use", *collective.event);
+      started.insert(*collective.event);
+    }
+    SW_TRY(verifyRead(collective.input, exchange.count * width));
+    return verifyWrite(collective.output, exchange.outputCount() * width);
+  }
+
+  Status verify(const Wait &wait) {
+    if (!started.erase(wait.event))
+      return error("no collective of this list has started event {}",
+                   wait.event);
+    pending.erase(wait.event);
+    return {};
+  }
+
+  Status verify(const Copy &copy) const {
+    SW_TRY(verifyRead(copy.source, copy.bytes));
+    return verifyWrite(copy.target, copy.bytes);
+  }
+
+  Status verify(const Guard &) const { return {}; }
+
+  Status verify(const Branch &branch) {
+    SW_TRY(verifyRead(branch.condition, 1));
+    SW_TRY(verify(branch.thenSteps).within("then"));
+    return verify(branch.elseSteps).within("else");
+  }
+
+  Status verify(const Loop &loop) {
+    if (loop.step < 1 || loop.step > kMaxBytes || loop.begin < -kMaxBytes ||
+        loop.begin > kMaxBytes || loop.end < loop.begin || loop.end > kMaxBytes)
+      return error("a loop cannot run from {} to {} by {}", loop.begin,
+                   loop.end, loop.step);
+    int64_t span = std::max<int64_t>(loop.end - loop.begin - 1, 0);
+    loops.emplace_back(loop.begin, loop.begin + span / loop.step * loop.step);
+    Status status = verify(loop.body);
+    loops.pop_back();
+    return status;
+  }
+
+  const Bundle &bundle;
+  const Manifest &manifest;
+  int64_t ranks;
+  std::vector<Range> loops;
+  /// Events that await their Wait: all of them, and those of the present list.
+  std::set<int64_t> pending, started;
+};
+
+Status verifySignature(const Manifest &manifest) {
+  int64_t ranks = 1;
+  for (const MeshAxis &axis : manifest.mesh) {
+    if (axis.size < 1)
+      return error("axis \"{}\" has the size {}", axis.name, axis.size);
+    ranks = saturatingMultiply(ranks, axis.size);
+  }
+  if (ranks > kMaxRanks)
+    return error("the mesh has more than {} ranks", kMaxRanks);
+
+  std::set<std::string> resultNames, otherNames;
+  for (const Tensor &tensor : manifest.tensors) {
+    SW_TRY(verifyTensor(tensor, ranks));
+    auto &taken = tensor.role == Role::Result ? resultNames : otherNames;
+    std::set<std::string> names(tensor.aliases.begin(), tensor.aliases.end());
+    names.insert(tensor.name);
+    for (const std::string &name : names)
+      if (!taken.insert(name).second)
+        return error("two tensors are named '{}'", name);
+  }
+  return {};
+}
+
+Status verifyKernels(const Bundle &bundle) {
+  const Manifest &manifest = bundle.manifest;
+  for (const auto &[name, contents] : bundle.files)
+    SW_TRY(verifyFileName(name));
+  for (const Module &module : manifest.modules) {
+    if (!module.source.empty() && !bundle.files.contains(module.source))
+      return error("the bundle has no '{}'", module.source);
+    for (const Binary &binary : module.binaries)
+      if (!bundle.files.contains(binary.file))
+        return error("the bundle has no '{}'", binary.file);
+  }
+  for (const Kernel &kernel : manifest.kernels) {
+    if (!isIndex(kernel.module, manifest.modules))
+      return error("kernel '{}' is in no module", kernel.symbol);
+    if (kernel.workItems < 0 || kernel.workItems > kMaxBytes ||
+        kernel.grain < 1 || kernel.sharedBytes < 0 ||
+        std::ranges::min(kernel.grid) < 0 || std::ranges::min(kernel.block) < 1)
+      return error("kernel '{}' has an impossible size", kernel.symbol);
+  }
+  return {};
+}
+
+} // namespace
+
+Status verifyTensor(const Tensor &tensor, int64_t ranks) {
+  std::string context = text("tensor '{}'", tensor.name);
+  if (!isPlausibleShape(tensor.shape) || !isPlausibleShape(tensor.userShape) ||
+      elementCount(tensor.visibleShape()) != elementCount(tensor.shape))
+    return error("{} has an impossible shape", context);
+  if (tensor.sharding.size() != tensor.shape.size())
+    return error("{} has {} dimensions, and a sharding for {}", context,
+                 tensor.shape.size(), tensor.sharding.size());
+  if (tensor.updated && !tensor.isPersistent())
+    return error("{} is updated, but is not persistent", context);
+  return strideSpans(splittingAxes(tensor), ranks).status().within(context);
+}
+
+Status verifyFileName(const std::string &path) {
+  std::string enclosed = "/" + path + "/";
+  for (std::string_view forbidden : {"//", "/./", "/../"})
+    if (enclosed.find(forbidden) != std::string::npos ||
+        path.find('\0') != std::string::npos)
+      return error("'{}' is not the name of a file inside the folder", path);
+  return {};
+}
+
+Status verifyBundle(const Bundle &bundle) {
+  const Manifest &manifest = bundle.manifest;
+  constexpr int64_t kMaxEvents = int64_t{1} << 20;
+  if (manifest.arenaBytes < 0 || manifest.arenaBytes > kMaxBytes)
+    return error("an arena cannot have {} bytes", manifest.arenaBytes);
+  if (manifest.eventCount < 0 || manifest.eventCount > kMaxEvents)
+    return error("a schedule cannot have {} events", manifest.eventCount);
+  SW_TRY(verifySignature(manifest));
+  SW_TRY(verifyKernels(bundle));
+  return ScheduleVerifier(bundle).verify(manifest.schedule);
+}
+
+} // namespace shardwright::runtime

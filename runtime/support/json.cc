@@ -1,0 +1,206 @@
+#include "shardwright/runtime/support/json.h"
+
+#include "shardwright/runtime/support/error.h"
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+namespace shardwright::runtime {
+namespace {
+
+using Node = nlohmann::ordered_json;
+
+/// Copying and printing recurse, so a file must not choose the depth freely.
+constexpr int kMaxDepth = 128;
+
+bool isDeeperThan(const Node &node, int depth) {
+  if (!node.is_structured())
+    return false;
+  return depth == 0 ||
+         std::any_of(node.begin(), node.end(), [&](const Node &child) {
+           return isDeeperThan(child, depth - 1);
+         });
+}
+
+std::string compact(const Node &node) {
+  return node.dump(-1, ' ', false, Node::error_handler_t::replace);
+}
+
+void print(const Node &node, int levels, const std::string &indent,
+           std::string &out) {
+  if (levels == 0 || !node.is_structured() || node.empty()) {
+    out += compact(node);
+    return;
+  }
+  out += node.is_object() ? '{' : '[';
+  std::string inner = indent + "  ";
+  for (auto child = node.begin(); child != node.end(); ++child) {
+    out += (child == node.begin() ? "\n" : ",\n") + inner;
+    if (node.is_object())
+      out += compact(child.key()) + ": ";
+    print(*child, levels - 1, inner, out);
+  }
+  out += "\n" + indent + (node.is_object() ? '}' : ']');
+}
+
+const Node &absent() {
+  static const Node null;
+  return null;
+}
+
+} // namespace
+
+Json::Json() : value(std::make_unique<Node>()) {}
+Json::Json(bool value) : value(std::make_unique<Node>(value)) {}
+Json::Json(int64_t value) : value(std::make_unique<Node>(value)) {}
+Json::Json(std::string_view value) : value(std::make_unique<Node>(value)) {}
+Json::Json(double value) : value(std::make_unique<Node>(value)) {
+  if (!std::isfinite(value))
+    *this->value = std::isnan(value) ? "nan" : value > 0 ? "inf" : "-inf";
+}
+Json::Json(const Json &other) : value(std::make_unique<Node>(*other.value)) {}
+Json::Json(Json &&other) noexcept = default;
+Json::~Json() = default;
+
+Json &Json::operator=(Json other) noexcept {
+  value.swap(other.value);
+  return *this;
+}
+
+Json Json::array() {
+  Json result;
+  *result.value = Node::array();
+  return result;
+}
+
+Json Json::object(
+    std::initializer_list<std::pair<std::string_view, Json>> members) {
+  Json result;
+  *result.value = Node::object();
+  for (const auto &[key, member] : members)
+    result.set(key, member);
+  return result;
+}
+
+Result<Json> Json::parse(std::string_view text) {
+  Json result;
+  try {
+    *result.value = Node::parse(text);
+  } catch (const Node::exception &exception) {
+    // Drops the "[json.exception.parse_error.101] " in front.
+    std::string_view message = exception.what();
+    return error("not valid JSON: {}", message.substr(message.find("] ") + 2));
+  }
+  if (isDeeperThan(*result.value, kMaxDepth))
+    return error("JSON is nested more than {} levels deep", kMaxDepth);
+  return result;
+}
+
+void Json::push(Json element) { value->push_back(std::move(*element.value)); }
+
+void Json::set(std::string_view key, Json member) {
+  (*value)[std::string(key)] = std::move(*member.value);
+}
+
+std::string Json::dump(int levels) const {
+  std::string out;
+  print(*value, levels, "", out);
+  return out;
+}
+
+JsonReader::JsonReader(const Json &root, Status &status)
+    : JsonReader(root.value.get(), "", &status) {}
+
+void JsonReader::fail(const std::string &message) const {
+  if (status->ok())
+    *status = error("{} {}", path.empty() ? "the top level" : "'" + path + "'",
+                    message);
+}
+
+bool JsonReader::expect(bool condition, const char *what) const {
+  if (!condition)
+    fail(node == &absent() ? "is missing" : text("must be {}", what));
+  return condition;
+}
+
+bool JsonReader::has(std::string_view key) const {
+  return node->contains(std::string(key));
+}
+
+bool JsonReader::isInteger() const {
+  return node->is_number_integer() &&
+         (!node->is_number_unsigned() || node->get<uint64_t>() <= INT64_MAX);
+}
+
+JsonReader JsonReader::operator[](std::string_view key) const {
+  std::string name(key);
+  expect(node->is_object(), "an object");
+  auto member = node->find(name);
+  return {member == node->end() ? &absent() : &*member,
+          path.empty() ? name : path + "." + name, status};
+}
+
+std::vector<JsonReader> JsonReader::elements() const {
+  std::vector<JsonReader> result;
+  if (expect(node->is_array(), "a list"))
+    for (const Node &element : *node)
+      result.push_back({&element, text("{}[{}]", path, result.size()), status});
+  return result;
+}
+
+std::vector<std::pair<std::string, JsonReader>> JsonReader::members() const {
+  std::vector<std::pair<std::string, JsonReader>> result;
+  std::string prefix = path.empty() ? "" : path + ".";
+  if (expect(node->is_object(), "an object"))
+    for (auto member = node->begin(); member != node->end(); ++member)
+      result.emplace_back(member.key(),
+                          JsonReader(&*member, prefix + member.key(), status));
+  return result;
+}
+
+bool JsonReader::boolean() const {
+  return expect(node->is_boolean(), "true or false") && node->get<bool>();
+}
+
+int64_t JsonReader::integer() const {
+  return expect(isInteger(), "an integer") ? node->get<int64_t>() : 0;
+}
+
+double JsonReader::number() const {
+  if (*node == "inf" || *node == "-inf" || *node == "nan")
+    return std::strtod(string().c_str(), nullptr);
+  return expect(node->is_number(), "a number") ? node->get<double>() : 0;
+}
+
+std::string JsonReader::string() const {
+  return expect(node->is_string(), "a string") ? node->get<std::string>() : "";
+}
+
+std::vector<int64_t> JsonReader::integers() const {
+  std::vector<int64_t> result;
+  for (const JsonReader &element : elements())
+    result.push_back(element.integer());
+  return result;
+}
+
+Json JsonReader::copy() const {
+  Json result;
+  *result.value = *node;
+  return result;
+}
+
+Status checkFormat(const Json &root, std::string_view format, int64_t version) {
+  Status status;
+  JsonReader reader(root, status);
+  if (reader["format"].string() != format)
+    return error("its format is not \"{}\"", format);
+  int64_t found = reader["version"].integer();
+  SW_TRY(status);
+  if (found != version)
+    return error("it has version {}, and this Shardwright reads version {}{}",
+                 found, version,
+                 found > version ? "; upgrade Shardwright" : "");
+  return {};
+}
+
+} // namespace shardwright::runtime
