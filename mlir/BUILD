@@ -20,5 +20,6 @@ mlir_library(
         "//dialects/nn",
         "//dialects/spmd",
         "//passes/annotate",
+        "//passes/simplify",
     ],
 )

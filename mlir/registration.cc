@@ -12,6 +12,7 @@
 #include "shardwright/dialects/exec/dialect.h"
 #include "shardwright/dialects/nn/dialect.h"
 #include "shardwright/passes/annotate/passes.h"
+#include "shardwright/passes/simplify/passes.h"
 
 namespace shardwright {
 
@@ -27,6 +28,7 @@ void registerDialects(mlir::DialectRegistry &registry) {
 void registerPasses() {
   mlir::registerTransformsPasses();
   registerAnnotatePasses();
+  registerSimplifyPasses();
 }
 
 } // namespace shardwright

@@ -1,0 +1,53 @@
+// RUN: spmd-opt %s --nn-simplify | FileCheck %s
+
+spmd.mesh @mesh = <["model"=2]>
+
+// CHECK-LABEL: @weight_and_bias
+// CHECK-SAME: %arg1: tensor<8x3x4xf32> {spmd.user_dims = array<i64: 0, 2>, spmd.user_shape = array<i64: 8, 12>}
+// CHECK-SAME: %arg2: tensor<3x4xf32> {spmd.user_dims = array<i64: 1>, spmd.user_shape = array<i64: 12>}
+// CHECK-NEXT: %[[PRODUCT:.*]] = nn.einsum "mk,kan->man" %arg0, %arg1
+// CHECK-NEXT: %[[ALL:.*]] = nn.add %[[PRODUCT]], %arg2
+// CHECK-NEXT: nn.slice %[[ALL]] dim 1 from 0 to 1
+// CHECK-NEXT: nn.reshape {{.*}} -> tensor<5x4xf32>
+// CHECK-NEXT: nn.slice %[[ALL]] dim 1 from 2 to 3
+func.func @weight_and_bias(%x: tensor<5x8xf32>, %w: tensor<8x12xf32>, %b: tensor<12xf32>) -> (tensor<5x4xf32>, tensor<5x4xf32>) {
+  %product = nn.matmul %x, %w : (tensor<5x8xf32>, tensor<8x12xf32>) -> tensor<5x12xf32>
+  %all = nn.add %product, %b : (tensor<5x12xf32>, tensor<12xf32>) -> tensor<5x12xf32>
+  %q = nn.slice %all dim 1 from 0 to 4 : (tensor<5x12xf32>) -> tensor<5x4xf32>
+  %v = nn.slice %all dim 1 from 8 to 12 : (tensor<5x12xf32>) -> tensor<5x4xf32>
+  return %q, %v : tensor<5x4xf32>, tensor<5x4xf32>
+}
+
+// CHECK-LABEL: @annotation_applies_to_each_part
+// CHECK-SAME: %arg1: tensor<2x6x8xf32> {spmd.sharding = #spmd.sharding<@mesh, [{}, {"model"}, {}]>, spmd.user_dims = array<i64: 1, 2>
+func.func @annotation_applies_to_each_part(%x: tensor<5x8xf32>, %w: tensor<12x8xf32> {spmd.sharding = #spmd.sharding<@mesh, [{"model"}, {}]>}) -> tensor<5x6xf32> {
+  %all = nn.einsum "bk,nk->bn" %x, %w : (tensor<5x8xf32>, tensor<12x8xf32>) -> tensor<5x12xf32>
+  %gate = nn.slice %all dim 1 from 0 to 6 : (tensor<5x12xf32>) -> tensor<5x6xf32>
+  %up = nn.slice %all dim 1 from 6 to 12 : (tensor<5x12xf32>) -> tensor<5x6xf32>
+  %y = nn.mul %gate, %up : (tensor<5x6xf32>, tensor<5x6xf32>) -> tensor<5x6xf32>
+  return %y : tensor<5x6xf32>
+}
+
+// CHECK-LABEL: @unequal_parts
+// CHECK-SAME: %arg1: tensor<8x12xf32>)
+func.func @unequal_parts(%x: tensor<5x8xf32>, %w: tensor<8x12xf32>) -> (tensor<5x4xf32>, tensor<5x8xf32>) {
+  %all = nn.matmul %x, %w : (tensor<5x8xf32>, tensor<8x12xf32>) -> tensor<5x12xf32>
+  %q = nn.slice %all dim 1 from 0 to 4 : (tensor<5x12xf32>) -> tensor<5x4xf32>
+  %rest = nn.slice %all dim 1 from 4 to 12 : (tensor<5x12xf32>) -> tensor<5x8xf32>
+  return %q, %rest : tensor<5x4xf32>, tensor<5x8xf32>
+}
+
+// CHECK-LABEL: func private @callee_keeps_its_type
+// CHECK-SAME: %arg1: tensor<8x12xf32>)
+func.func private @callee_keeps_its_type(%x: tensor<5x8xf32>, %w: tensor<8x12xf32>) -> tensor<5x6xf32> {
+  %all = nn.matmul %x, %w : (tensor<5x8xf32>, tensor<8x12xf32>) -> tensor<5x12xf32>
+  %gate = nn.slice %all dim 1 from 0 to 6 : (tensor<5x12xf32>) -> tensor<5x6xf32>
+  %up = nn.slice %all dim 1 from 6 to 12 : (tensor<5x12xf32>) -> tensor<5x6xf32>
+  %y = nn.mul %gate, %up : (tensor<5x6xf32>, tensor<5x6xf32>) -> tensor<5x6xf32>
+  return %y : tensor<5x6xf32>
+}
+
+func.func @caller(%x: tensor<5x8xf32>, %w: tensor<8x12xf32>) -> tensor<5x6xf32> {
+  %y = call @callee_keeps_its_type(%x, %w) : (tensor<5x8xf32>, tensor<8x12xf32>) -> tensor<5x6xf32>
+  return %y : tensor<5x6xf32>
+}

@@ -1,0 +1,98 @@
+// RUN: spmd-opt %s --nn-simplify | FileCheck %s
+
+!heads = tensor<2x3x8x4xf32>
+!rows = tensor<2x3x8xf32>
+!queries = tensor<8x1xi64>
+!keys = tensor<1x8xi64>
+!pairs = tensor<8x8xi1>
+!positions = tensor<4096x1000000xi64>
+
+// CHECK-LABEL: @causal
+// CHECK-NEXT: nn.attention %arg0, %arg0, %arg0 {causal}
+func.func @causal(%x: !heads) -> !heads {
+  %positions = nn.iota dim 0 : tensor<8xi64>
+  %q = nn.reshape %positions : (tensor<8xi64>) -> !queries
+  %k = nn.reshape %positions : (tensor<8xi64>) -> !keys
+  %past = nn.compare le %k, %q : (!keys, !queries) -> !pairs
+  %mask = nn.broadcast %past dims [2, 3] : (!pairs) -> tensor<2x1x8x8xi1>
+  %y, %lse = nn.attention %x, %x, %x mask %mask : (!heads, !heads, !heads, tensor<2x1x8x8xi1>) -> (!heads, !rows)
+  return %y : !heads
+}
+
+// CHECK-LABEL: @additive_causal
+// CHECK-NEXT: nn.attention %arg0, %arg0, %arg0 {causal}
+func.func @additive_causal(%x: !heads) -> !heads {
+  %q = nn.iota dim 0 : !queries
+  %k = nn.iota dim 1 : !keys
+  %future = nn.compare gt %k, %q : (!keys, !queries) -> !pairs
+  %never = nn.constant dense<0xFF800000> : tensor<f32>
+  %zero = nn.constant dense<0.0> : tensor<f32>
+  %mask = nn.select %future, %never, %zero : (!pairs, tensor<f32>, tensor<f32>) -> tensor<8x8xf32>
+  %y, %lse = nn.attention %x, %x, %x mask %mask : (!heads, !heads, !heads, tensor<8x8xf32>) -> (!heads, !rows)
+  return %y : !heads
+}
+
+// CHECK-LABEL: @causal_with_padding
+// CHECK-NEXT: %[[KEYS:.*]] = nn.reshape %arg1 : {{.*}} -> tensor<2x1x1x8xi1>
+// CHECK-NEXT: nn.attention %arg0, %arg0, %arg0 mask %[[KEYS]] {causal}
+func.func @causal_with_padding(%x: !heads, %real: tensor<2x8xi1>) -> !heads {
+  %q = nn.iota dim 0 : !queries
+  %k = nn.iota dim 1 : !keys
+  %past = nn.compare ge %q, %k : (!queries, !keys) -> !pairs
+  %same = nn.broadcast %k dims [0, 1] : (!keys) -> tensor<2x8xi64>
+  %picked = nn.gather %real, %same dim 1 : (tensor<2x8xi1>, tensor<2x8xi64>) -> tensor<2x8xi1>
+  %keys = nn.reshape %picked : (tensor<2x8xi1>) -> tensor<2x1x1x8xi1>
+  %mask = nn.and %past, %keys : (!pairs, tensor<2x1x1x8xi1>) -> tensor<2x1x8x8xi1>
+  %y, %lse = nn.attention %x, %x, %x mask %mask : (!heads, !heads, !heads, tensor<2x1x8x8xi1>) -> (!heads, !rows)
+  return %y : !heads
+}
+
+// CHECK-LABEL: @strictly_before_is_not_causal
+// CHECK-NOT: causal
+// CHECK:     return
+func.func @strictly_before_is_not_causal(%x: !heads) -> !heads {
+  %q = nn.iota dim 0 : !queries
+  %k = nn.iota dim 1 : !keys
+  %mask = nn.compare lt %k, %q : (!keys, !queries) -> !pairs
+  %y, %lse = nn.attention %x, %x, %x mask %mask : (!heads, !heads, !heads, !pairs) -> (!heads, !rows)
+  return %y : !heads
+}
+
+// CHECK-LABEL: @transposed_triangle_is_not_causal
+// CHECK-NOT: causal
+// CHECK:     return
+func.func @transposed_triangle_is_not_causal(%x: !heads) -> !heads {
+  %q = nn.iota dim 0 : !queries
+  %k = nn.iota dim 1 : !keys
+  %past = nn.compare le %k, %q : (!keys, !queries) -> !pairs
+  %mask = nn.transpose %past [1, 0] : (!pairs) -> !pairs
+  %y, %lse = nn.attention %x, %x, %x mask %mask : (!heads, !heads, !heads, !pairs) -> (!heads, !rows)
+  return %y : !heads
+}
+
+// Consecutive positions differ by 1, so they are all of one packed sequence.
+// CHECK-LABEL: @evaluation_does_not_depend_on_size
+// CHECK-NEXT: %[[ZERO:.*]] = nn.constant dense<0> : tensor<4096x1000000xi64>
+// CHECK-NEXT: return %[[ZERO]]
+func.func @evaluation_does_not_depend_on_size() -> !positions {
+  %one = nn.constant dense<1> : tensor<i64>
+  %start = nn.constant dense<-1> : tensor<4096x1xi64>
+  %positions = nn.iota dim 1 : !positions
+  %all = nn.concat %start, %positions dim 1 : (tensor<4096x1xi64>, !positions) -> tensor<4096x1000001xi64>
+  %previous = nn.slice %all dim 1 from 0 to 1000000 : (tensor<4096x1000001xi64>) -> !positions
+  %step = nn.sub %positions, %previous : (!positions, !positions) -> !positions
+  %jumps = nn.compare ne %step, %one : (!positions, tensor<i64>) -> tensor<4096x1000000xi1>
+  %counts = nn.cast %jumps : (tensor<4096x1000000xi1>) -> !positions
+  %sequence = nn.cumsum %counts dim 1 : (!positions) -> !positions
+  return %sequence : !positions
+}
+
+// CHECK-LABEL: @narrow_integers_wrap
+// CHECK: nn.compare ge
+func.func @narrow_integers_wrap() -> tensor<200xi1> {
+  %wide = nn.iota dim 0 : tensor<200xi64>
+  %narrow = nn.cast %wide : (tensor<200xi64>) -> tensor<200xi8>
+  %zero = nn.constant dense<0> : tensor<i8>
+  %result = nn.compare ge %narrow, %zero : (tensor<200xi8>, tensor<i8>) -> tensor<200xi1>
+  return %result : tensor<200xi1>
+}
