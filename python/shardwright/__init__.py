@@ -1,0 +1,9 @@
+"""Shardwright: runs a PyTorch module, written for one device, on a mesh of devices."""
+
+from shardwright.api import compile, export
+from shardwright.errors import Error
+from shardwright.layer_drop import LayerDrop
+from shardwright.native.runtime import join_checkpoint
+from shardwright.step import Layout, Shard, Step
+
+__all__ = ["Error", "LayerDrop", "Layout", "Shard", "Step", "compile", "export", "join_checkpoint"]

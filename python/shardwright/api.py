@@ -1,0 +1,137 @@
+"""sw.compile and sw.export."""
+
+import json
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+
+from shardwright.errors import Error
+from shardwright.importer import import_module
+from shardwright.native.compiler import ShardedProgram
+from shardwright.optimizer import OptimizerLink
+from shardwright.step import PathLike, RunOptions, Step
+
+_PRECISIONS = {torch.float32: "f32", torch.float16: "f16", torch.bfloat16: "bf16"}
+
+
+def compile(
+    module: torch.nn.Module,
+    args: Sequence[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    mesh: Mapping[str, int] | None = None,
+    shard: Mapping[str, Any] | None = None,
+    fsdp: str | None = None,
+    regather: bool = True,
+    grad: bool = False,
+    optimizer: torch.optim.Optimizer | None = None,
+    clip_norm: float | None = None,
+    microbatches: int = 1,
+    precision: str | torch.dtype | Mapping[str, str | torch.dtype] | None = None,
+    recompute: Any = None,
+    weights: PathLike | None = None,
+    state: Step | None = None,
+    inputs: str = "whole",
+    seed: int = 0,
+    target: str = "cpu",
+    architectures: Sequence[str] = (),
+    runtime: Mapping[str, Any] | None = None,
+    **plan: Any,
+) -> Step:
+    """Compiles `module`, called like `module(*args, **kwargs)`, for a mesh.
+
+    docs/pytorch.md describes the arguments. Further keywords are the other keys of a plan.
+    """
+    _check_choice("inputs", inputs, ("whole", "local"))
+    _check_choice("target", target, ("cpu", "cuda"))
+    if grad and optimizer is not None:
+        raise Error("grad=True returns gradients and optimizer= applies them; choose one")
+    if state is not None and not isinstance(state, Step):
+        raise Error(f"state= takes another step, not a {type(state).__name__}")
+    if weights is not None and not Path(weights).exists():
+        raise Error(f"weights= names '{weights}', which does not exist")
+
+    link = None if optimizer is None else OptimizerLink(optimizer, module)
+    training = grad or link is not None
+    model = import_module(module, args, kwargs or {}, only_loss=training, for_gradients=training)
+    plan |= {
+        "mesh": mesh,
+        "shard": shard,
+        "fsdp": fsdp,
+        "regather": regather,
+        "grad": grad,
+        "optimizer": link.plan() if link else None,
+        "clip_norm": clip_norm,
+        "microbatches": microbatches,
+        "precision": precision,
+        "recompute": recompute,
+        "seed": seed,
+    }
+    options = RunOptions(
+        runtime=dict(runtime or {}),
+        local_inputs=inputs == "local",
+        returns_gradients=grad,
+        optimizer=link,
+        weights=None if weights is None else Path(weights).absolute(),
+        state=state,
+    )
+    gpus = architectures if isinstance(architectures, str) else ",".join(architectures)
+    return Step(model, ShardedProgram(model.ir, _plan_text(plan), target, gpus), options)
+
+
+def export(
+    module: torch.nn.Module,
+    args: Sequence[Any],
+    path: PathLike,
+    kwargs: Mapping[str, Any] | None = None,
+) -> None:
+    """Writes `module` as nn IR to `path`, and its weights beside it, with the suffix .safetensors.
+
+    Meta tensors are left out, and a module with no other gets no weights file.
+    """
+    path = Path(path)
+    weights = path.with_suffix(".safetensors")
+    if weights == path:
+        raise Error(f"'{path}' is where the weights go; name the model's file *.mlir")
+    model = import_module(module, args, kwargs or {}, only_loss=False, for_gradients=True)
+    values = {
+        tensor.name: tensor.value.detach().to(
+            "cpu", memory_format=torch.contiguous_format, copy=True
+        )
+        for tensor in model.tensors
+        if not tensor.value.is_meta
+    }
+    try:
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as staging:
+            Path(staging, path.name).write_text(model.ir, encoding="utf-8")
+            if values or not model.tensors:
+                safetensors.torch.save_file(values, Path(staging, weights.name), {"format": "pt"})
+                os.replace(Path(staging, weights.name), weights)
+            os.replace(Path(staging, path.name), path)
+    except (OSError, safetensors.SafetensorError) as error:
+        raise Error(f"cannot write '{path}': {error}") from None
+
+
+def _check_choice(name: str, value: str, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise Error(f"{name}= must be {' or '.join(map(repr, choices))}, not {value!r}")
+
+
+def _plan_text(plan: Mapping[str, Any]) -> str:
+    def convert(value: object) -> object:
+        if isinstance(value, torch.dtype):
+            return _PRECISIONS.get(value, str(value))
+        if isinstance(value, Mapping):
+            return dict(value)
+        raise TypeError(f"{value!r} is not a number, a string, a list or a dictionary")
+
+    given = {key: value for key, value in plan.items() if value is not None}
+    try:
+        return json.dumps(given, indent=1, ensure_ascii=False, default=convert)
+    except TypeError as error:
+        raise Error(f"the plan is malformed: {error}") from None

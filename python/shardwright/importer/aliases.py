@@ -1,0 +1,45 @@
+"""Gives PyTorch's views and in-place ops a meaning in an IR whose values never change."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+from shardwright.importer.builder import Value
+
+
+@dataclass(frozen=True)
+class View:
+    """How a variable derives from the one whose memory it shares."""
+
+    base: "Variable"
+    read: Callable[[Value], Value]
+    # From the base's value and the view's new one, makes the base's new value.
+    write: Callable[[Value, Value], Value]
+
+
+class Variable:
+    """A tensor of the traced program. `example` is a fake tensor with its type and strides.
+
+    A write to a view goes through to its base. Other views of that base notice at their next read.
+    """
+
+    def __init__(self, example: torch.Tensor, value: Value, view: View | None = None):
+        self.example = example
+        self._value = value
+        self._view = view
+        self._base_value = view.base.read() if view else None
+
+    def read(self) -> Value:
+        if self._view and (base := self._view.base.read()) is not self._base_value:
+            self._value, self._base_value = self._view.read(base), base
+        return self._value
+
+    def write(self, value: Value) -> None:
+        if self._view:
+            self._view.base.write(self._view.write(self._view.base.read(), value))
+            self._base_value = self._view.base.read()
+        self._value = value
+
+    def shares_memory_with(self, example: torch.Tensor) -> bool:
+        return self.example.untyped_storage() is example.untyped_storage()

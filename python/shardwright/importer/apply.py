@@ -1,0 +1,127 @@
+"""Applies one ATen op to variables: by its translation, or else by its decomposition."""
+
+import functools
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch._ops import OpOverload
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.utils import _pytree as pytree
+
+from shardwright.importer.aliases import Variable, View
+from shardwright.importer.builder import Builder, Value
+from shardwright.importer.decompose import decompose
+from shardwright.importer.ops import TRANSLATIONS, WRITE_BACKS, Result
+from shardwright.importer.syntax import UnsupportedError
+
+
+def _read(tree: Any) -> Any:
+    return pytree.tree_map_only(Variable, Variable.read, tree)
+
+
+def _out_of_place(op: OpOverload) -> OpOverload | None:
+    """`add.Tensor` for `add_.Tensor`, and `__and__.Tensor` for `__iand__.Tensor`."""
+    name = op.overloadpacket.__name__
+    name = re.sub("^__i", "__", name) if name.endswith("__") else name.removesuffix("_")
+    packet = getattr(torch.ops.aten, name, None)
+    found: OpOverload | None = getattr(packet, op._overloadname, None)
+    return None if found is op else found
+
+
+class OpApplier:
+    def __init__(self, ir: Builder, fake_mode: FakeTensorMode):
+        self._ir = ir
+        self._fake_mode = fake_mode
+        self._decomposing: list[OpOverload] = []
+
+    def apply(
+        self, op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any], examples: Any
+    ) -> Any:
+        """Returns Variables in the structure of `examples`, the op's result in fake tensors."""
+        if not all(map(has_static_shape, pytree.tree_leaves(examples))):
+            raise UnsupportedError("whose result's shape, or Python value, depends on the data")
+        if op._schema.is_mutable or torch.Tag.inplace_view in op.tags:
+            return self._apply_in_place(op, args, kwargs, examples)
+        if op in TRANSLATIONS:
+            results = self._translate(op, args, kwargs, examples)
+            if results is not NotImplemented:
+                return results
+        if self._decomposing.count(op) > 2:  # Some decompositions call each other for ever.
+            raise UnsupportedError
+        self._decomposing.append(op)
+        try:
+            return decompose(op, args, kwargs, self._fake_mode, self.apply)
+        except UnsupportedError:
+            raise
+        except Exception as error:
+            raise UnsupportedError(f"whose decomposition fails: {error}") from error
+        finally:
+            self._decomposing.pop()
+
+    def _apply_in_place(
+        self, op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any], example: Any
+    ) -> Variable:
+        functional = _out_of_place(op)
+        if functional is None or not isinstance(example, torch.Tensor):
+            raise UnsupportedError
+        target: Variable = args[0]
+        if torch.Tag.inplace_view in op.tags:
+            view: Variable = self.apply(functional, args, kwargs, example)
+            return view
+        with self._fake_mode:
+            fresh = torch.empty_like(example)
+        result = self.apply(functional, args, kwargs, fresh).read()
+        target.write(self._ir.cast(result, example.dtype))
+        return target
+
+    def _translate(
+        self, op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any], examples: Any
+    ) -> Any:
+        tensors, structure = pytree.tree_flatten(examples)
+        result = Result(tuple(tensors[0].shape), tensors[0].dtype)
+        operands, keywords = _read((list(args), dict(kwargs)))
+
+        def evaluate(*leading: Value) -> Any:
+            values = TRANSLATIONS[op](
+                self._ir, result, *leading, *operands[len(leading) :], **keywords
+            )
+            return [values] if isinstance(values, Value) else values
+
+        def read(index: int, base: Value) -> Value:
+            value: Value = evaluate(base)[index]
+            return value
+
+        values = evaluate()
+        if values is NotImplemented:
+            return values
+        variables = []
+        for index, (example, value) in enumerate(zip(tensors, values, strict=True)):
+            if (value.shape, value.dtype) != (example.shape, example.dtype):
+                raise UnsupportedError(f"with a result of {list(example.shape)}, {example.dtype}")
+            view = None
+            if args and isinstance(args[0], Variable) and args[0].shares_memory_with(example):
+                write = self._write_back(op, operands[1:], keywords, same=value is operands[0])
+                view = View(args[0], functools.partial(read, index), write)
+            variables.append(Variable(example, value, view))
+        return pytree.tree_unflatten(variables, structure)
+
+    def _write_back(
+        self, op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any], *, same: bool
+    ) -> Callable[[Value, Value], Value]:
+        def write(base: Value, view: Value) -> Value:
+            if same:
+                return view
+            if op not in WRITE_BACKS:
+                raise UnsupportedError(f"on the result of {op}, which is a view")
+            updated: Value = WRITE_BACKS[op](self._ir, view, base, *args, **kwargs)
+            return updated
+
+        return write
+
+
+def has_static_shape(example: object) -> bool:
+    if isinstance(example, torch.Tensor):
+        return all(isinstance(size, int) for size in example.shape)
+    return not isinstance(example, torch.SymInt | torch.SymFloat | torch.SymBool)

@@ -1,0 +1,161 @@
+"""Writes the body of a function, op by op."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+
+from shardwright.importer import syntax
+from shardwright.importer.locations import Location
+from shardwright.importer.syntax import Scalar
+
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    name: str
+    shape: Shape
+    dtype: torch.dtype
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def type(self) -> str:
+        return syntax.tensor_type(self.shape, self.dtype)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def resized(shape: Shape, dim: int, size: int) -> Shape:
+    return (*shape[:dim], size, *shape[dim + 1 :])
+
+
+class Builder:
+    """Ops take the current `location`. Methods that would change nothing return their operand.
+
+    Dimension numbers are never negative here.
+    """
+
+    def __init__(self) -> None:
+        self.location = Location()
+        self.lines: list[str] = []
+        self.location_aliases: dict[Location, str] = {}
+        self._numbers = itertools.count()
+        self._indent = "  "
+
+    def new_value(self, shape: Sequence[int], dtype: torch.dtype) -> Value:
+        return Value(f"%{next(self._numbers)}", tuple(shape), dtype)
+
+    def write(self, text: str) -> None:
+        """Adds the last line of an op."""
+        aliases = self.location_aliases
+        alias = aliases.setdefault(self.location, f"#loc{len(aliases)}")
+        self.lines.append(f"{self._indent}{text} loc({alias})")
+
+    @contextlib.contextmanager
+    def region(self, opening: str) -> Iterator[None]:
+        self.lines.append(f"{self._indent}{opening} {{")
+        self._indent += "  "
+        yield
+        self._indent = self._indent[:-2]
+
+    def ops(
+        self, text: str, operands: Sequence[Value], *types: tuple[Shape, torch.dtype]
+    ) -> list[Value]:
+        """An nn op with several results. `text` is all that precedes its functional type."""
+        results = [self.new_value(*result_type) for result_type in types]
+        inputs, outputs = (", ".join(v.type for v in values) for values in (operands, results))
+        outputs = outputs if len(results) == 1 else f"({outputs})"
+        self.write(f"{', '.join(map(str, results))} = nn.{text} : ({inputs}) -> {outputs}")
+        return results
+
+    def op(
+        self,
+        text: str,
+        operands: Sequence[Value],
+        shape: Sequence[int],
+        dtype: torch.dtype | None = None,
+    ) -> Value:
+        """An nn op with one result, by default of its first operand's element type."""
+        return self.ops(text, operands, (tuple(shape), dtype or operands[0].dtype))[0]
+
+    def constant(self, value: Scalar, dtype: torch.dtype, shape: Sequence[int] = ()) -> Value:
+        result = self.new_value(shape, dtype)
+        self.write(f"{result} = nn.constant dense<{syntax.literal(value, dtype)}> : {result.type}")
+        return result
+
+    def dense(self, tensor: torch.Tensor) -> Value:
+        if tensor.numel() == 0:
+            return self.constant(0, tensor.dtype, tensor.shape)
+        result = self.new_value(tensor.shape, tensor.dtype)
+        self.write(f"{result} = nn.constant dense<{syntax.elements(tensor)}> : {result.type}")
+        return result
+
+    def iota(self, shape: Sequence[int], dim: int) -> Value:
+        result = self.new_value(shape, torch.int64)
+        self.write(f"{result} = nn.iota dim {dim} : {result.type}")
+        return result
+
+    def cast(self, x: Value | Scalar, dtype: torch.dtype) -> Value:
+        if not isinstance(x, Value):
+            return self.constant(x, dtype)
+        return x if x.dtype == dtype else self.op(f"cast {x}", [x], x.shape, dtype)
+
+    def map(self, name: str, first: Value, *rest: Value | Scalar) -> Value:
+        """An elementwise op. Further operands are converted to the first one's type."""
+        operands = [first, *(self.cast(x, first.dtype) for x in rest)]
+        return self.op(f"{name} {', '.join(map(str, operands))}", operands, _common(operands))
+
+    def compare(self, predicate: str, lhs: Value, rhs: Value | Scalar) -> Value:
+        rhs = self.cast(rhs, lhs.dtype)
+        text = f"compare {predicate} {lhs}, {rhs}"
+        return self.op(text, [lhs, rhs], _common([lhs, rhs]), torch.bool)
+
+    def select(self, condition: Value, on_true: Value, on_false: Value) -> Value:
+        operands = [condition, on_true, on_false]
+        text = f"select {condition}, {on_true}, {on_false}"
+        return self.op(text, operands, _common(operands), on_true.dtype)
+
+    def check(self, condition: Value, message: str) -> None:
+        self.write(f"nn.check {condition}, {syntax.string(message)} : {condition.type}")
+
+    def reshape(self, x: Value, shape: Sequence[int]) -> Value:
+        return x if x.shape == tuple(shape) else self.op(f"reshape {x}", [x], shape)
+
+    def broadcast(self, x: Value, shape: Sequence[int], dims: Sequence[int] | None = None) -> Value:
+        """Without `dims`, aligns the last dimensions."""
+        dims = range(len(shape) - x.rank, len(shape)) if dims is None else dims
+        text = f"broadcast {x} dims {list(dims)}"
+        return x if x.shape == tuple(shape) else self.op(text, [x], shape)
+
+    def transpose(self, x: Value, order: Sequence[int]) -> Value:
+        if list(order) == sorted(order):
+            return x
+        return self.op(f"transpose {x} {list(order)}", [x], [x.shape[dim] for dim in order])
+
+    def slice(self, x: Value, dim: int, start: int, stop: int, step: int = 1) -> Value:
+        shape = resized(x.shape, dim, len(range(start, stop, step)))
+        text = f"slice {x} dim {dim} from {start} to {stop}{f' step {step}' if step != 1 else ''}"
+        return x if shape == x.shape else self.op(text, [x], shape)
+
+    def concat(self, parts: Sequence[Value], dim: int) -> Value:
+        parts = [part for part in parts if part.shape[dim]] or parts[:1]
+        if len(parts) == 1:
+            return parts[0]
+        shape = resized(parts[0].shape, dim, sum(part.shape[dim] for part in parts))
+        return self.op(f"concat {', '.join(map(str, parts))} dim {dim}", parts, shape)
+
+    def reduce(self, kind: str, x: Value, dims: Sequence[int]) -> Value:
+        shape = [size for dim, size in enumerate(x.shape) if dim not in dims]
+        return self.op(f"reduce {kind} {x} dims {sorted(dims)}", [x], shape) if dims else x
+
+
+def _common(values: Sequence[Value]) -> Shape:
+    columns = itertools.zip_longest(*(reversed(value.shape) for value in values), fillvalue=1)
+    return tuple(min(sizes) and max(sizes) for sizes in columns)[::-1]

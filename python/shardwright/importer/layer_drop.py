@@ -1,0 +1,103 @@
+"""Marks, in the exported graph, the layers that training skips at random.
+
+torch.export cannot follow a random branch. So the layer is always traced, between two marker ops,
+and the translation turns what lies between them into a region.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from shardwright.errors import Error
+
+_library = torch.library.Library("shardwright", "DEF")  # type: ignore[no-untyped-call]
+torch.library.define("shardwright::enter", "(Tensor x, float p, int? seed) -> Tensor", lib=_library)
+torch.library.define("shardwright::leave", "(Tensor x, Tensor y) -> Tensor", lib=_library)
+torch.library.register_fake("shardwright::enter", lambda x, p, seed: x.clone(), lib=_library)
+torch.library.register_fake("shardwright::leave", lambda x, y: y.clone(), lib=_library)
+ENTER = torch.ops.shardwright.enter.default
+LEAVE = torch.ops.shardwright.leave.default
+
+
+def enter_layer(x: torch.Tensor, p: float, seed: int | None) -> torch.Tensor:
+    """Returns the tensor that the layer must take in place of `x`."""
+    entered: torch.Tensor = ENTER(x, float(p), seed)
+    return entered
+
+
+def leave_layer(entered: torch.Tensor, result: object) -> torch.Tensor:
+    """Returns the layer's result if it ran, and else its input."""
+    expected = (entered.shape, entered.dtype)
+    if not isinstance(result, torch.Tensor) or (result.shape, result.dtype) != expected:
+        raise Error(
+            "a layer under LayerDrop must return one tensor with the shape and type of its input, "
+            f"{list(entered.shape)} and {entered.dtype}"
+        )
+    left: torch.Tensor = LEAVE(entered, result)
+    return left
+
+
+class _CoinFlips(TorchFunctionMode):
+    """Answers False to `torch.rand([]) < p`, and marks the next module call as skippable."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.pending_rate: float | None = None
+        self._draw: torch.Tensor | None = None
+        self._calls: list[torch.Tensor | None] = []
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: Sequence[type],
+        args: Sequence[Any] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        is_less = func in (torch.Tensor.lt, torch.Tensor.__lt__)
+        if is_less and args[0] is self._draw and isinstance(args[1], int | float):
+            self.pending_rate = args[1] or None
+            return False
+        result = func(*args, **(kwargs or {}))
+        if func is torch.rand and result.dim() == 0:
+            self._draw = result
+        return result
+
+    def before_call(self, module: torch.nn.Module, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        rate, self.pending_rate = self.pending_rate, None
+        if rate is None:
+            self._calls.append(None)
+            return args
+        if not args or not isinstance(args[0], torch.Tensor):
+            raise Error("a layer under LayerDrop must take a tensor as its first argument")
+        self._calls.append(enter_layer(args[0], rate, None))
+        return (self._calls[-1], *args[1:])
+
+    def after_call(self, module: torch.nn.Module, args: tuple[Any, ...], result: object) -> object:
+        entered = self._calls.pop()
+        return result if entered is None else leave_layer(entered, result)
+
+
+@contextlib.contextmanager
+def marking_coin_flips(module: torch.nn.Module) -> Iterator[None]:
+    """Marks the LayerDrop of Hugging Face's and fairseq's models, which have a `layerdrop` rate.
+
+    In any other model `torch.rand([]) < p` may guard something else, and export refuses it.
+    """
+    if not any(child.training and _has_rate(child) for child in module.modules()):
+        yield
+        return
+    flips = _CoinFlips()
+    with contextlib.ExitStack() as hooks, flips:
+        for child in module.modules():
+            hooks.enter_context(child.register_forward_pre_hook(flips.before_call))
+            hooks.enter_context(child.register_forward_hook(flips.after_call))
+        yield
+    if flips.pending_rate is not None:
+        raise Error("'torch.rand([]) < p' is not followed by the call of a layer")
+
+
+def _has_rate(module: torch.nn.Module) -> bool:
+    return hasattr(module, "layerdrop") or hasattr(getattr(module, "config", None), "layerdrop")

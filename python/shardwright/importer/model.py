@@ -1,0 +1,187 @@
+"""Puts the imported function together, with the signature that names its tensors."""
+
+import itertools
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch._guards import detect_fake_mode
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.export.graph_signature import InputKind
+
+from shardwright.errors import Error
+from shardwright.importer import syntax
+from shardwright.importer.aliases import Variable
+from shardwright.importer.builder import Builder, Value
+from shardwright.importer.call_signature import Inputs, Outputs
+from shardwright.importer.locations import Location
+from shardwright.importer.trace import trace, user_name
+from shardwright.importer.translate import Translator
+
+# A larger tensor that is neither a parameter nor a buffer is kept with the weights.
+_MAX_INLINE_ELEMENTS = 1024
+
+
+@dataclass(frozen=True)
+class PersistentTensor:
+    """A parameter or a buffer. A shared one has the name that named_parameters() gives it."""
+
+    name: str
+    aliases: tuple[str, ...]
+    role: str
+    value: torch.Tensor
+
+
+@dataclass(frozen=True)
+class Model:
+    ir: str
+    inputs: Inputs
+    outputs: Outputs
+    tensors: list[PersistentTensor]
+    # Maps each key of the module's state_dict() to its tensor's name.
+    state_dict_names: dict[str, str]
+    seconds: float
+
+
+def import_module(
+    module: torch.nn.Module,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    *,
+    only_loss: bool,
+    for_gradients: bool,
+) -> Model:
+    """With `only_loss` the function has one result, `loss`.
+
+    With `for_gradients`, a module is refused if the function's gradient would not be its own.
+    """
+    if not isinstance(module, torch.nn.Module):
+        raise Error(f"expected a torch.nn.Module, not a {type(module).__name__}")
+    start = time.perf_counter()
+    inputs = Inputs(module, args, kwargs)
+    traced = trace(module, inputs, only_loss=only_loss, for_gradients=for_gradients)
+    function = _Function(module, inputs)
+    ir = function.build(traced.program, traced.outputs.names)
+    names = {alias: t.name for t in function.tensors for alias in (t.name, *t.aliases)}
+    state_names = {key: names[key] for key in module.state_dict(keep_vars=True) if key in names}
+    seconds = time.perf_counter() - start
+    return Model(ir, inputs, traced.outputs, function.tensors, state_names, seconds)
+
+
+def _persistent_tensors(module: torch.nn.Module) -> list[PersistentTensor]:
+    """Merges shared tensors by identity: on the meta device all have the address 0."""
+    names: dict[torch.Tensor, list[str]] = {}
+    for name, tensor in itertools.chain(
+        module.named_parameters(remove_duplicate=False),
+        module.named_buffers(remove_duplicate=False),
+    ):
+        names.setdefault(tensor, []).append(name)
+    parameters = set(module.parameters())
+    return [
+        PersistentTensor(name, tuple(aliases), "parameter" if x in parameters else "buffer", x)
+        for x, (name, *aliases) in names.items()
+    ]
+
+
+class _Function:
+    def __init__(self, module: torch.nn.Module, inputs: Inputs):
+        self.tensors = _persistent_tensors(module)
+        self._ir = Builder()
+        self._input_names = list(inputs.examples)
+        self._declarations: list[str] = []
+        self._arguments: dict[str, Value] = {}
+        self._variables: dict[str, Variable] = {}
+        self._canonical = {alias: t.name for t in self.tensors for alias in t.aliases}
+        for name, example in inputs.examples.items():
+            self._declare(name, example, [])
+        for tensor in self.tensors:
+            self._declare_persistent(tensor)
+
+    def build(self, program: torch.export.ExportedProgram, result_names: Sequence[str]) -> str:
+        examples = [node.meta["val"] for node in program.graph.find_nodes(op="placeholder")]
+        translator = Translator(self._ir, detect_fake_mode(examples) or FakeTensorMode())
+        values = translator.translate(program.graph_module, self._bind(program, examples))
+        attributes = [f"spmd.name = {syntax.string(name)}" for name in result_names]
+        for index, value in self._updates():
+            values.append(value)
+            attributes.append(f"spmd.updates = {index}")
+        self._ir.write(
+            f"return {', '.join(map(str, values))} : {', '.join(v.type for v in values)}"
+        )
+
+        arguments = ",".join(f"\n    {declaration}" for declaration in self._declarations)
+        results = ", ".join(f"{v.type} {{{a}}}" for v, a in zip(values, attributes, strict=True))
+        locations = self._ir.location_aliases.items()
+        lines = [f"func.func @main({arguments}\n) -> ({results}) {{", *self._ir.lines, "}"]
+        return "\n".join([*lines, *(f"{alias} = loc({_spell(at)})" for at, alias in locations), ""])
+
+    def _declare(self, name: str, tensor: torch.Tensor, attributes: Sequence[str]) -> None:
+        if name in self._arguments:
+            raise Error(f"'{name}' names both an argument of forward() and a tensor of the module")
+        value = Value(f"%arg{len(self._arguments)}", tuple(tensor.shape), tensor.dtype)
+        described = ", ".join([f"spmd.name = {syntax.string(name)}", *attributes])
+        try:
+            self._declarations.append(f"{value}: {value.type} {{{described}}}")
+        except syntax.UnsupportedError:
+            raise Error(
+                f"'{name}' has the type {tensor.dtype}; the supported ones are float32, float16, "
+                "bfloat16, bool and the signed integers"
+            ) from None
+        self._arguments[name] = value
+
+    def _declare_persistent(self, tensor: PersistentTensor) -> None:
+        attributes = [f'spmd.role = "{tensor.role}"']
+        if tensor.aliases:
+            attributes.append(f"spmd.aliases = [{', '.join(map(syntax.string, tensor.aliases))}]")
+        if tensor.role == "parameter" and not tensor.value.requires_grad:
+            attributes.append("spmd.frozen")
+        self._declare(tensor.name, tensor.value, attributes)
+
+    def _bind(
+        self, program: torch.export.ExportedProgram, examples: Sequence[torch.Tensor]
+    ) -> list[Variable]:
+        """A variable for each placeholder. The names of a shared tensor get the same one."""
+        input_names = iter(self._input_names)
+        variables = []
+        for spec, example in zip(program.graph_signature.input_specs, examples, strict=True):
+            target = spec.target or ""
+            name = next(input_names) if spec.kind is InputKind.USER_INPUT else user_name(target)
+            name = self._canonical.get(name, name)
+            if name not in self._arguments:
+                constant = program.constants.get(target)
+                if not isinstance(constant, torch.Tensor):
+                    raise Error(f"the module's attribute '{name}' is not a tensor")
+                if constant.numel() <= _MAX_INLINE_ELEMENTS and not constant.is_meta:
+                    variables.append(Variable(example, self._inline(name, constant)))
+                    continue
+                self.tensors.append(PersistentTensor(name, (), "buffer", constant))
+                self._declare_persistent(self.tensors[-1])
+            variable = Variable(example, self._arguments[name])
+            variables.append(self._variables.setdefault(name, variable))
+        return variables
+
+    def _inline(self, name: str, constant: torch.Tensor) -> Value:
+        try:
+            return self._ir.dense(constant)
+        except syntax.UnsupportedError:
+            raise Error(
+                f"the constant '{name}' has the unsupported type {constant.dtype}"
+            ) from None
+
+    def _updates(self) -> list[tuple[int, Value]]:
+        """The buffers that forward() writes to, by argument number, with their next values."""
+        buffers = {tensor.name for tensor in self.tensors if tensor.role == "buffer"}
+        updates = []
+        for index, (name, value) in enumerate(self._arguments.items()):
+            if name in self._variables and (written := self._variables[name].read()) is not value:
+                if name not in buffers:
+                    raise Error(f"forward() modifies '{name}' in place; only buffers may change")
+                updates.append((index, written))
+        return updates
+
+
+def _spell(location: Location) -> str:
+    source = f"{syntax.string(location.file)}:{location.line}:0" if location.file else "unknown"
+    return f"{syntax.string(location.module)}({source})" if location.module else source

@@ -1,0 +1,14 @@
+"""The meaning of ATen ops in nn ops, one module per kind. Importing them fills the table."""
+
+from shardwright.importer.ops import (  # noqa: F401
+    creation,
+    elementwise,
+    indexing,
+    layers,
+    layout,
+    products,
+    reductions,
+)
+from shardwright.importer.ops.table import TRANSLATIONS, WRITE_BACKS, Result
+
+__all__ = ["TRANSLATIONS", "WRITE_BACKS", "Result"]

@@ -1,0 +1,196 @@
+"""Ops that move, repeat or drop elements, whatever their values."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from shardwright.importer import syntax
+from shardwright.importer.builder import Builder, Value, resized
+from shardwright.importer.ops.table import Result, translates, writes_back
+
+_RESHAPES = (
+    "view.default reshape view_as reshape_as _unsafe_view flatten unflatten squeeze unsqueeze "
+    "alias clone contiguous lift_fresh lift_fresh_copy view_copy.default positive resolve_conj "
+    "resolve_neg prims::view_of prims::split_dim prims::collapse_view"
+)
+
+
+@translates(_RESHAPES)
+def _reshape(ir: Builder, result: Result, x: Value, *_: Any, **__: Any) -> Value:
+    return ir.reshape(x, result.shape)
+
+
+@writes_back(_RESHAPES)
+def _reshape_back(ir: Builder, view: Value, base: Value, *_: Any, **__: Any) -> Value:
+    return ir.reshape(view, base.shape)
+
+
+@translates("expand expand_as broadcast_to")
+def _expand(ir: Builder, result: Result, x: Value, *_: Any, **__: Any) -> Value:
+    return ir.broadcast(x, result.shape)
+
+
+@translates("prims::broadcast_in_dim")
+def _broadcast(ir: Builder, result: Result, x: Value, _: Any, dims: Sequence[int]) -> Value:
+    return ir.broadcast(x, result.shape, dims)
+
+
+@translates("repeat")
+def _repeat(ir: Builder, result: Result, x: Value, counts: Sequence[int]) -> Value:
+    x = ir.reshape(x, (1,) * (len(counts) - x.rank) + x.shape)
+    pairs = list(itertools.chain(*zip(counts, x.shape, strict=True)))
+    return ir.reshape(ir.broadcast(x, pairs, range(1, len(pairs), 2)), result.shape)
+
+
+@translates("permute")
+def _permute(ir: Builder, result: Result, x: Value, dims: Sequence[int]) -> Value:
+    return ir.transpose(x, [dim % x.rank for dim in dims])
+
+
+@writes_back("permute")
+def _permute_back(ir: Builder, view: Value, base: Value, dims: Sequence[int]) -> Value:
+    return ir.transpose(view, sorted(range(view.rank), key=lambda i: dims[i] % view.rank))
+
+
+def _swap(ir: Builder, x: Value, first: int, second: int) -> Value:
+    order = list(range(x.rank))
+    if x.rank > 1:
+        order[first], order[second] = order[second], order[first]
+    return ir.transpose(x, order)
+
+
+@translates("transpose.int t")
+def _transpose(ir: Builder, result: Result, x: Value, first: int = 0, second: int = 1) -> Value:
+    return _swap(ir, x, first, second)
+
+
+@writes_back("transpose.int t")
+def _transpose_back(ir: Builder, view: Value, _: Value, first: int = 0, second: int = 1) -> Value:
+    return _swap(ir, view, first, second)
+
+
+@translates("slice.Tensor")
+def _slice(
+    ir: Builder,
+    result: Result,
+    x: Value,
+    dim: int = 0,
+    start: int | None = None,
+    end: int | None = None,
+    step: int = 1,
+) -> Value:
+    start, end, _ = slice(start, end).indices(x.shape[dim])
+    return ir.slice(x, dim % x.rank, start, max(start, end), step)
+
+
+@writes_back("slice.Tensor")
+def _slice_back(
+    ir: Builder,
+    view: Value,
+    base: Value,
+    dim: int = 0,
+    start: int | None = None,
+    end: int | None = None,
+    step: int = 1,
+) -> Value:
+    dim, size = dim % base.rank, base.shape[dim]
+    start, _, _ = slice(start, end).indices(size)
+    count = view.shape[dim]
+    if step != 1 and count > 1:
+        # Repeats each element `step` times, and takes the base's wherever that was not asked for.
+        pairs = (*view.shape[: dim + 1], step, *view.shape[dim + 1 :])
+        spread = ir.broadcast(view, pairs, [d for d in range(len(pairs)) if d != dim + 1])
+        spread = ir.reshape(spread, resized(view.shape, dim, count * step))
+        count = (count - 1) * step + 1
+        spread = ir.slice(spread, dim, 0, count)
+        hit = ir.compare("eq", ir.map("rem", ir.iota(spread.shape, dim), step), 0)
+        view = ir.select(hit, spread, ir.slice(base, dim, start, start + count))
+    return ir.concat(
+        [ir.slice(base, dim, 0, start), view, ir.slice(base, dim, start + count, size)], dim
+    )
+
+
+@translates("select.int")
+def _select(ir: Builder, result: Result, x: Value, dim: int, index: int) -> Value:
+    index %= x.shape[dim]
+    return ir.reshape(ir.slice(x, dim % x.rank, index, index + 1), result.shape)
+
+
+@writes_back("select.int")
+def _select_back(ir: Builder, view: Value, base: Value, dim: int, index: int) -> Any:
+    view = ir.reshape(view, resized(base.shape, dim % base.rank, 1))
+    return _slice_back(ir, view, base, dim, index % base.shape[dim])
+
+
+@translates("slice_scatter")
+def _slice_scatter(ir: Builder, result: Result, base: Value, view: Value, *args: Any) -> Any:
+    return _slice_back(ir, view, base, *args)
+
+
+@translates("select_scatter")
+def _select_scatter(ir: Builder, result: Result, base: Value, view: Value, *args: Any) -> Any:
+    return _select_back(ir, view, base, *args)
+
+
+@translates("split.Tensor split.sizes split_with_sizes")
+def _split(
+    ir: Builder, result: Result, x: Value, sizes: int | Sequence[int], dim: int = 0
+) -> list[Value]:
+    if isinstance(sizes, int):
+        bounds = [0, *range(sizes, x.shape[dim], sizes or 1), x.shape[dim]]
+    else:
+        bounds = [0, *itertools.accumulate(sizes)]
+    return [ir.slice(x, dim % x.rank, *part) for part in itertools.pairwise(bounds)]
+
+
+@translates("cat.default concat.default concatenate.default")
+def _cat(ir: Builder, result: Result, parts: Sequence[Value], dim: int = 0) -> Value:
+    # PyTorch lets a tensor of shape [0] join any others.
+    parts = [part for part in parts if part.rank == len(result.shape)]
+    return ir.concat([ir.cast(part, result.dtype) for part in parts], dim % len(result.shape))
+
+
+@translates("pad")
+def _pad(
+    ir: Builder,
+    result: Result,
+    x: Value,
+    counts: Sequence[int],
+    mode: str = "constant",
+    value: syntax.Scalar | None = None,
+) -> Any:
+    if mode != "constant":
+        return NotImplemented
+    return _constant_pad(ir, result, x, counts, value or 0)
+
+
+@translates("constant_pad_nd")
+def _constant_pad(
+    ir: Builder, result: Result, x: Value, counts: Sequence[int], value: syntax.Scalar = 0
+) -> Value:
+    fill = syntax.literal(value, x.dtype)
+    if fill not in ("true", "false"):
+        fill += f" : {syntax.element_type(x.dtype)}"
+    for dim, low, high in zip(reversed(range(x.rank)), counts[::2], counts[1::2], strict=False):
+        x = ir.slice(x, dim, max(-low, 0), x.shape[dim] + min(high, 0))
+        if low > 0 or high > 0:
+            text = f"pad {x} dim {dim} low {max(low, 0)} high {max(high, 0)} {{value = {fill}}}"
+            x = ir.op(text, [x], resized(x.shape, dim, result.shape[dim]))
+    return x
+
+
+def _triangle(ir: Builder, x: Value, predicate: str, diagonal: int) -> Value:
+    rows, columns = x.shape[-2:]
+    limit = ir.map("add", ir.iota((rows, 1), 0), diagonal)
+    keep = ir.compare(predicate, ir.iota((1, columns), 1), limit)
+    return ir.select(keep, x, ir.constant(0, x.dtype))
+
+
+@translates("tril")
+def _tril(ir: Builder, result: Result, x: Value, diagonal: int = 0) -> Value:
+    return _triangle(ir, x, "le", diagonal)
+
+
+@translates("triu")
+def _triu(ir: Builder, result: Result, x: Value, diagonal: int = 0) -> Value:
+    return _triangle(ir, x, "ge", diagonal)

@@ -1,0 +1,74 @@
+"""Spells types, strings and numbers as MLIR text."""
+
+import math
+import struct
+from collections.abc import Sequence
+
+import torch
+
+Scalar = bool | int | float
+
+_TYPES = {
+    torch.float32: "f32",
+    torch.float16: "f16",
+    torch.bfloat16: "bf16",
+    torch.bool: "i1",
+    torch.int8: "i8",
+    torch.int16: "i16",
+    torch.int32: "i32",
+    torch.int64: "i64",
+}
+
+
+class UnsupportedError(Exception):
+    """An op has no translation. The message, if any, says in what respect."""
+
+
+def element_type(dtype: torch.dtype) -> str:
+    if dtype not in _TYPES:
+        raise UnsupportedError(f"with the type {dtype}")
+    return _TYPES[dtype]
+
+
+def tensor_type(shape: Sequence[int], dtype: torch.dtype) -> str:
+    return f"tensor<{''.join(f'{size}x' for size in shape)}{element_type(dtype)}>"
+
+
+def string(text: str) -> str:
+    plain = range(0x20, 0x7F)
+    escaped = (chr(c) if c in plain and c not in b'"\\' else f"\\{c:02X}" for c in text.encode())
+    return f'"{"".join(escaped)}"'
+
+
+def real(value: float) -> str:
+    """An f64 literal that reads back exactly."""
+    if not math.isfinite(value):
+        return f"0x{struct.pack('>d', value).hex()} : f64"
+    mantissa, mark, exponent = repr(float(value)).partition("e")
+    return f"{mantissa}{'' if '.' in mantissa else '.0'}{mark}{exponent}"
+
+
+def literal(value: Scalar, dtype: torch.dtype) -> str:
+    """`value` converted to `dtype`, without a type."""
+    if dtype == torch.bool:
+        return "true" if value else "false"
+    if not dtype.is_floating_point:
+        half_range = 1 << (8 * dtype.itemsize - 1)
+        return str((int(value) + half_range) % (2 * half_range) - half_range)
+    if math.isfinite(value):
+        return real(value)
+    # Infinities and NaN are written as bits, of which bf16 has the upper half of f32's.
+    bits = struct.pack(">e" if dtype == torch.float16 else ">f", value)
+    return f"0x{bits[: dtype.itemsize].hex()}"
+
+
+def elements(tensor: torch.Tensor) -> str:
+    """The contents of `dense<...>`, for a tensor with at least one element."""
+
+    def spell(part: object) -> str:
+        if isinstance(part, list):
+            return f"[{', '.join(map(spell, part))}]"
+        assert isinstance(part, Scalar)
+        return literal(part, tensor.dtype)
+
+    return spell(tensor.tolist())

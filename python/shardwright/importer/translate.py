@@ -1,0 +1,147 @@
+"""Walks an exported graph, with its subgraphs and skippable layers."""
+
+import contextlib
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch._ops import OpOverload
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx import GraphModule, Node
+from torch.utils import _pytree as pytree
+
+from shardwright.errors import Error
+from shardwright.importer import layer_drop
+from shardwright.importer.aliases import Variable
+from shardwright.importer.apply import OpApplier, has_static_shape
+from shardwright.importer.builder import Builder, Value
+from shardwright.importer.locations import Location, locate
+from shardwright.importer.syntax import UnsupportedError
+
+_aten = torch.ops.aten
+_higher_order = torch.ops.higher_order
+
+# Stands for what an unsupported op gives, if not even its shape is known.
+_UNKNOWN = object()
+
+
+class Translator:
+    """Carries on past an unsupported op, so that one error can list them all."""
+
+    def __init__(self, ir: Builder, fake_mode: FakeTensorMode):
+        self._ir = ir
+        self._ops = OpApplier(ir, fake_mode)
+        self._results: dict[Node, Any] = {}
+        self._unsupported: dict[str, list[Location]] = {}
+        # The layers under LayerDrop that have been entered: their results, inputs and regions.
+        self._layers: list[tuple[Value, Value, contextlib.ExitStack]] = []
+
+    def translate(self, module: GraphModule, arguments: Sequence[Variable]) -> list[Value]:
+        results = self._walk(module, arguments)
+        if self._unsupported:
+            raise Error(self._describe_unsupported())
+        return [result.read() for result in results]
+
+    def _walk(self, module: GraphModule, arguments: Sequence[Any]) -> Any:
+        self._results.update(zip(module.graph.find_nodes(op="placeholder"), arguments, strict=True))
+        for node in module.graph.nodes:
+            if node.op == "get_attr":
+                self._results[node] = getattr(module, node.target)
+            elif node.op == "call_function":
+                self._ir.location = locate(node)
+                self._results[node] = self._call_or_record(node)
+        return self._look_up(module.graph.output_node().args[0])
+
+    def _look_up(self, argument: Any) -> Any:
+        return torch.fx.node.map_arg(argument, self._results.__getitem__)
+
+    def _call_or_record(self, node: Node) -> Any:
+        args, kwargs = self._look_up(node.args), self._look_up(node.kwargs)
+        if not any(self._results[source] is _UNKNOWN for source in node.all_input_nodes):
+            try:
+                return self._call(node, args, kwargs)
+            except UnsupportedError as error:
+                places = self._unsupported.setdefault(f"{node.target} {error}".strip(), [])
+                places.append(locate(node))
+        examples = node.meta.get("val")
+        if not all(map(has_static_shape, pytree.tree_leaves(examples))):
+            return _UNKNOWN
+        return pytree.tree_map_only(
+            torch.Tensor, lambda x: Variable(x, self._ir.new_value(x.shape, x.dtype)), examples
+        )
+
+    def _call(self, node: Node, args: Any, kwargs: Any) -> Any:
+        target, examples = node.target, node.meta.get("val")
+        if target is operator.getitem:
+            return args[0][args[1]]
+        if target is _aten._assert_tensor_metadata.default:
+            return None
+        if target in (_aten._assert_async.msg, _aten._assert_async.default):
+            message = args[1] if len(args) > 1 else "an assertion failed"
+            self._ir.check(self._ir.cast(args[0].read(), torch.bool), message)
+            return None
+        if target is _higher_order.wrap_with_set_grad_enabled:
+            return self._call_with_grad_mode(*args)
+        if target is _higher_order.wrap_with_autocast:
+            _, _, enabled, _, module, *arguments = args
+            if enabled:
+                raise UnsupportedError("(torch.autocast; use precision= instead)")
+            return self._walk(module, arguments)
+        if target is layer_drop.ENTER:
+            return Variable(examples, self._enter_layer(examples, *args))
+        if target is layer_drop.LEAVE:
+            return Variable(examples, self._leave_layer(*args))
+        if not isinstance(target, OpOverload) or examples is None:
+            raise UnsupportedError
+        return self._ops.apply(target, args, kwargs, examples)
+
+    def _call_with_grad_mode(self, enabled: bool, module: GraphModule, *arguments: Any) -> Any:
+        ir = self._ir
+        before = {x: x.read() for x in arguments if isinstance(x, Variable)}
+        results = self._walk(module, arguments)
+        if enabled:
+            return results
+        for variable, old in before.items():
+            # A write under no_grad changes the value, and leaves the gradient as it was.
+            if old.dtype.is_floating_point and (new := variable.read()) is not old:
+                zero = ir.map("sub", old, ir.map("detach", old))
+                zero = ir.select(ir.compare("eq", zero, 0), zero, ir.constant(0, old.dtype))
+                variable.write(ir.map("add", ir.map("detach", new), zero))
+
+        def detach(variable: Variable) -> Variable:
+            if variable in before or not variable.example.is_floating_point():
+                return variable
+            return Variable(variable.example, ir.map("detach", variable.read()))
+
+        return pytree.tree_map_only(Variable, detach, results)
+
+    def _enter_layer(self, example: torch.Tensor, x: Variable, p: float, seed: int | None) -> Value:
+        ir, entering = self._ir, x.read()
+        options = "" if seed is None else f" {{seed = {seed}}}"
+        kept = ir.compare("ge", ir.op(f"uniform{options}", [], (), torch.float32), p)
+        condition, result = ir.new_value((), torch.bool), ir.new_value(example.shape, example.dtype)
+        ir.write(f"{condition} = tensor.extract {kept}[] : {kept.type}")
+        region = contextlib.ExitStack()
+        region.enter_context(ir.region(f"{result} = scf.if {condition} -> ({result.type})"))
+        self._layers.append((result, entering, region))
+        return entering
+
+    def _leave_layer(self, _: Variable, output: Variable) -> Value:
+        ir = self._ir
+        result, skipped, region = self._layers.pop()
+        with region:
+            ir.write(f"scf.yield {output.read()} : {result.type}")
+        with ir.region("} else"):
+            ir.write(f"scf.yield {skipped} : {result.type}")
+        ir.write("}")
+        return result
+
+    def _describe_unsupported(self) -> str:
+        lines = ["the module uses ops that cannot be imported:"]
+        for op, places in self._unsupported.items():
+            lines.append(f"  {op}")
+            # The layers of a stack share their source lines.
+            first_uses = {(place.file, place.line): place for place in reversed(places)}
+            lines += [f"    at {place}" for place in reversed(first_uses.values())]
+        return "\n".join(lines)

@@ -1,0 +1,27 @@
+"""Finds and loads the shared libraries."""
+
+import ctypes
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from shardwright.errors import Error
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+
+# Each function's result type, then its argument types.
+Prototypes = Mapping[str, Sequence[Any]]
+
+
+def load_library(bazel_package: str, file_name: str, prototypes: Prototypes) -> ctypes.CDLL:
+    path = _PACKAGE.parents[1] / ".out" / "bin" / bazel_package / file_name
+    if not path.exists():
+        raise Error(f"{path} does not exist; run './dev build'")
+    try:
+        library = ctypes.CDLL(str(path))
+    except OSError as error:
+        raise Error(f"cannot load {path}: {error}") from None
+    for name, (result, *arguments) in prototypes.items():
+        function = getattr(library, name)
+        function.restype, function.argtypes = result, arguments
+    return library

@@ -1,0 +1,179 @@
+"""The runtime: runtime/capi/runtime.h."""
+
+import ctypes
+import functools
+import json
+import os
+import weakref
+from collections.abc import Mapping, Sequence
+from ctypes import POINTER, c_char_p, c_int, c_int64, c_void_p
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from shardwright.errors import Error
+from shardwright.native.library import load_library
+
+DTYPES = {
+    "bool": torch.bool,
+    "u8": torch.uint8,
+    "i8": torch.int8,
+    "i16": torch.int16,
+    "i32": torch.int32,
+    "i64": torch.int64,
+    "f16": torch.float16,
+    "bf16": torch.bfloat16,
+    "f32": torch.float32,
+    "f64": torch.float64,
+}
+_TYPE_NAMES = {dtype: name.encode() for name, dtype in DTYPES.items()}
+
+
+class _Tensor(ctypes.Structure):
+    _fields_ = (
+        ("type", c_char_p),
+        ("rank", c_int64),
+        ("shape", POINTER(c_int64)),
+        ("data", c_void_p),
+    )
+
+    @staticmethod
+    def view(tensor: torch.Tensor) -> "_Tensor":
+        """Borrows the memory of a contiguous host tensor."""
+        shape = (c_int64 * tensor.dim())(*tensor.shape)
+        return _Tensor(_TYPE_NAMES[tensor.dtype], tensor.dim(), shape, tensor.data_ptr())
+
+
+@functools.cache
+def _api() -> ctypes.CDLL:
+    tensor = POINTER(_Tensor)
+    return load_library(
+        "runtime/capi",
+        "libshardwright_runtime.so",
+        {
+            "swRuntimeError": [c_char_p],
+            "swProgramLoad": [c_int, c_char_p, c_char_p, c_void_p, POINTER(c_void_p)],
+            "swProgramDestroy": [c_int, c_void_p],
+            "swProgramDescribe": [c_char_p, c_void_p],
+            "swProgramSetTensor": [c_int, c_void_p, c_char_p, tensor],
+            "swProgramGetTensor": [c_int, c_void_p, c_char_p, tensor],
+            "swProgramGetShard": [c_int, c_void_p, c_char_p, c_int64, tensor],
+            "swProgramLoadWeights": [c_int, c_void_p, c_char_p],
+            "swProgramRun": [c_int, c_void_p, tensor, c_int64, tensor, c_int64, c_int],
+            "swProgramSaveCheckpoint": [c_int, c_void_p, c_char_p, c_char_p],
+            "swProgramLoadCheckpoint": [c_int, c_void_p, c_char_p, POINTER(c_char_p)],
+            "swJoinCheckpoint": [c_int, c_char_p, c_char_p],
+        },
+    )
+
+
+def _check(status: int) -> None:
+    if status:
+        raise Error(_api().swRuntimeError().decode(errors="replace"))
+
+
+def _on_host(name: str, tensor: torch.Tensor) -> torch.Tensor:
+    if tensor.is_meta:
+        raise Error(f"'{name}' is a meta tensor, which has no values")
+    if tensor.dtype not in _TYPE_NAMES or tensor.layout != torch.strided:
+        raise Error(f"'{name}' has the unsupported type {tensor.type()}")
+    return tensor.detach().cpu().resolve_neg().contiguous()
+
+
+def _destroy(handle: c_void_p) -> None:
+    _check(_api().swProgramDestroy(handle))
+
+
+def join_checkpoint(folder: str | os.PathLike[str], path: str | os.PathLike[str]) -> None:
+    """Joins the shards of a checkpoint into one safetensors file, under PyTorch's names."""
+    _check(_api().swJoinCheckpoint(os.fsencode(folder), os.fsencode(path)))
+
+
+class LoadedProgram:
+    """A bundle on its devices. `tensors` holds swProgramDescribe's entries of persistent ones."""
+
+    def __init__(self, bundle: Path, options: Mapping[str, Any], state: "LoadedProgram | None"):
+        self._handle = c_void_p()
+        _check(
+            _api().swProgramLoad(
+                os.fsencode(bundle),
+                json.dumps(dict(options), default=os.fspath).encode(),
+                state._handle if state else None,
+                ctypes.byref(self._handle),
+            )
+        )
+        self.close = weakref.finalize(self, _destroy, self._handle)
+        described = self._describe_all()
+        self.inputs = {entry["name"]: entry for entry in described if entry["role"] == "input"}
+        self._results = [entry for entry in described if entry["role"] == "result"]
+        self.tensors: dict[str, dict[str, Any]] = {
+            name: entry
+            for entry in described
+            if entry["role"] not in ("input", "result")
+            for name in (entry["name"], *entry["aliases"])
+        }
+
+    def run(self, inputs: Mapping[str, torch.Tensor], *, local: bool) -> dict[str, torch.Tensor]:
+        given = [_on_host(name, inputs[name]) for name in self.inputs]
+        results = {entry["name"]: self._allocate(entry, entry["shape"]) for entry in self._results}
+        _check(
+            _api().swProgramRun(
+                self._handle,
+                (_Tensor * len(given))(*map(_Tensor.view, given)),
+                len(given),
+                (_Tensor * len(results))(*map(_Tensor.view, results.values())),
+                len(results),
+                local,
+            )
+        )
+        return results
+
+    def write(self, name: str, value: torch.Tensor) -> None:
+        value = _on_host(name, value)
+        _check(_api().swProgramSetTensor(self._handle, name.encode(), _Tensor.view(value)))
+
+    def read(self, name: str) -> torch.Tensor:
+        entry = self.describe(name)
+        value = self._allocate(entry, entry["shape"])
+        _check(_api().swProgramGetTensor(self._handle, name.encode(), _Tensor.view(value)))
+        return value
+
+    def read_shard(self, name: str, rank: int) -> torch.Tensor:
+        entry = self.describe(name)
+        shapes = {shard["rank"]: shard["shape"] for shard in entry["shards"]}
+        if rank not in shapes:
+            raise Error(f"this process has the ranks {list(shapes)}, not {rank}")
+        value = self._allocate(entry, shapes[rank])
+        _check(_api().swProgramGetShard(self._handle, name.encode(), rank, _Tensor.view(value)))
+        return value
+
+    def describe(self, name: str) -> dict[str, Any]:
+        if name not in self.tensors:
+            raise Error(f"the step has no parameter, buffer or state named '{name}'")
+        return self.tensors[name]
+
+    def uninitialized(self) -> set[str]:
+        """The parameters and buffers that have been given no values yet."""
+        weights = (e for e in self._describe_all() if e["role"] in ("parameter", "buffer"))
+        return {entry["name"] for entry in weights if not entry["initialized"]}
+
+    def load_weights(self, path: Path) -> None:
+        _check(_api().swProgramLoadWeights(self._handle, os.fsencode(path)))
+
+    def save_checkpoint(self, folder: Path, extra: str) -> None:
+        _check(_api().swProgramSaveCheckpoint(self._handle, os.fsencode(folder), extra.encode()))
+
+    def load_checkpoint(self, folder: Path) -> str | None:
+        extra = c_char_p()
+        _check(
+            _api().swProgramLoadCheckpoint(self._handle, os.fsencode(folder), ctypes.byref(extra))
+        )
+        return extra.value.decode() if extra.value else None
+
+    def _describe_all(self) -> list[dict[str, Any]]:
+        return list(json.loads(_api().swProgramDescribe(self._handle))["tensors"])
+
+    @staticmethod
+    def _allocate(entry: Mapping[str, Any], shape: Sequence[int]) -> torch.Tensor:
+        return torch.empty(shape, dtype=DTYPES[entry["type"]], device="cpu")
