@@ -21,11 +21,14 @@ cc_library(
 cc_library(name = "json")
 
 cc_library(
+    name = "openmp",
+    linkopts = ["-l:libgomp.so.1"],
+)
+
+cc_library(
     name = "onednn",
-    linkopts = [
-        "-ldnnl",
-        "-l:libgomp.so.1",
-    ],
+    linkopts = ["-ldnnl"],
+    deps = [":openmp"],
 )
 
 # Headers only: CUDA's libraries, NCCL and MPI are loaded when first needed.

@@ -1,8 +1,17 @@
 #include "shardwright/runtime/bundle/signature.h"
 
+#include <algorithm>
 #include <array>
 
 namespace shardwright::runtime {
+
+std::vector<std::string> Tensor::allNames() const {
+  std::vector<std::string> names = {name};
+  for (const std::string &alias : aliases)
+    if (std::ranges::count(names, alias) == 0)
+      names.push_back(alias);
+  return names;
+}
 
 int64_t elementCount(const Shape &shape) {
   int64_t count = 1;

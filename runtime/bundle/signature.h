@@ -44,6 +44,9 @@ struct Tensor {
   bool frozen = false;
   bool updated = false;
 
+  /// The name and then the aliases, each once.
+  std::vector<std::string> allNames() const;
+
   bool isPersistent() const {
     return role != Role::Input && role != Role::Result;
   }

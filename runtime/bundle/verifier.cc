@@ -247,9 +247,7 @@ Status verifySignature(const Manifest &manifest) {
   for (const Tensor &tensor : manifest.tensors) {
     SW_TRY(verifyTensor(tensor, ranks));
     auto &taken = tensor.role == Role::Result ? resultNames : otherNames;
-    std::set<std::string> names(tensor.aliases.begin(), tensor.aliases.end());
-    names.insert(tensor.name);
-    for (const std::string &name : names)
+    for (const std::string &name : tensor.allNames())
       if (!taken.insert(name).second)
         return error("two tensors are named '{}'", name);
   }

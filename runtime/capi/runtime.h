@@ -95,7 +95,7 @@ int swProgramSaveWeights(SwProgram *program, const char *path);
 int swProgramRun(SwProgram *program, const SwTensor *inputs, int64_t inputCount,
                  const SwTensor *results, int64_t resultCount, int localInputs);
 
-/* Makes the running call fail soon, unless it has begun to update the state.
+/* Makes the running call fail soon, unless the program updates state.
  * Any thread, or a signal handler, may call it. */
 void swProgramInterrupt(SwProgram *program);
 
@@ -106,7 +106,8 @@ int swProgramSaveCheckpoint(SwProgram *program, const char *folder,
 int swProgramLoadCheckpoint(SwProgram *program, const char *folder,
                             const char **extra);
 
-/* Joins all tensors of a checkpoint into one safetensors file. */
+/* Joins the parameters and buffers of a checkpoint into one safetensors file.
+ */
 int swJoinCheckpoint(const char *folder, const char *path);
 
 #ifdef __cplusplus

@@ -1,0 +1,15 @@
+load("//build:cc.bzl", "sw_cc_library")
+
+package(default_visibility = ["//:above_runtime"])
+
+# The whole runtime, with all its back ends.
+sw_cc_library(
+    name = "runtime",
+    srcs = ["load.cc"],
+    hdrs = ["load.h"],
+    deps = [
+        "//runtime/cpu",
+        "//runtime/executor",
+        "//runtime/storage",
+    ],
+)

@@ -1,0 +1,68 @@
+load("//build:cc.bzl", "sw_cc_library")
+
+package(default_visibility = ["//:above_runtime"])
+
+sw_cc_library(
+    name = "parallel",
+    srcs = ["parallel.cc"],
+    hdrs = ["parallel.h"],
+    deps = ["@toolchain//:openmp"],
+)
+
+sw_cc_library(
+    name = "reduce",
+    srcs = ["reduce.cc"],
+    hdrs = ["reduce.h"],
+    deps = [
+        "//runtime/bundle",
+        "//runtime/tensors",
+    ],
+)
+
+sw_cc_library(
+    name = "thread_communicator",
+    srcs = ["thread_communicator.cc"],
+    hdrs = ["thread_communicator.h"],
+    linkopts = ["-pthread"],
+    deps = [
+        ":parallel",
+        ":reduce",
+        "//runtime/device",
+        "//runtime/support:error",
+    ],
+)
+
+sw_cc_library(
+    name = "cpu",
+    srcs = [
+        "backend.cc",
+        "cpu_device.cc",
+        "cpu_features.cc",
+        "host_memory.cc",
+        "kernels.cc",
+        "mpi_communicator.cc",
+        "onednn_product.cc",
+        "product.cc",
+    ],
+    hdrs = [
+        "backend.h",
+        "cpu_device.h",
+        "cpu_features.h",
+        "host_memory.h",
+        "kernels.h",
+        "mpi_communicator.h",
+        "product.h",
+    ],
+    linkopts = ["-ldl"],
+    deps = [
+        ":parallel",
+        ":reduce",
+        ":thread_communicator",
+        "//runtime/bundle",
+        "//runtime/device",
+        "//runtime/processes",
+        "//runtime/support:error",
+        "//runtime/tensors",
+        "@toolchain//:onednn",
+    ],
+)

@@ -1,0 +1,25 @@
+#ifndef SHARDWRIGHT_RUNTIME_CPU_HOST_MEMORY_H
+#define SHARDWRIGHT_RUNTIME_CPU_HOST_MEMORY_H
+
+#include "shardwright/runtime/device/device.h"
+
+namespace shardwright::runtime {
+
+/// Maps zeroed pages. The system would promise any amount and kill the process
+/// later, so this refuses to map more in all than the machine or container has.
+Result<std::unique_ptr<Allocation>> allocateHostMemory(int64_t bytes);
+
+/// Host memory that grows while programs load, and loses its contents then.
+class HostScratch {
+public:
+  Status reserve(int64_t bytes);
+  std::byte *data() const { return memory ? memory->data() : nullptr; }
+
+private:
+  std::unique_ptr<Allocation> memory;
+  int64_t size = 0;
+};
+
+} // namespace shardwright::runtime
+
+#endif // SHARDWRIGHT_RUNTIME_CPU_HOST_MEMORY_H

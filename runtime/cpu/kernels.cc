@@ -1,0 +1,113 @@
+#include "shardwright/runtime/cpu/kernels.h"
+
+#include "shardwright/runtime/cpu/cpu_features.h"
+#include "shardwright/runtime/cpu/parallel.h"
+#include "shardwright/runtime/support/error.h"
+
+#include <algorithm>
+#include <dlfcn.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+namespace shardwright::runtime {
+namespace {
+
+/// A shared object loaded from memory. By its path, the loader would hand back
+/// the old code of a bundle that has since been compiled again.
+class Library {
+public:
+  Library() = default;
+  Library(const Library &) = delete;
+  Library &operator=(const Library &) = delete;
+  ~Library() {
+    if (handle)
+      dlclose(handle);
+    // The loader knows a library by its descriptor's number, so one that it
+    // keeps loaded must keep that number from being used again.
+    if (void *kept = dlopen(path().c_str(), RTLD_LAZY | RTLD_NOLOAD))
+      dlclose(kept);
+    else if (descriptor >= 0)
+      close(descriptor);
+  }
+
+  Status load(std::string_view code) {
+    constexpr unsigned kCloseOnExec = 1;
+    descriptor =
+        static_cast<int>(syscall(SYS_memfd_create, "kernels", kCloseOnExec));
+    if (descriptor < 0 ||
+        write(descriptor, code.data(), code.size()) != std::ssize(code))
+      return systemError("cannot copy it to memory");
+    handle = dlopen(path().c_str(), RTLD_NOW | RTLD_LOCAL);
+    return handle ? Status() : Status::failure(dlerror());
+  }
+
+  CpuKernel find(const std::string &symbol) const {
+    return reinterpret_cast<CpuKernel>(dlsym(handle, symbol.c_str()));
+  }
+
+private:
+  std::string path() const { return text("/proc/self/fd/{}", descriptor); }
+
+  int descriptor = -1;
+  void *handle = nullptr;
+};
+
+class CpuKernels final : public KernelSet {
+public:
+  CpuKernels(size_t modules, int64_t threads)
+      : libraries(modules), threads(threads) {}
+
+  Status load(const Bundle &bundle) {
+    const Manifest &manifest = bundle.manifest;
+    for (size_t i = 0; i < libraries.size(); ++i) {
+      const std::vector<Binary> &binaries = manifest.modules[i].binaries;
+      auto binary = std::ranges::find(binaries, hostArchitecture(),
+                                      &Binary::architecture);
+      if (binary == binaries.end())
+        return error("the bundle has no kernels for {}", hostArchitecture());
+      SW_TRY(libraries[i]
+                 .load(bundle.files.at(binary->file))
+                 .within(text("cannot load '{}'", binary->file)));
+    }
+    for (const Kernel &kernel : manifest.kernels) {
+      CpuKernel function = libraries[kernel.module].find(kernel.symbol);
+      if (!function)
+        return error("the bundle lacks the kernel '{}'", kernel.symbol);
+      entries.push_back({function, kernel.workItems, kernel.grain});
+    }
+    return {};
+  }
+
+  Status launch(int64_t kernel, std::span<void *const> buffers,
+                std::span<const int64_t> scalars) override {
+    const Entry &entry = entries[kernel];
+    auto body = [&](int64_t begin, int64_t end, int64_t) {
+      entry.function(buffers.data(), scalars.data(), begin, end);
+    };
+    parallelFor(threads, entry.workItems, entry.grain, std::ref(body));
+    return {};
+  }
+
+private:
+  struct Entry {
+    CpuKernel function;
+    int64_t workItems, grain;
+  };
+
+  std::vector<Library> libraries;
+  std::vector<Entry> entries;
+  int64_t threads;
+};
+
+} // namespace
+
+Result<std::unique_ptr<KernelSet>> loadCpuKernels(const Bundle &bundle,
+                                                  int64_t threads) {
+  SW_TRY(checkCpuFeatures(bundle.manifest.cpuFeatures));
+  auto kernels =
+      std::make_unique<CpuKernels>(bundle.manifest.modules.size(), threads);
+  SW_TRY(kernels->load(bundle));
+  return kernels;
+}
+
+} // namespace shardwright::runtime

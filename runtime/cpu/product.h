@@ -1,0 +1,45 @@
+#ifndef SHARDWRIGHT_RUNTIME_CPU_PRODUCT_H
+#define SHARDWRIGHT_RUNTIME_CPU_PRODUCT_H
+
+#include "shardwright/runtime/bundle/schedule.h"
+#include "shardwright/runtime/support/status.h"
+
+#include <memory>
+
+namespace shardwright::runtime {
+
+/// A way to compute a MatMulProblem on the CPU.
+class Product {
+public:
+  struct Operands {
+    const std::byte *a, *b, *bias;
+    std::byte *c;
+  };
+
+  virtual ~Product() = default;
+
+  /// A multiple of kBufferAlignment.
+  virtual int64_t scratchBytes() const = 0;
+
+  /// Several threads may run a one-thread product at once, each with scratch
+  /// memory of its own.
+  virtual Status run(const Operands &operands, std::byte *scratch) const = 0;
+};
+
+/// The fastest way that this CPU has, on `threads` threads.
+Result<std::unique_ptr<Product>> planProduct(const MatMulProblem &problem,
+                                             int64_t threads);
+
+/// One oneDNN primitive. Null if oneDNN has none for the problem, or if it has
+/// only its reference code and `allowReference` is not set.
+std::unique_ptr<Product> planOneDnnProduct(const MatMulProblem &problem,
+                                           int64_t threads,
+                                           bool allowReference);
+
+inline int64_t alignScratch(int64_t bytes) {
+  return (bytes + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment;
+}
+
+} // namespace shardwright::runtime
+
+#endif // SHARDWRIGHT_RUNTIME_CPU_PRODUCT_H

@@ -1,0 +1,237 @@
+// A collective is two barriers of its group. Before the first each rank posts
+// its buffers; between them each does its share straight on its peers' buffers.
+
+#include "shardwright/runtime/cpu/thread_communicator.h"
+
+#include "shardwright/runtime/cpu/parallel.h"
+#include "shardwright/runtime/cpu/reduce.h"
+#include "shardwright/runtime/support/error.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstring>
+#include <mutex>
+#include <thread>
+
+namespace shardwright::runtime {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+/// Where one set of ranks meets.
+struct Barrier {
+  std::vector<int64_t> members, arrived;
+  std::atomic<uint64_t> generation = 0;
+  std::condition_variable opened;
+};
+
+struct Posting {
+  const Exchange *exchange = nullptr;
+  const std::byte *input = nullptr;
+  std::byte *output = nullptr;
+};
+
+/// What the ranks share. The barriers order accesses to `postings`, and the
+/// mutex guards the rest.
+struct Hub {
+  std::mutex mutex;
+  std::map<std::vector<int64_t>, Barrier> barriers;
+  std::vector<Posting> postings;
+};
+
+class ThreadCommunicator final : public Communicator {
+public:
+  ThreadCommunicator(std::shared_ptr<Hub> hub, int64_t rank,
+                     double timeoutSeconds, int64_t threads, bool spin)
+      : hub(std::move(hub)), rank(rank), timeout(timeoutSeconds),
+        threads(threads), spin(spin) {}
+
+  Status prepare(const Exchange &) override { return {}; }
+
+  Status run(const Exchange &exchange, const void *input, void *output,
+             Stream) override {
+    // After a failed barrier, peers may still be reading the last posting.
+    SW_TRY(finish());
+    Barrier &barrier = barrierOf(exchange.group);
+    hub->postings[rank] = {&exchange, static_cast<const std::byte *>(input),
+                           static_cast<std::byte *>(output)};
+    SW_TRY(meet(barrier, exchange));
+    Status status = collectPostings(exchange);
+    if (status.ok())
+      transfer(exchange);
+    SW_TRY(meet(barrier, exchange));
+    return status;
+  }
+
+  Status finish() override {
+    std::scoped_lock lock(hub->mutex);
+    return failure;
+  }
+
+  void abort(const Status &reason) override {
+    std::scoped_lock lock(hub->mutex);
+    if (failure.ok())
+      failure = reason;
+    for (auto &[members, barrier] : hub->barriers)
+      barrier.opened.notify_all();
+  }
+
+  Status recover() override {
+    std::scoped_lock lock(hub->mutex);
+    failure = {};
+    return {};
+  }
+
+private:
+  Barrier &barrierOf(const Group &group) {
+    members.resize(groupSize(group));
+    for (int64_t position = 0; position < std::ssize(members); ++position)
+      members[position] = rankAt(group, rank, position);
+    std::ranges::sort(members);
+    std::scoped_lock lock(hub->mutex);
+    auto [entry, isNew] = hub->barriers.try_emplace(members);
+    if (isNew)
+      entry->second.members = members;
+    return entry->second;
+  }
+
+  Status meet(Barrier &barrier, const Exchange &exchange) {
+    std::unique_lock lock(hub->mutex);
+    SW_TRY(failure);
+    barrier.arrived.push_back(rank);
+    if (barrier.arrived.size() == barrier.members.size()) {
+      barrier.arrived.clear();
+      ++barrier.generation;
+      lock.unlock();
+      barrier.opened.notify_all();
+      return {};
+    }
+
+    auto isOpen = [&, generation = barrier.generation.load()] {
+      return barrier.generation != generation;
+    };
+    if (spin) {
+      lock.unlock();
+      for (auto end = Clock::now() + kSpinTime; Clock::now() < end;) {
+        if (isOpen())
+          return {};
+        std::this_thread::yield();
+      }
+      lock.lock();
+    }
+    barrier.opened.wait_for(lock, timeout,
+                            [&] { return isOpen() || !failure.ok(); });
+    if (isOpen())
+      return {};
+    if (failure.ok())
+      failure =
+          error("{} timed out after {} s: rank {} did not arrive",
+                toString(exchange), timeout.count(), firstAbsent(barrier));
+    std::erase(barrier.arrived, rank);
+    return failure;
+  }
+
+  static int64_t firstAbsent(const Barrier &barrier) {
+    return *std::ranges::find_if(barrier.members, [&](int64_t member) {
+      return std::ranges::count(barrier.arrived, member) == 0;
+    });
+  }
+
+  /// Lists the peers' buffers in the order of the group.
+  Status collectPostings(const Exchange &exchange) {
+    inputs.clear();
+    outputs.clear();
+    for (int64_t position = 0; position < std::ssize(members); ++position) {
+      int64_t peer = rankAt(exchange.group, rank, position);
+      const Posting &posting = hub->postings[peer];
+      const Exchange &other = *posting.exchange;
+      if (&other != &exchange &&
+          (other.kind != exchange.kind || other.type != exchange.type ||
+           other.count != exchange.count || other.group != exchange.group ||
+           other.reduction != exchange.reduction ||
+           other.location != exchange.location))
+        return error("ranks disagree: rank {} is in {}, and rank {} in {}",
+                     rank, toString(exchange), peer, toString(other));
+      inputs.push_back(posting.input);
+      outputs.push_back(posting.output);
+    }
+    return {};
+  }
+
+  void transfer(const Exchange &exchange) {
+    int64_t size = std::ssize(inputs), count = exchange.count;
+    int64_t position = positionIn(exchange.group, rank);
+    int64_t bytes = count * byteWidth(exchange.type), part = bytes / size;
+    std::byte *output = outputs[position];
+    switch (exchange.kind) {
+    case CollectiveKind::AllReduce:
+      // Each element is reduced by one rank, so that all get the same bits.
+      return reduce(exchange, outputs, count * position / size,
+                    count * (position + 1) / size);
+    case CollectiveKind::ReduceScatter:
+      for (const std::byte *&input : inputs)
+        input += position * part;
+      return reduce(exchange, {&output, 1}, 0, count / size);
+    case CollectiveKind::AllGather:
+      for (int64_t peer = 0; peer < size; ++peer)
+        copy(output + peer * bytes, inputs[peer], bytes);
+      return;
+    case CollectiveKind::AllToAll:
+      for (int64_t peer = 0; peer < size; ++peer)
+        copy(output + peer * part, inputs[peer] + position * part, part);
+      return;
+    case CollectiveKind::Permute:
+      return copy(output, hub->postings[permuteSource(exchange, rank)].input,
+                  bytes);
+    }
+  }
+
+  void reduce(const Exchange &exchange, std::span<std::byte *const> targets,
+              int64_t first, int64_t last) const {
+    auto body = [&](int64_t begin, int64_t end, int64_t) {
+      reduceElements(exchange.reduction, exchange.type, inputs, targets,
+                     first + begin, first + end);
+    };
+    parallelFor(threads, last - first, kGrain, std::ref(body));
+  }
+
+  void copy(std::byte *target, const std::byte *source, int64_t bytes) const {
+    auto body = [&](int64_t begin, int64_t end, int64_t) {
+      std::memcpy(target + begin, source + begin, end - begin);
+    };
+    parallelFor(threads, bytes, 4 * kGrain, std::ref(body));
+  }
+
+  static constexpr int64_t kGrain = 32768;
+  static constexpr std::chrono::microseconds kSpinTime{500};
+
+  std::shared_ptr<Hub> hub;
+  int64_t rank;
+  std::chrono::duration<double> timeout;
+  int64_t threads;
+  bool spin;
+  /// Guarded by the hub's mutex.
+  Status failure;
+  /// Of the present call; members only to keep their memory.
+  std::vector<int64_t> members;
+  std::vector<const std::byte *> inputs;
+  std::vector<std::byte *> outputs;
+};
+
+} // namespace
+
+std::vector<std::unique_ptr<Communicator>>
+createThreadCommunicators(const BackendOptions &options, int64_t threads,
+                          bool spin) {
+  auto hub = std::make_shared<Hub>();
+  hub->postings.resize(options.rankCount);
+  std::vector<std::unique_ptr<Communicator>> communicators(options.rankCount);
+  for (int64_t rank = 0; rank < options.rankCount; ++rank)
+    communicators[rank] = std::make_unique<ThreadCommunicator>(
+        hub, rank, options.timeoutSeconds, threads, spin);
+  return communicators;
+}
+
+} // namespace shardwright::runtime

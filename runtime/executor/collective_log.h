@@ -1,0 +1,31 @@
+#ifndef SHARDWRIGHT_RUNTIME_EXECUTOR_COLLECTIVE_LOG_H
+#define SHARDWRIGHT_RUNTIME_EXECUTOR_COLLECTIVE_LOG_H
+
+#include "shardwright/runtime/bundle/schedule.h"
+#include "shardwright/runtime/support/status.h"
+
+#include <cstdio>
+#include <memory>
+
+namespace shardwright::runtime {
+
+/// A file with a JSON line for each exchange of the schedule that a rank hands
+/// to its communicator. Ranks may write at the same time.
+class CollectiveLog {
+public:
+  static Result<std::unique_ptr<CollectiveLog>> create(const std::string &path);
+
+  Status write(int64_t call, int64_t rank, const Exchange &exchange);
+
+private:
+  struct Close {
+    void operator()(std::FILE *file) const { std::fclose(file); }
+  };
+
+  std::string path;
+  std::unique_ptr<std::FILE, Close> file;
+};
+
+} // namespace shardwright::runtime
+
+#endif // SHARDWRIGHT_RUNTIME_EXECUTOR_COLLECTIVE_LOG_H

@@ -1,0 +1,288 @@
+#include "shardwright/runtime/executor/executor.h"
+
+#include "shardwright/runtime/support/error.h"
+#include "shardwright/runtime/support/overloaded.h"
+
+#include <algorithm>
+
+namespace shardwright::runtime {
+namespace {
+
+/// Visits each step, and those nested in it.
+Status walk(std::span<const Step> steps,
+            const std::function<Status(const Step &)> &visit) {
+  for (const Step &step : steps) {
+    SW_TRY(visit(step));
+    if (const auto *loop = std::get_if<Loop>(&step.action))
+      SW_TRY(walk(loop->body, visit));
+    if (const auto *branch = std::get_if<Branch>(&step.action)) {
+      SW_TRY(walk(branch->thenSteps, visit));
+      SW_TRY(walk(branch->elseSteps, visit));
+    }
+  }
+  return {};
+}
+
+/// Whether the host needs a value from the device to issue the step.
+bool readsBack(const Step &step) {
+  if (const auto *loop = std::get_if<Loop>(&step.action))
+    return std::ranges::any_of(loop->body, readsBack);
+  return std::holds_alternative<Branch>(step.action) ||
+         std::holds_alternative<Guard>(step.action);
+}
+
+/// Whether a check may be violated after the last Guard of the top level.
+bool hasUnguardedChecks(std::span<const Step> steps) {
+  auto guard = std::find_if(steps.rbegin(), steps.rend(), [](const Step &step) {
+    return std::holds_alternative<Guard>(step.action);
+  });
+  bool found = false;
+  (void)walk(steps.last(guard - steps.rbegin()), [&](const Step &step) {
+    if (const auto *launch = std::get_if<Launch>(&step.action))
+      found |= std::ranges::count(launch->buffers, Space::StatusWord,
+                                  &BufferRef::space) > 0;
+    return Status();
+  });
+  return found;
+}
+
+} // namespace
+
+Executor::Executor(const Manifest &manifest, const Rank &rank, Options options)
+    : manifest(manifest), rank(rank.index), device(*rank.device),
+      communicator(*rank.communicator), options(options),
+      statusExchange{.reduction = Reduction::Max,
+                     .type = ElementType::I32,
+                     .count = 1,
+                     .group = worldGroup(rankCount(manifest.mesh)),
+                     .location = "the comparison of the ranks' checks"},
+      needsFinalGuard(hasUnguardedChecks(manifest.schedule)) {
+  // A replay would pass the trace and the log by.
+  this->options.useGraphs &=
+      device.canCapture() && !options.trace && !options.log;
+  if (options.trace)
+    recorder = std::make_unique<Timeline>(device);
+}
+
+Status Executor::load(const Bundle &bundle) {
+  SW_TRY_ASSIGN(kernels, device.loadKernels(bundle));
+  if (manifest.eventCount > 0 && !device.isHost()) {
+    events.resize(manifest.eventCount + 1);
+    for (std::unique_ptr<Event> &event : events) {
+      SW_TRY_ASSIGN(event, device.createEvent(/*timed=*/false));
+    }
+    SW_TRY_ASSIGN(inputReady, device.createEvent(/*timed=*/false));
+  }
+  return walk(manifest.schedule, [&](const Step &step) {
+    const auto *product = std::get_if<MatMul>(&step.action);
+    if (product && !plans.contains(product->problem)) {
+      SW_TRY_ASSIGN(plans[product->problem],
+                    device.planMatMul(product->problem));
+    }
+    return Status();
+  });
+}
+
+Status Executor::connect() {
+  if (!manifest.checks.empty() && groupSize(statusExchange.group) > 1)
+    SW_TRY(communicator.prepare(statusExchange));
+  return walk(manifest.schedule, [&](const Step &step) {
+    const auto *collective = std::get_if<Collective>(&step.action);
+    return collective ? communicator.prepare(collective->exchange) : Status();
+  });
+}
+
+Result<Executor::Outcome> Executor::run(const Addresses &callAddresses) {
+  ++call;
+  addresses = &callAddresses;
+  checks = {};
+  counters.clear();
+  inFlight.assign(manifest.eventCount + 1, false);
+  if (recorder)
+    SW_TRY(recorder->beginCall());
+
+  if (!manifest.checks.empty())
+    SW_TRY(device.fill(addresses->statusWord, 0, sizeof(int32_t)));
+  Status status = runSteps(manifest.schedule);
+  if (status.ok() && needsFinalGuard)
+    status = issue(Guard());
+  if (checks.ok())
+    SW_TRY(status);
+  SW_TRY(communicator.finish());
+  SW_TRY(device.synchronize());
+  if (recorder)
+    SW_TRY(recorder->endCall());
+  return Outcome{checks};
+}
+
+Status Executor::runSteps(std::span<const Step> steps) {
+  while (!steps.empty()) {
+    if (options.interrupt && *options.interrupt)
+      return error("interrupted");
+    size_t length = 0;
+    if (options.useGraphs && !inStretch)
+      length = std::ranges::find_if(steps, readsBack) - steps.begin();
+    SW_TRY(length > 0 ? runStretch(steps.first(length)) : issue(steps.front()));
+    steps = steps.subspan(std::max<size_t>(length, 1));
+  }
+  return {};
+}
+
+Status Executor::runStretch(std::span<const Step> steps) {
+  auto issueAll = [&] {
+    inStretch = true;
+    Status status = runSteps(steps);
+    inStretch = false;
+    // A graph ends only when all its work has, so its collectives are joined.
+    for (int64_t event = 0; status.ok() && event < manifest.eventCount; ++event)
+      status = issue(Wait{event});
+    return status;
+  };
+  auto [entry, isFirstRun] = graphs.try_emplace({steps.data(), counters});
+  if (isFirstRun)
+    return issueAll();
+  if (!entry->second) {
+    SW_TRY_ASSIGN(entry->second, device.capture(issueAll));
+  }
+  return entry->second->replay();
+}
+
+int64_t Executor::evaluate(const Scalar &scalar) const {
+  return std::visit(
+      Overloaded{
+          [](int64_t constant) { return constant; },
+          [&](Coordinate axis) { return rank / axis.stride % axis.size; },
+          [&](LoopCounter loop) { return counters[loop.depth]; }},
+      scalar);
+}
+
+std::byte *Executor::resolve(const BufferRef &buffer) const {
+  int64_t offset = buffer.offset;
+  for (const OffsetTerm &term : buffer.terms)
+    offset += evaluate(term.scalar) * term.bytes;
+  switch (buffer.space) {
+  case Space::Arena:
+    return addresses->arena + offset;
+  case Space::Constants:
+    return addresses->constants + offset;
+  case Space::StatusWord:
+    return addresses->statusWord + offset;
+  case Space::Tensor:
+    break;
+  }
+  return addresses->tensors[buffer.tensor] + offset;
+}
+
+Status Executor::timed(Stream stream, auto name, auto work) {
+  return recorder ? recorder->time(name(), stream, work) : work();
+}
+
+Status Executor::issue(const Step &step) {
+  return std::visit([&](const auto &action) { return issue(action); },
+                    step.action);
+}
+
+Status Executor::issue(const Launch &launch) {
+  buffers.clear();
+  for (const BufferRef &buffer : launch.buffers)
+    buffers.push_back(resolve(buffer));
+  scalars.clear();
+  for (const Scalar &scalar : launch.scalars)
+    scalars.push_back(evaluate(scalar));
+  return timed(
+      Stream::Compute, [&] { return manifest.kernels[launch.kernel].symbol; },
+      [&] { return kernels->launch(launch.kernel, buffers, scalars); });
+}
+
+Status Executor::issue(const MatMul &product) {
+  const MatMulProblem &p = product.problem;
+  auto name = [&] {
+    return text("matmul {} batch={} m={} n={} k={}", toString(p.operandType),
+                p.batch[0] * p.batch[1], p.m, p.n, p.k);
+  };
+  return timed(Stream::Compute, name, [&] {
+    return plans.at(p)->run(resolve(product.a), resolve(product.b),
+                            p.hasBias ? resolve(product.bias) : nullptr,
+                            resolve(product.c));
+  });
+}
+
+Status Executor::issue(const Copy &copy) {
+  return timed(
+      Stream::Compute, [&] { return text("copy {} bytes", copy.bytes); },
+      [&] {
+        return device.copy(resolve(copy.target), resolve(copy.source),
+                           copy.bytes);
+      });
+}
+
+Status Executor::communicate(const Exchange &exchange, const void *input,
+                             void *output, int64_t event) {
+  // Either all collectives are on their own stream or none is, so that every
+  // rank's device starts them in the order of the schedule.
+  Stream stream = events.empty() ? Stream::Compute : Stream::Communication;
+  if (stream == Stream::Communication) {
+    SW_TRY(inputReady->record(Stream::Compute));
+    SW_TRY(inputReady->block(stream));
+  }
+  SW_TRY(timed(
+      stream, [&] { return toString(exchange); },
+      [&] { return communicator.run(exchange, input, output, stream); }));
+  if (stream == Stream::Compute)
+    return {};
+  SW_TRY(events[event]->record(stream));
+  inFlight[event] = true;
+  return event == manifest.eventCount ? issue(Wait{event}) : Status();
+}
+
+Status Executor::issue(const Collective &collective) {
+  if (options.log)
+    SW_TRY(options.log->write(call, rank, collective.exchange));
+  return communicate(collective.exchange, resolve(collective.input),
+                     resolve(collective.output),
+                     collective.event.value_or(manifest.eventCount));
+}
+
+Status Executor::issue(const Wait &wait) {
+  if (!inFlight[wait.event])
+    return {};
+  inFlight[wait.event] = false;
+  return events[wait.event]->block(Stream::Compute);
+}
+
+Status Executor::readBack(void *host, const void *source, int64_t bytes) {
+  SW_TRY(communicator.finish());
+  return device.download(host, source, bytes);
+}
+
+Status Executor::issue(const Guard &) {
+  if (manifest.checks.empty())
+    return {};
+  if (groupSize(statusExchange.group) > 1)
+    SW_TRY(communicate(statusExchange, addresses->statusWord,
+                       addresses->statusWord, manifest.eventCount));
+  int32_t code = 0;
+  SW_TRY(readBack(&code, addresses->statusWord, sizeof code));
+  if (code < 0 || code > std::ssize(manifest.checks))
+    return error("a kernel reported the unknown check {}", code);
+  if (code > 0)
+    checks = Status::failure(manifest.checks[code - 1]);
+  return checks;
+}
+
+Status Executor::issue(const Branch &branch) {
+  uint8_t condition = 0;
+  SW_TRY(readBack(&condition, resolve(branch.condition), sizeof condition));
+  return runSteps(condition ? branch.thenSteps : branch.elseSteps);
+}
+
+Status Executor::issue(const Loop &loop) {
+  for (int64_t counter = loop.begin; counter < loop.end; counter += loop.step) {
+    counters.push_back(counter);
+    SW_TRY(runSteps(loop.body));
+    counters.pop_back();
+  }
+  return {};
+}
+
+} // namespace shardwright::runtime

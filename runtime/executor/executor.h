@@ -1,0 +1,105 @@
+#ifndef SHARDWRIGHT_RUNTIME_EXECUTOR_EXECUTOR_H
+#define SHARDWRIGHT_RUNTIME_EXECUTOR_EXECUTOR_H
+
+#include "shardwright/runtime/device/backend.h"
+#include "shardwright/runtime/executor/collective_log.h"
+#include "shardwright/runtime/executor/trace.h"
+
+#include <atomic>
+
+namespace shardwright::runtime {
+
+/// Walks a bundle's schedule on one rank.
+class Executor {
+public:
+  /// Where the spaces of a BufferRef lie on the rank's device.
+  struct Addresses {
+    std::byte *arena = nullptr, *constants = nullptr, *statusWord = nullptr;
+    std::vector<std::byte *> tensors;
+  };
+
+  struct Options {
+    /// On a device that can, capture each stretch of steps that does not ask
+    /// the device for a value, and replay it. Addresses must then stay the
+    /// same.
+    bool useGraphs = true;
+    bool trace = false;
+    CollectiveLog *log = nullptr;
+    /// Once set, the call fails before its next step.
+    const std::atomic<bool> *interrupt = nullptr;
+  };
+
+  /// `manifest` and `rank` outlive the executor.
+  Executor(const Manifest &manifest, const Rank &rank, Options options);
+
+  /// Loads the kernels and plans the products.
+  Status load(const Bundle &bundle);
+
+  /// Sets up the collectives; all ranks call it together.
+  Status connect();
+
+  /// Runs the schedule to its end, or to a Guard that finds a check violated.
+  /// The result is then that check's failure, which is the same on all ranks.
+  struct Outcome {
+    Status checks;
+  };
+  Result<Outcome> run(const Addresses &addresses);
+
+  /// Null unless tracing.
+  const Timeline *timeline() const { return recorder.get(); }
+
+private:
+  /// A stretch of steps, by its first step and the counters of enclosing loops.
+  using StretchKey = std::pair<const Step *, std::vector<int64_t>>;
+
+  Status runSteps(std::span<const Step> steps);
+  Status runStretch(std::span<const Step> steps);
+  Status issue(const Step &step);
+  Status issue(const Launch &launch);
+  Status issue(const MatMul &product);
+  Status issue(const Collective &collective);
+  Status issue(const Wait &wait);
+  Status issue(const Copy &copy);
+  Status issue(const Guard &guard);
+  Status issue(const Branch &branch);
+  Status issue(const Loop &loop);
+  Status communicate(const Exchange &exchange, const void *input, void *output,
+                     int64_t event);
+  Status timed(Stream stream, auto name, auto work);
+  Status readBack(void *host, const void *source, int64_t bytes);
+
+  int64_t evaluate(const Scalar &scalar) const;
+  std::byte *resolve(const BufferRef &buffer) const;
+
+  const Manifest &manifest;
+  int64_t rank;
+  Device &device;
+  Communicator &communicator;
+  Options options;
+
+  std::unique_ptr<KernelSet> kernels;
+  std::map<MatMulProblem, std::unique_ptr<MatMulPlan>> plans;
+  /// Null after a stretch's first run, which warms its libraries up.
+  std::map<StretchKey, std::unique_ptr<Graph>> graphs;
+  std::unique_ptr<Timeline> recorder;
+  Exchange statusExchange;
+  bool needsFinalGuard = false;
+
+  /// With collectives on their own stream: the schedule's events, then one for
+  /// collectives that are waited for at once; and one that starts collectives.
+  std::vector<std::unique_ptr<Event>> events;
+  std::unique_ptr<Event> inputReady;
+
+  // Of the present call.
+  int64_t call = -1;
+  const Addresses *addresses = nullptr;
+  Status checks;
+  bool inStretch = false;
+  std::vector<bool> inFlight;
+  std::vector<int64_t> counters, scalars;
+  std::vector<void *> buffers;
+};
+
+} // namespace shardwright::runtime
+
+#endif // SHARDWRIGHT_RUNTIME_EXECUTOR_EXECUTOR_H

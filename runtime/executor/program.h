@@ -1,0 +1,94 @@
+#ifndef SHARDWRIGHT_RUNTIME_EXECUTOR_PROGRAM_H
+#define SHARDWRIGHT_RUNTIME_EXECUTOR_PROGRAM_H
+
+#include "shardwright/runtime/executor/executor.h"
+#include "shardwright/runtime/executor/sharded_buffer.h"
+
+namespace shardwright::runtime {
+
+struct ProgramOptions {
+  /// All but `rankCount` and `process`, which follow from the mesh and from
+  /// `processes`.
+  BackendOptions ranks;
+  /// Whether each rank is a process. By default it is if a launcher started
+  /// several, and the mesh has several ranks.
+  std::optional<bool> processes;
+  bool useGraphs = true;
+  /// Files to write, or empty. Processes put their rank before the extension.
+  std::string tracePath, collectiveLogPath;
+};
+
+/// A bundle, loaded on its ranks with all the memory that it will need. With
+/// one process per rank, all of them make the same calls.
+class Program {
+public:
+  /// With `state`, the program runs on that one's ranks, and shares with it the
+  /// persistent tensors that both name.
+  static Result<std::unique_ptr<Program>> load(const Bundle &bundle,
+                                               Backend backend,
+                                               const ProgramOptions &options,
+                                               Program *state = nullptr);
+
+  const Manifest &manifest() const { return program; }
+  Team &team() const { return *ranks; }
+
+  /// The indices in `manifest().tensors` of the tensors with that role.
+  std::vector<size_t> indicesOf(Role role) const;
+
+  /// A shared buffer's `tensor` is the view of the program that made it.
+  ShardedBuffer &buffer(size_t index) const { return *buffers[index]; }
+
+  /// The index of the persistent tensor with that name or alias.
+  Result<size_t> findPersistent(const std::string &name) const;
+
+  Status setTensor(const std::string &name, const HostTensor &value);
+  Status getTensor(const std::string &name, const HostTensor &value);
+
+  /// `value` has the extent of the shard of `rank`, which is of this process.
+  Status getShard(const std::string &name, int64_t rank,
+                  const HostTensor &value);
+
+  /// All tensors are whole, apart from the inputs if `localInputs`: each is
+  /// then this process's shard. A result with null data is dropped.
+  Status run(std::span<const HostTensor> inputs,
+             std::span<const HostTensor> results, bool localInputs = false);
+
+  /// Makes the running call fail soon, unless the program updates state. Safe
+  /// in a signal handler.
+  void interrupt() { interrupted = true; }
+
+  /// Writes the trace of the calls so far, if one was asked for.
+  Status writeTrace() const;
+
+private:
+  Program() = default;
+
+  Status joinTeam(const Bundle &bundle, Backend backend,
+                  const ProgramOptions &options, const Program *state);
+  Status shareState(const Program &state);
+  Status allocate(const Bundle &bundle);
+  Status createExecutors(const Bundle &bundle, const ProgramOptions &options);
+
+  Status checkInitialized(size_t index) const;
+  Result<std::vector<HostTensor>> checkCall(std::span<const HostTensor> inputs,
+                                            std::span<const HostTensor> results,
+                                            bool localInputs) const;
+  Result<Executor::Outcome> runRank(size_t slot,
+                                    std::span<const HostTensor> arguments);
+
+  Manifest program;
+  std::shared_ptr<Team> ranks;
+  std::map<std::string, size_t> persistentByName;
+  std::vector<std::shared_ptr<ShardedBuffer>> buffers;
+  /// The arena, the constants, the status word, the inputs and the results.
+  std::shared_ptr<TeamMemory> workspace;
+  std::vector<Executor::Addresses> addresses;
+  std::unique_ptr<CollectiveLog> log;
+  std::vector<std::unique_ptr<Executor>> executors;
+  std::string tracePath;
+  std::atomic<bool> interrupted = false;
+};
+
+} // namespace shardwright::runtime
+
+#endif // SHARDWRIGHT_RUNTIME_EXECUTOR_PROGRAM_H

@@ -1,0 +1,146 @@
+#include "shardwright/runtime/executor/sharded_buffer.h"
+
+#include "shardwright/runtime/support/error.h"
+#include "shardwright/runtime/tensors/convert.h"
+
+#include <cstdlib>
+#include <cstring>
+
+namespace shardwright::runtime {
+namespace {
+
+uint8_t paddingByte(ElementType type) {
+  if (!isPoisoning())
+    return 0;
+  return isFloat(type) ? 0xff : 0x7f;
+}
+
+} // namespace
+
+bool isPoisoning() {
+  const char *value = std::getenv("SHARDWRIGHT_POISON");
+  return value && *value && std::string_view(value) != "0";
+}
+
+Result<std::shared_ptr<TeamMemory>>
+TeamMemory::allocate(std::shared_ptr<Team> team, int64_t bytes) {
+  auto memory = std::make_shared<TeamMemory>();
+  memory->allocations.resize(team->ranks().size());
+  memory->owner = std::move(team);
+  SW_TRY(memory->owner->apart("allocating memory", [&](size_t slot) {
+    Device &device = *memory->owner->ranks()[slot].device;
+    auto allocation = device.allocate(std::max<int64_t>(bytes, 1));
+    SW_TRY(allocation.status().within(device.name()));
+    memory->allocations[slot] = std::move(*allocation);
+    return Status();
+  }));
+  return memory;
+}
+
+Region ShardedBuffer::region(size_t slot) const {
+  return Region::ofShard(tensor, rank(slot).index);
+}
+
+Status ShardedBuffer::initialize(size_t slot) const {
+  double number = std::visit(
+      [](auto held) { return static_cast<double>(held); }, tensor.init);
+  const auto *integer = std::get_if<int64_t>(&tensor.init);
+  std::array<std::byte, sizeof number> element = {};
+  if (isFloat(tensor.type))
+    convert(ElementType::F64, &number, tensor.type, element.data(), 1);
+  else if (!integer ||
+           !convert(ElementType::I64, integer, tensor.type, element.data(), 1))
+    return error("the initial value of '{}' is no {}", tensor.name,
+                 toString(tensor.type));
+  if (element == decltype(element){} && !isPoisoning())
+    return rank(slot).device->fill(data(slot), 0, localBytes(tensor));
+
+  Region packed = region(slot).packed();
+  int64_t width = byteWidth(tensor.type);
+  std::vector<std::byte> values(elementCount(packed.extent) * width);
+  for (size_t i = 0; i < values.size(); i += width)
+    std::memcpy(&values[i], element.data(), width);
+  HostTensor source{tensor.type, packed, values.data()};
+  return write(slot, {&source, 1});
+}
+
+Status ShardedBuffer::copy(const HostTensor &source,
+                           const HostTensor &target) const {
+  if (copyOverlap(source, target))
+    return {};
+  return error("a value of '{}' does not fit the type {}", tensor.name,
+               toString(target.type));
+}
+
+Status ShardedBuffer::write(size_t slot,
+                            std::span<const HostTensor> sources) const {
+  Device &device = *rank(slot).device;
+  int64_t bytes = localBytes(tensor);
+  HostTensor shard{tensor.type, region(slot), data(slot)};
+  if (sources.size() == 1 && sources[0].type == tensor.type)
+    if (const std::byte *ready = findInPlace(shard.region, sources[0]))
+      return device.upload(data(slot), ready, bytes);
+
+  if (!device.isHost())
+    shard.data = memory->team().staging(slot, bytes);
+  if (shard.region.extent != shard.region.storage)
+    std::memset(shard.data, paddingByte(tensor.type), bytes);
+  for (const HostTensor &source : sources)
+    SW_TRY(copy(source, shard));
+  return device.isHost() ? Status()
+                         : device.upload(data(slot), shard.data, bytes);
+}
+
+Status ShardedBuffer::read(size_t slot, const HostTensor &target) const {
+  Device &device = *rank(slot).device;
+  int64_t bytes = localBytes(tensor);
+  HostTensor shard{tensor.type, region(slot), data(slot)};
+  if (target.type == tensor.type)
+    if (std::byte *place = findInPlace(shard.region, target))
+      return device.download(place, data(slot), bytes);
+
+  if (!device.isHost()) {
+    shard.data = memory->team().staging(slot, bytes);
+    SW_TRY(device.download(shard.data, data(slot), bytes));
+  }
+  return copy(shard, target);
+}
+
+Status ShardedBuffer::readWhole(size_t slot, const HostTensor &target) const {
+  Team &team = memory->team();
+  int64_t self = rank(slot).index;
+  Group axes = splittingAxes(tensor);
+  if (!team.spansProcesses() || groupSize(axes) == 1) {
+    bool isReader = team.spansProcesses() || ownsShard(tensor, self);
+    return isReader && target.data ? read(slot, target) : Status();
+  }
+
+  int64_t bytes = localBytes(tensor);
+  SW_TRY_ASSIGN(
+      std::byte * shards,
+      team.gather(text("reading '{}'", tensor.name), axes, data(slot), bytes));
+  for (int64_t i = 0; target.data && i < groupSize(axes); ++i)
+    SW_TRY(copy({tensor.type, Region::ofShard(tensor, rankAt(axes, self, i)),
+                 shards + i * bytes},
+                target));
+  return {};
+}
+
+Status checkAssignable(const Tensor &tensor, const Shape &expected,
+                       const HostTensor &value) {
+  const Shape &shape = value.region.storage;
+  if (shape != expected || !isConvertible(value.type, tensor.type))
+    return error("{} '{}' must be {}{}, not {}{}", toString(tensor.role),
+                 tensor.name, toString(tensor.type), toString(expected),
+                 toString(value.type), toString(shape));
+  if (isFloat(tensor.type) || value.type == tensor.type)
+    return {};
+  std::vector<int64_t> trial(elementCount(shape));
+  if (!convert(value.type, value.data, tensor.type, trial.data(),
+               std::ssize(trial)))
+    return error("a value of '{}' does not fit the type {}", tensor.name,
+                 toString(tensor.type));
+  return {};
+}
+
+} // namespace shardwright::runtime

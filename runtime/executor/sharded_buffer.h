@@ -1,0 +1,70 @@
+#ifndef SHARDWRIGHT_RUNTIME_EXECUTOR_SHARDED_BUFFER_H
+#define SHARDWRIGHT_RUNTIME_EXECUTOR_SHARDED_BUFFER_H
+
+#include "shardwright/runtime/executor/team.h"
+#include "shardwright/runtime/tensors/region.h"
+
+namespace shardwright::runtime {
+
+/// Whether SHARDWRIGHT_POISON is set. Temporaries and padding then hold NaNs
+/// and wild integers, so that a program that depends on them shows it.
+bool isPoisoning();
+
+/// An allocation of one size on each rank of a team.
+class TeamMemory {
+public:
+  static Result<std::shared_ptr<TeamMemory>>
+  allocate(std::shared_ptr<Team> team, int64_t bytes);
+
+  Team &team() const { return *owner; }
+  std::byte *data(size_t slot) const { return allocations[slot]->data(); }
+
+private:
+  std::shared_ptr<Team> owner;
+  std::vector<std::unique_ptr<Allocation>> allocations;
+};
+
+/// The shards of one tensor on a team's devices. Its transfers are for the
+/// team's tasks, and convert as `copyOverlap` does.
+class ShardedBuffer {
+public:
+  ShardedBuffer(Tensor tensor, std::shared_ptr<TeamMemory> memory,
+                int64_t offset)
+      : tensor(std::move(tensor)), memory(std::move(memory)), offset(offset) {}
+
+  std::byte *data(size_t slot) const { return memory->data(slot) + offset; }
+  Region region(size_t slot) const;
+
+  /// Sets a shard to the tensor's `init`.
+  Status initialize(size_t slot) const;
+
+  /// Sets a shard from sources that together cover it.
+  Status write(size_t slot, std::span<const HostTensor> sources) const;
+
+  /// Copies what `target` has of a shard into it.
+  Status read(size_t slot, const HostTensor &target) const;
+
+  /// The rank's part in filling `target` with the whole tensor in each process.
+  /// It may communicate. A process that does not want it passes null data.
+  Status readWhole(size_t slot, const HostTensor &target) const;
+
+  const Tensor tensor;
+  /// Whether a persistent tensor has been given a value.
+  bool initialized = false;
+
+private:
+  const Rank &rank(size_t slot) const { return memory->team().ranks()[slot]; }
+  Status copy(const HostTensor &source, const HostTensor &target) const;
+
+  std::shared_ptr<TeamMemory> memory;
+  int64_t offset;
+};
+
+/// Checks that `value` can be written to `tensor` as the region `expected` of
+/// it: its shape, its kind of element, and that its integers fit.
+Status checkAssignable(const Tensor &tensor, const Shape &expected,
+                       const HostTensor &value);
+
+} // namespace shardwright::runtime
+
+#endif // SHARDWRIGHT_RUNTIME_EXECUTOR_SHARDED_BUFFER_H

@@ -1,0 +1,87 @@
+#ifndef SHARDWRIGHT_RUNTIME_EXECUTOR_TEAM_H
+#define SHARDWRIGHT_RUNTIME_EXECUTOR_TEAM_H
+
+#include "shardwright/runtime/device/backend.h"
+
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+namespace shardwright::runtime {
+
+/// The ranks that this process runs, each with a thread. The first one works on
+/// the calling thread, so that a lone rank shares its host's OpenMP pool.
+class Team {
+public:
+  /// Gets the rank's index in `ranks()`, its slot.
+  using Task = std::function<Status(size_t slot)>;
+
+  static Result<std::shared_ptr<Team>> create(Backend backend,
+                                              const BackendOptions &options);
+
+  Team(std::vector<Rank> ranks, int64_t rankCount);
+  Team(const Team &) = delete;
+  Team &operator=(const Team &) = delete;
+  ~Team();
+
+  const std::vector<Rank> &ranks() const { return members; }
+
+  /// Of the whole mesh.
+  int64_t rankCount() const { return meshSize; }
+  bool spansProcesses() const { return std::ssize(members) < meshSize; }
+  bool hasFirstRank() const { return members.front().index == 0; }
+
+  /// Runs a task that may communicate on all ranks at once. The first failure
+  /// releases the ranks that wait for the failed one, and is the result.
+  /// Threads can work again afterwards; processes cannot.
+  Status together(const Task &task);
+
+  /// Runs a task that does not communicate. If it fails on any rank, it fails
+  /// in all processes, and they can go on. `what` names it in a time-out's
+  /// message.
+  Status apart(const std::string &what, const Task &task);
+
+  /// All processes call these together.
+  /// @{
+
+  /// The failure of the first process that has one.
+  Status agree(const std::string &what, const Status &status);
+
+  /// Each process's `value`, in the order of their ranks.
+  Result<std::vector<uint64_t>> share(const std::string &what, uint64_t value);
+  /// @}
+
+  /// For a task of `together`, if the team spans processes: gathers `bytes` of
+  /// device memory from each rank of `group` into `staging(0)`.
+  Result<std::byte *> gather(const std::string &what, const Group &group,
+                             const void *source, int64_t bytes);
+
+  /// Host memory for a rank's transfers, valid until its next use.
+  std::byte *staging(size_t slot, int64_t bytes);
+
+private:
+  void runOnAll(const std::function<void(size_t slot)> &job);
+  void serve(size_t slot);
+  Status reserveScratch(int64_t bytes);
+  Result<std::byte *> gatherFromHost(const std::string &what,
+                                     const void *source, int64_t bytes);
+
+  std::vector<Rank> members;
+  int64_t meshSize;
+  std::vector<std::vector<std::byte>> stagings;
+  std::unique_ptr<Allocation> scratch;
+  int64_t scratchBytes = 0;
+  /// Why the communicators are beyond recovery.
+  Status broken;
+
+  std::mutex mutex;
+  std::condition_variable started, finished;
+  const std::function<void(size_t)> *job = nullptr;
+  uint64_t jobNumber = 0;
+  size_t running = 0;
+  std::vector<std::thread> threads;
+};
+
+} // namespace shardwright::runtime
+
+#endif // SHARDWRIGHT_RUNTIME_EXECUTOR_TEAM_H

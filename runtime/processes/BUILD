@@ -1,0 +1,17 @@
+load("//build:cc.bzl", "sw_cc_library")
+
+package(default_visibility = ["//:above_runtime"])
+
+# Jobs with one process per rank: their launchers, and MPI.
+sw_cc_library(
+    name = "processes",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    linkopts = ["-ldl"],
+    deps = [
+        "//runtime/bundle",
+        "//runtime/device",
+        "//runtime/support:error",
+        "@toolchain//:mpi_headers",
+    ],
+)

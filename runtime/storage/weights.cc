@@ -1,0 +1,180 @@
+#include "shardwright/runtime/storage/weights.h"
+
+#include "shardwright/runtime/support/error.h"
+
+#include <algorithm>
+#include <set>
+
+namespace shardwright::runtime {
+namespace {
+
+bool isWeight(const Tensor &tensor) {
+  return tensor.role == Role::Parameter || tensor.role == Role::Buffer;
+}
+
+/// Turns a program's name into a file's, by dropping or adding a prefix.
+struct Renaming {
+  std::string dropped, added;
+
+  std::string operator()(const std::string &name) const {
+    return name.starts_with(dropped) ? added + name.substr(dropped.size())
+                                     : name;
+  }
+};
+
+std::set<std::string> leadingParts(const std::set<std::string> &names) {
+  std::set<std::string> parts;
+  for (const std::string &name : names)
+    if (size_t dot = name.find('.'); dot != std::string::npos)
+      parts.insert(name.substr(0, dot + 1));
+  return parts;
+}
+
+/// Picks the renaming that finds the most names, among those whose prefix only
+/// one side uses. If two find as many, neither can be trusted.
+Renaming chooseRenaming(const Manifest &manifest, const TensorFiles &files) {
+  std::vector<std::string> storedNames = files.names();
+  std::set<std::string> wanted, stored(storedNames.begin(), storedNames.end());
+  for (const Tensor &tensor : manifest.tensors)
+    if (isWeight(tensor))
+      std::ranges::copy(tensor.allNames(), std::inserter(wanted, wanted.end()));
+
+  std::set<std::string> wantedParts = leadingParts(wanted);
+  std::set<std::string> storedParts = leadingParts(stored);
+  std::vector<Renaming> candidates;
+  for (const std::string &part : wantedParts)
+    if (!storedParts.contains(part))
+      candidates.push_back({part, ""});
+  for (const std::string &part : storedParts)
+    if (!wantedParts.contains(part))
+      candidates.push_back({"", part});
+
+  auto matches = [&](const Renaming &rename) {
+    std::set<std::string> found;
+    for (const std::string &name : wanted)
+      if (stored.contains(rename(name)))
+        found.insert(rename(name));
+    return found.size();
+  };
+  Renaming best;
+  size_t most = matches(best);
+  for (const Renaming &candidate : candidates) {
+    size_t count = matches(candidate);
+    if (count >= most)
+      best = count > most ? candidate : Renaming();
+    most = std::max(most, count);
+  }
+  return best;
+}
+
+Result<const HostTensor *> findWeight(const TensorFiles &files,
+                                      const Renaming &rename,
+                                      const Tensor &tensor) {
+  for (const Renaming &attempt : {Renaming(), rename}) {
+    for (const std::string &name : tensor.allNames()) {
+      SW_TRY_ASSIGN(const HostTensor *found, files.find(attempt(name)));
+      if (found)
+        return found;
+    }
+  }
+  return nullptr;
+}
+
+using Assignments = std::vector<std::pair<ShardedBuffer *, const HostTensor *>>;
+
+Result<Assignments> matchWeights(const Program &program,
+                                 const TensorFiles &files) {
+  const std::vector<Tensor> &tensors = program.manifest().tensors;
+  Renaming rename = chooseRenaming(program.manifest(), files);
+  Assignments assignments;
+  std::vector<std::string> missing;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (!isWeight(tensors[i]))
+      continue;
+    SW_TRY_ASSIGN(const HostTensor *value,
+                  findWeight(files, rename, tensors[i]));
+    if (value) {
+      SW_TRY(checkAssignable(tensors[i], tensors[i].visibleShape(), *value));
+      assignments.emplace_back(&program.buffer(i), value);
+    } else if (tensors[i].role == Role::Parameter &&
+               !program.buffer(i).initialized) {
+      missing.push_back(tensors[i].name);
+    }
+  }
+  if (!missing.empty())
+    return error("the parameter '{}' is missing{}", missing.front(),
+                 missing.size() > 1 ? text(", and {} more", missing.size() - 1)
+                                    : "");
+  if (assignments.empty() && !program.indicesOf(Role::Parameter).empty())
+    return error("none of its tensors is the program's");
+  return assignments;
+}
+
+} // namespace
+
+Status loadWeights(Program &program, const std::string &path) {
+  constexpr const char *kWhat = "loading the weights";
+  Result<TensorFiles> files = TensorFiles::openModel(path);
+  SW_TRY(program.team().agree(kWhat, files.status()));
+  Result<Assignments> assignments = matchWeights(program, *files);
+  SW_TRY(
+      program.team().agree(kWhat, assignments.status().within(text(
+                                      "cannot load weights from '{}'", path))));
+
+  SW_TRY(program.team().apart(kWhat, [&](size_t slot) {
+    for (auto [buffer, value] : *assignments)
+      SW_TRY(buffer->write(slot, {value, 1}));
+    return Status();
+  }));
+  for (auto [buffer, value] : *assignments)
+    buffer->initialized = true;
+  return {};
+}
+
+Status writeWeightsFile(std::span<const Tensor> tensors,
+                        const WholeReader &read, const std::string &path) {
+  std::vector<TensorFileWriter::Entry> entries;
+  for (const Tensor &tensor : tensors)
+    if (isWeight(tensor))
+      for (const std::string &name : tensor.allNames())
+        entries.push_back({name, tensor.type, tensor.visibleShape()});
+  SW_TRY_ASSIGN(TensorFileWriter writer,
+                TensorFileWriter::create(path, std::move(entries)));
+
+  size_t entry = 0;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (!isWeight(tensors[i]))
+      continue;
+    HostBuffer whole(tensors[i].type, Region::all(tensors[i].visibleShape()));
+    SW_TRY(read(i, whole.view()));
+    for (size_t name = 0; name < tensors[i].allNames().size(); ++name)
+      SW_TRY(writer.write(entry++, whole.view().data));
+  }
+  return writer.commit();
+}
+
+Status saveWeights(Program &program, const std::string &path) {
+  const std::vector<Tensor> &tensors = program.manifest().tensors;
+  size_t next = 0;
+  auto read = [&](size_t index, const HostTensor &target) {
+    next = index + 1;
+    return program.getTensor(tensors[index].name, target);
+  };
+  Status status;
+  if (program.team().hasFirstRank())
+    status = writeWeightsFile(tensors, read, path);
+
+  // Each process takes part in each gather, even after the writer has failed.
+  for (size_t i = next; program.team().spansProcesses() && i < tensors.size();
+       ++i) {
+    if (!isWeight(tensors[i]))
+      continue;
+    Status taken =
+        read(i, HostTensor::whole(tensors[i].type, tensors[i].visibleShape(),
+                                  nullptr));
+    status = status.ok() ? taken : status;
+  }
+  return program.team().agree("saving the weights", status);
+}
+
+} // namespace shardwright::runtime

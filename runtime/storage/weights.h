@@ -1,0 +1,31 @@
+#ifndef SHARDWRIGHT_RUNTIME_STORAGE_WEIGHTS_H
+#define SHARDWRIGHT_RUNTIME_STORAGE_WEIGHTS_H
+
+#include "shardwright/runtime/executor/program.h"
+#include "shardwright/runtime/tensors/safetensors.h"
+
+namespace shardwright::runtime {
+
+/// Sets parameters and buffers from what `TensorFiles::openModel` finds at
+/// `path`. Each rank reads only its shard.
+///
+/// A tensor may be there under any of its names. As Hugging Face does, this
+/// lets the names of the program or those of the files have one more leading
+/// part, such as "transformer.". It changes nothing if a tensor does not fit,
+/// or if a parameter is neither in the files nor set before.
+Status loadWeights(Program &program, const std::string &path);
+
+/// Writes the whole parameters and buffers, under all their names.
+Status saveWeights(Program &program, const std::string &path);
+
+/// Fills `target` with the whole of the `index`-th of some tensors.
+using WholeReader =
+    std::function<Status(size_t index, const HostTensor &target)>;
+
+/// Writes the parameters and buffers among `tensors` as `saveWeights` does.
+Status writeWeightsFile(std::span<const Tensor> tensors,
+                        const WholeReader &read, const std::string &path);
+
+} // namespace shardwright::runtime
+
+#endif // SHARDWRIGHT_RUNTIME_STORAGE_WEIGHTS_H

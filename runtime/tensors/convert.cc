@@ -1,0 +1,107 @@
+#include "shardwright/runtime/tensors/convert.h"
+
+#include "shardwright/runtime/tensors/half.h"
+
+#include <algorithm>
+#include <cstring>
+#include <type_traits>
+
+namespace shardwright::runtime {
+namespace {
+
+/// Calls `action` with a value of the C++ type for `type`.
+auto withFloatType(ElementType type, auto action) {
+  switch (type) {
+  case ElementType::F16:
+    return action(Float16());
+  case ElementType::BF16:
+    return action(BFloat16());
+  case ElementType::F32:
+    return action(float{});
+  default:
+    return action(double{});
+  }
+}
+
+auto withIntegerType(ElementType type, auto action) {
+  switch (type) {
+  case ElementType::I8:
+    return action(int8_t{});
+  case ElementType::I16:
+    return action(int16_t{});
+  case ElementType::I32:
+    return action(int32_t{});
+  case ElementType::I64:
+    return action(int64_t{});
+  default:
+    return action(uint8_t{});
+  }
+}
+
+template <typename T>
+T load(const void *array, int64_t index) {
+  T value;
+  std::memcpy(&value, static_cast<const char *>(array) + index * sizeof(T),
+              sizeof(T));
+  return value;
+}
+
+template <typename T>
+void store(void *array, int64_t index, T value) {
+  std::memcpy(static_cast<char *>(array) + index * sizeof(T), &value,
+              sizeof(T));
+}
+
+template <typename From, typename To>
+void convertFloats(const void *source, void *target, int64_t count) {
+  for (int64_t i = 0; i < count; ++i)
+    store(target, i, To(static_cast<float>(load<From>(source, i))));
+}
+
+bool convertIntegers(ElementType from, const void *source, ElementType to,
+                     void *target, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    int64_t value = withIntegerType(from, [&]<typename From>(From) -> int64_t {
+      return load<From>(source, i);
+    });
+    bool fits = withIntegerType(to, [&]<typename To>(To) {
+      store(target, i, static_cast<To>(value));
+      return static_cast<To>(value) == value;
+    });
+    if (!fits || (to == ElementType::Bool && value > 1))
+      return false;
+  }
+  return true;
+}
+
+} // namespace
+
+bool convert(ElementType from, const void *source, ElementType to, void *target,
+             int64_t count) {
+  if (from == to) {
+    std::copy_n(static_cast<const char *>(source), count * byteWidth(from),
+                static_cast<char *>(target));
+    return true;
+  }
+  if (!isFloat(from))
+    return convertIntegers(from, source, to, target, count);
+  withFloatType(from, [&]<typename From>(From) {
+    withFloatType(to, [&]<typename To>(To) {
+      convertFloats<From, To>(source, target, count);
+    });
+  });
+  return true;
+}
+
+double readNumber(ElementType type, const void *source) {
+  if (isFloat(type)) {
+    double number = 0;
+    convert(type, source, ElementType::F64, &number, 1);
+    return number;
+  }
+  int64_t number = 0;
+  convert(type, source, ElementType::I64, &number, 1);
+  return static_cast<double>(number);
+}
+
+} // namespace shardwright::runtime

@@ -1,0 +1,172 @@
+#include "shardwright/runtime/tensors/region.h"
+
+#include "shardwright/runtime/bundle/schedule.h"
+#include "shardwright/runtime/tensors/convert.h"
+
+#include <algorithm>
+
+namespace shardwright::runtime {
+namespace {
+
+/// Walks a region in runs that are contiguous both in the whole tensor and in
+/// the buffer, in increasing order.
+class RunCursor {
+public:
+  explicit RunCursor(const Region &region)
+      : region(region), outerDims(region.whole.size()),
+        finished(elementCount(region.extent) == 0) {
+    // A run covers the last dimensions that are complete, and one more.
+    while (outerDims > 0) {
+      size_t dim = --outerDims;
+      length *= region.extent[dim];
+      if (region.extent[dim] != region.whole[dim] ||
+          region.extent[dim] != region.storage[dim])
+        break;
+    }
+    index.resize(region.whole.size());
+    locate();
+  }
+
+  bool done() const { return finished; }
+
+  void advance() {
+    for (size_t dim = outerDims; dim-- > 0; index[dim] = 0)
+      if (++index[dim] < region.extent[dim])
+        return locate();
+    finished = true;
+  }
+
+  int64_t end() const { return begin + length; }
+
+  /// The run's first element in the whole tensor, and in the buffer.
+  int64_t begin = 0, stored = 0;
+  int64_t length = 1;
+
+private:
+  void locate() {
+    begin = stored = 0;
+    for (size_t dim = 0; dim < index.size(); ++dim) {
+      begin = begin * region.whole[dim] + region.offset[dim] + index[dim];
+      stored = stored * region.storage[dim] + index[dim];
+    }
+  }
+
+  const Region &region;
+  size_t outerDims;
+  bool finished;
+  Shape index;
+};
+
+std::byte *addressOf(const HostTensor &tensor, const RunCursor &run,
+                     int64_t element) {
+  return tensor.data +
+         (run.stored + element - run.begin) * byteWidth(tensor.type);
+}
+
+/// A tensor's dimensions with their axes, after merging each dimension that is
+/// not split into the one before, where that moves no element.
+std::vector<std::pair<int64_t, Group>> mergedDimensions(const Tensor &tensor) {
+  std::vector<std::pair<int64_t, Group>> merged = {{1, {}}};
+  for (size_t dim = 0; dim < tensor.shape.size(); ++dim) {
+    Group axes = tensor.sharding[dim];
+    std::erase_if(axes, [](const AxisRef &axis) { return axis.size == 1; });
+    auto &[lastSize, lastAxes] = merged.back();
+    if (axes.empty() && lastSize % groupSize(lastAxes) == 0)
+      lastSize *= tensor.shape[dim];
+    else
+      merged.emplace_back(tensor.shape[dim], axes);
+  }
+  return merged;
+}
+
+} // namespace
+
+Region Region::all(const Shape &shape) {
+  return {shape, Shape(shape.size()), shape, shape};
+}
+
+Region Region::ofShard(const Tensor &tensor, int64_t rank) {
+  Region region = all(tensor.shape);
+  for (size_t dim = 0; dim < tensor.shape.size(); ++dim) {
+    for (const AxisRef &axis : tensor.sharding[dim]) {
+      int64_t &chunk = region.storage[dim];
+      chunk = (chunk + axis.size - 1) / axis.size;
+      int64_t skipped = axis.coordinate(rank) * chunk;
+      region.offset[dim] += skipped;
+      region.extent[dim] =
+          std::clamp<int64_t>(region.extent[dim] - skipped, 0, chunk);
+    }
+  }
+  return region;
+}
+
+bool ownsShard(const Tensor &tensor, int64_t rank) {
+  return rankAt(splittingAxes(tensor), rank, 0) == 0;
+}
+
+std::vector<int64_t> shardOwners(const Tensor &tensor) {
+  Group axes = splittingAxes(tensor);
+  std::vector<int64_t> owners(groupSize(axes));
+  for (int64_t position = 0; position < std::ssize(owners); ++position)
+    owners[position] = rankAt(axes, 0, position);
+  return owners;
+}
+
+bool haveSameLayout(const Tensor &a, const Tensor &b) {
+  return a.type == b.type && mergedDimensions(a) == mergedDimensions(b);
+}
+
+/// Aligned so that a program can compute in it.
+constexpr std::align_val_t kHostAlignment{kBufferAlignment};
+
+HostBuffer::HostBuffer(ElementType type, const Region &region)
+    : memory(static_cast<std::byte *>(operator new(
+          elementCount(region.storage) * byteWidth(type), kHostAlignment))),
+      tensor{type, region, memory.get()} {}
+
+void HostBuffer::Free::operator()(std::byte *memory) const {
+  operator delete(memory, kHostAlignment);
+}
+
+bool mayOverlap(const Region &a, const Region &b) {
+  if (elementCount(a.extent) == 0 || elementCount(b.extent) == 0)
+    return false;
+  for (size_t dim = 0; a.whole == b.whole && dim < a.whole.size(); ++dim)
+    if (a.offset[dim] >= b.offset[dim] + b.extent[dim] ||
+        b.offset[dim] >= a.offset[dim] + a.extent[dim])
+      return false;
+  return true;
+}
+
+bool copyOverlap(const HostTensor &source, const HostTensor &target) {
+  if (!mayOverlap(source.region, target.region))
+    return true;
+  RunCursor from(source.region), to(target.region);
+  while (!from.done() && !to.done()) {
+    int64_t begin = std::max(from.begin, to.begin);
+    int64_t end = std::min(from.end(), to.end());
+    if (begin < end &&
+        !convert(source.type, addressOf(source, from, begin), target.type,
+                 addressOf(target, to, begin), end - begin))
+      return false;
+    (from.end() <= to.end() ? from : to).advance();
+  }
+  return true;
+}
+
+std::byte *findInPlace(const Region &region, const HostTensor &host) {
+  if (region.extent != region.storage || elementCount(region.extent) == 0)
+    return nullptr;
+  if (region.whole == host.region.whole &&
+      region.offset == host.region.offset &&
+      region.extent == host.region.extent &&
+      region.storage == host.region.storage)
+    return host.data;
+  RunCursor wanted(region), held(host.region);
+  if (wanted.length != elementCount(region.extent) || held.done() ||
+      wanted.begin < held.begin || wanted.end() > held.end())
+    return nullptr;
+  return addressOf(host, held, wanted.begin);
+}
+
+} // namespace shardwright::runtime

@@ -1,0 +1,77 @@
+#ifndef SHARDWRIGHT_RUNTIME_TENSORS_REGION_H
+#define SHARDWRIGHT_RUNTIME_TENSORS_REGION_H
+
+#include "shardwright/runtime/bundle/signature.h"
+
+#include <memory>
+
+namespace shardwright::runtime {
+
+/// A box of a tensor, and how it lies in a buffer: at the origin of a row-major
+/// array of the shape `storage`. The rest of that array is padding.
+///
+/// Rank 1's shard of a [13, 8] tensor whose rows are split in two has the
+/// offset [7, 0], the extent [6, 8] and the storage [7, 8].
+struct Region {
+  Shape whole, offset, extent, storage;
+
+  static Region all(const Shape &shape);
+  static Region ofShard(const Tensor &tensor, int64_t rank);
+
+  /// The same box, in a buffer without padding.
+  Region packed() const { return {whole, offset, extent, extent}; }
+};
+
+/// Whether `rank` is the first of the replicas of its shard.
+bool ownsShard(const Tensor &tensor, int64_t rank);
+
+/// The ranks that own a shard, one for each.
+std::vector<int64_t> shardOwners(const Tensor &tensor);
+
+/// Whether the shards of two tensors are the same bytes on every rank.
+bool haveSameLayout(const Tensor &a, const Tensor &b);
+
+/// A region's elements in host memory that belongs to somebody else.
+struct HostTensor {
+  ElementType type = ElementType::F32;
+  Region region;
+  std::byte *data = nullptr;
+
+  static HostTensor whole(ElementType type, const Shape &shape,
+                          const void *data) {
+    return {type, Region::all(shape),
+            static_cast<std::byte *>(const_cast<void *>(data))};
+  }
+};
+
+/// A HostTensor that owns its memory, which starts out unset.
+class HostBuffer {
+public:
+  HostBuffer(ElementType type, const Region &region);
+
+  const HostTensor &view() const { return tensor; }
+
+private:
+  struct Free {
+    void operator()(std::byte *memory) const;
+  };
+
+  std::unique_ptr<std::byte, Free> memory;
+  HostTensor tensor;
+};
+
+/// False only if the regions, of one tensor, have no element in common.
+bool mayOverlap(const Region &a, const Region &b);
+
+/// Copies the elements that both hold, with `convert`. An element is known by
+/// its row-major index in the whole tensor, so the two may view that tensor
+/// under different shapes. Returns false if an integer does not fit.
+bool copyOverlap(const HostTensor &source, const HostTensor &target);
+
+/// If `region` has no padding and `host` has it as one stretch of memory, the
+/// start of that stretch; otherwise null.
+std::byte *findInPlace(const Region &region, const HostTensor &host);
+
+} // namespace shardwright::runtime
+
+#endif // SHARDWRIGHT_RUNTIME_TENSORS_REGION_H
