@@ -1,0 +1,22 @@
+#ifndef SHARDWRIGHT_DIALECTS_NN_EXPANSIONS_EXPANSIONS_H
+#define SHARDWRIGHT_DIALECTS_NN_EXPANSIONS_EXPANSIONS_H
+
+#include "shardwright/dialects/nn/graph_builder.h"
+
+namespace shardwright::nn {
+
+/// Gives `spmd::ExpandOpInterface` to every nn op that is not part of the core,
+/// and to the core ops whose meaning depends on their shard's position.
+void registerExpansions(mlir::DialectRegistry &registry);
+
+/// Makes a partitioned check pass on its shard's padding. This stands in for an
+/// expansion, which works by replacing results.
+void ignorePadding(mlir::OpBuilder &builder, CheckOp check);
+
+/// What a mean loss divides by, as an f32 scalar. `weights` may be null.
+mlir::Value buildLabelCount(GraphBuilder &g, mlir::Value labels,
+                            mlir::Value weights, int64_t ignoreIndex);
+
+} // namespace shardwright::nn
+
+#endif // SHARDWRIGHT_DIALECTS_NN_EXPANSIONS_EXPANSIONS_H

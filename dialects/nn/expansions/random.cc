@@ -1,0 +1,88 @@
+// Draws and dropout.
+
+#include "shardwright/dialects/nn/expansions/random.h"
+#include "shardwright/dialects/nn/expansions/model.h"
+#include "shardwright/dialects/nn/neural_ops.h"
+
+using namespace mlir;
+
+namespace shardwright::nn {
+
+Window::Window(GraphBuilder &g, const spmd::ShardView &view,
+               ArrayRef<int64_t> local)
+    : globalShape(view.globalShape()), shape(local), offsets(local.size()) {
+  for (int64_t dim = 0; dim < std::ssize(local); ++dim)
+    if (view.isSplit(dim))
+      offsets[dim] = view.buildOffset(g.builder, g.loc, dim);
+}
+
+Value Window::buildCoordinates(GraphBuilder &g, int64_t dim) const {
+  Shape line(shape.size() - dim, 1);
+  line.front() = shape[dim];
+  return g.iota(line, 0, offsets[dim]);
+}
+
+RandomBitsOp buildRandomBits(GraphBuilder &g, const Window &window, Value key,
+                             int64_t seed, int64_t stream) {
+  Value index = g.integer(0);
+  for (int64_t dim = 0; dim < std::ssize(window.shape); ++dim) {
+    Value stride = g.integer(ShapedType::getNumElements(
+        ArrayRef(window.globalShape).drop_front(dim + 1)));
+    index = g.add(index, g.mul(window.buildCoordinates(g, dim), stride));
+  }
+  return g.create<RandomBitsOp>(
+      RankedTensorType::get(window.shape, g.builder.getI32Type()),
+      key ? g.castLike(key, index) : g.integer(seed), index, stream);
+}
+
+Value buildKeepMask(GraphBuilder &g, Value bits, double p) {
+  // The bits are signed, so they start at -2^31.
+  return g.compare(Comparison::Ge, bits, std::floor(p * 0x1p32) - 0x1p31);
+}
+
+static Values buildExpansion(GraphBuilder &g, UniformOp op) {
+  Window window(g, spmd::Position(op).result(0), getShape(op));
+  Value bits = buildRandomBits(g, window, op.getKey(), op.getSeed().value_or(0),
+                               op.getStream());
+  Value low = g.make<AndOp>(bits, g.scalar(getElementType(bits), 0x1p24 - 1));
+  return {g.mul(g.toF32(low), 0x1p-24)};
+}
+
+/// Dropout is linear given its mask, so this is also its gradient.
+template <typename OpT>
+static Value applyMask(GraphBuilder &g, OpT op, Value x, Value mask) {
+  auto scale = [&](double factor) {
+    return factor == 1 ? x : g.castLike(g.mul(g.toF32(x), factor), x);
+  };
+  double kept = 1 - op.getP();
+  bool upscales = op.getMode() == DropoutMode::UpscaleInTrain;
+  if (op.getIsTest())
+    return scale(upscales ? 1 : kept);
+  return g.select(mask, scale(upscales && kept > 0 ? 1 / kept : 1), 0.0);
+}
+
+static Value buildMask(GraphBuilder &g, DropoutOp op) {
+  if (op.getIsTest() || op.getP() == 0)
+    return g.fill(op.getMask().getType(), 1);
+  if (op.getP() == 1)
+    return g.fill(op.getMask().getType(), 0);
+  Window window(g, spmd::Position(op).result(0), getShape(op.getInput()));
+  Value bits =
+      buildRandomBits(g, window, op.getKey(), op.getSeed(), op.getStream());
+  return buildKeepMask(g, bits, op.getP());
+}
+
+static Values buildExpansion(GraphBuilder &g, DropoutOp op) {
+  Value mask = buildMask(g, op);
+  return {applyMask(g, op, op.getInput(), mask), mask};
+}
+
+static Values buildExpansion(GraphBuilder &g, DropoutGradOp op) {
+  return {applyMask(g, op, op.getGrad(), op.getMask())};
+}
+
+void attachRandomExpansions(MLIRContext &context) {
+  attachExpansions<DropoutGradOp, DropoutOp, UniformOp>(context);
+}
+
+} // namespace shardwright::nn

@@ -1,0 +1,13 @@
+load("//mlir:cc.bzl", "pass_library")
+
+package(default_visibility = ["//:above_passes"])
+
+pass_library(
+    name = "to_core",
+    group = "ToCore",
+    deps = [
+        "//dialects/nn",
+        "//dialects/nn/expansions",
+        "//dialects/spmd",
+    ],
+)

@@ -1,0 +1,48 @@
+#include "shardwright/dialects/nn/expansions/expansions.h"
+#include "shardwright/dialects/spmd/ops.h"
+#include "shardwright/dialects/spmd/signature.h"
+#include "shardwright/passes/to_core/passes.h"
+#include "shardwright/passes/to_core/rewrites.h"
+
+using namespace mlir;
+
+namespace shardwright {
+
+#define GEN_PASS_DEF_TOCOREPASS
+#include "shardwright/passes/to_core/passes.h.inc"
+
+static void expandAll(Block &block) {
+  // An expansion puts its parts before the op, where they are visited next.
+  Operation *done = nullptr;
+  auto getNext = [&] {
+    return done            ? done->getNextNode()
+           : block.empty() ? nullptr
+                           : &block.front();
+  };
+  while (Operation *op = getNext()) {
+    if (succeeded(expandOnce(op)))
+      continue;
+    if (auto check = dyn_cast<nn::CheckOp>(op)) {
+      OpBuilder builder(check);
+      nn::ignorePadding(builder, check);
+    }
+    op->removeDiscardableAttr(spmd::kPositionAttr);
+    for (Region &region : op->getRegions())
+      llvm::for_each(region, expandAll);
+    done = op;
+  }
+}
+
+namespace {
+
+struct ToCorePass : impl::ToCorePassBase<ToCorePass> {
+  void runOnOperation() override {
+    if (failed(inlineCalls(getOperation())))
+      return signalPassFailure();
+    expandAll(*getOperation().getBody());
+    cleanUp(getOperation());
+  }
+};
+
+} // namespace
+} // namespace shardwright
