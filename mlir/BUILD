@@ -18,8 +18,11 @@ mlir_library(
     deps = [
         "//dialects/exec",
         "//dialects/nn",
+        "//dialects/nn/expansions",
         "//dialects/spmd",
         "//passes/annotate",
         "//passes/simplify",
+        "//passes/prepare",
+        "//passes/to_core",
     ],
 )

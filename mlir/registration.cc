@@ -10,15 +10,18 @@
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Transforms/Passes.h"
 #include "shardwright/dialects/exec/dialect.h"
-#include "shardwright/dialects/nn/dialect.h"
+#include "shardwright/dialects/nn/expansions/expansions.h"
 #include "shardwright/passes/annotate/passes.h"
 #include "shardwright/passes/simplify/passes.h"
+#include "shardwright/passes/prepare/passes.h"
+#include "shardwright/passes/to_core/passes.h"
 
 namespace shardwright {
 
 void registerDialects(mlir::DialectRegistry &registry) {
   registry.insert<exec::ExecDialect>();
   registry.insert<nn::NNDialect>();
+  nn::registerExpansions(registry);
   registry.insert<mlir::arith::ArithDialect, mlir::func::FuncDialect,
                   mlir::math::MathDialect, mlir::scf::SCFDialect,
                   mlir::tensor::TensorDialect>();
@@ -29,6 +32,8 @@ void registerPasses() {
   mlir::registerTransformsPasses();
   registerAnnotatePasses();
   registerSimplifyPasses();
+  registerPreparePasses();
+  registerToCorePasses();
 }
 
 } // namespace shardwright
