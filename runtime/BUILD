@@ -9,6 +9,7 @@ sw_cc_library(
     hdrs = ["load.h"],
     deps = [
         "//runtime/cpu",
+        "//runtime/cuda",
         "//runtime/executor",
         "//runtime/storage",
     ],

@@ -1,6 +1,7 @@
 #include "shardwright/runtime/load.h"
 
 #include "shardwright/runtime/cpu/backend.h"
+#include "shardwright/runtime/cuda/backend.h"
 
 namespace shardwright::runtime {
 
@@ -8,9 +9,9 @@ Result<std::unique_ptr<Program>> loadProgram(const std::string &folder,
                                              const ProgramOptions &options,
                                              Program *state) {
   SW_TRY_ASSIGN(Bundle bundle, readBundle(folder));
-  if (bundle.manifest.target != Target::Cpu)
-    return Status::failure("this runtime has no CUDA back end");
-  return Program::load(bundle, createCpuRanks, options, state);
+  Backend backend =
+      bundle.manifest.target == Target::Cuda ? createCudaRanks : createCpuRanks;
+  return Program::load(bundle, backend, options, state);
 }
 
 } // namespace shardwright::runtime

@@ -1,0 +1,204 @@
+#include "shardwright/runtime/cuda/nccl_communicator.h"
+
+#include "shardwright/runtime/cuda/host_reduction.h"
+#include "shardwright/runtime/cuda/nccl_session.h"
+#include "shardwright/runtime/support/error.h"
+
+namespace shardwright::runtime::cuda {
+namespace {
+
+ncclDataType_t reducedType(ElementType type) {
+  switch (type) {
+  case ElementType::I8:
+    return ncclInt8;
+  case ElementType::I32:
+    return ncclInt32;
+  case ElementType::I64:
+    return ncclInt64;
+  case ElementType::F16:
+    return ncclFloat16;
+  case ElementType::BF16:
+    return ncclBfloat16;
+  case ElementType::F32:
+    return ncclFloat32;
+  case ElementType::F64:
+    return ncclFloat64;
+  default:
+    return ncclUint8;
+  }
+}
+
+ncclRedOp_t reductionOf(const Exchange &exchange) {
+  if (exchange.reduction == Reduction::Min)
+    return ncclMin;
+  bool isSum = exchange.reduction == Reduction::Sum;
+  return isSum && exchange.type != ElementType::Bool ? ncclSum : ncclMax;
+}
+
+/// Issues the NCCL calls of one collective. What is only moved, is moved as
+/// bytes.
+Status issueCalls(CollectiveKind kind, const Exchange &exchange, int64_t rank,
+                  const void *input, void *output, ncclComm_t comm,
+                  CUstream stream) {
+  size_t bytes = exchange.count * byteWidth(exchange.type);
+  auto swapWith = [&](int64_t target, int64_t source, size_t offset,
+                      size_t size) {
+    SW_TRY(SW_NCCL(ncclSend, static_cast<const std::byte *>(input) + offset,
+                   size, ncclUint8, static_cast<int>(target), comm, stream));
+    return SW_NCCL(ncclRecv, static_cast<std::byte *>(output) + offset, size,
+                   ncclUint8, static_cast<int>(source), comm, stream);
+  };
+  switch (kind) {
+  case CollectiveKind::AllReduce:
+    return SW_NCCL(ncclAllReduce, input, output, exchange.count,
+                   reducedType(exchange.type), reductionOf(exchange), comm,
+                   stream);
+  case CollectiveKind::ReduceScatter:
+    return SW_NCCL(ncclReduceScatter, input, output, exchange.outputCount(),
+                   reducedType(exchange.type), reductionOf(exchange), comm,
+                   stream);
+  case CollectiveKind::AllGather:
+    return SW_NCCL(ncclAllGather, input, output, bytes, ncclUint8, comm,
+                   stream);
+  case CollectiveKind::Permute:
+    return swapWith(positionIn(exchange.group, permuteTarget(exchange, rank)),
+                    positionIn(exchange.group, permuteSource(exchange, rank)),
+                    0, bytes);
+  case CollectiveKind::AllToAll:
+    break;
+  }
+  int64_t peers = groupSize(exchange.group);
+  size_t part = bytes / peers;
+  for (int64_t peer = 0; peer < peers; ++peer)
+    SW_TRY(swapWith(peer, peer, peer * part, part));
+  return {};
+}
+
+bool hasPeers(const Exchange &exchange) {
+  return exchange.count > 0 && groupSize(exchange.group) > 1;
+}
+
+class NcclCommunicator final : public Communicator {
+public:
+  NcclCommunicator(std::shared_ptr<Gpu> gpu, int64_t rank,
+                   std::shared_ptr<Rendezvous> rendezvous,
+                   const BackendOptions &options)
+      : gpu(std::move(gpu)), rank(rank), rankCount(options.rankCount),
+        timeoutSeconds(options.timeoutSeconds),
+        rendezvous(std::move(rendezvous)) {}
+
+  Status startSession() {
+    SW_TRY_ASSIGN(session, NcclSession::create(*gpu, rank, timeoutSeconds));
+    connectedGroups = 0;
+    return {};
+  }
+
+  Status prepare(const Exchange &exchange) override {
+    if (!hasPeers(exchange))
+      return {};
+    if (HostReduction::isNeededFor(exchange))
+      for (Stream stream : {Stream::Compute, Stream::Communication})
+        if (auto &slot = hostReductions[keyOf(exchange, stream)]; !slot) {
+          SW_TRY_ASSIGN(slot, HostReduction::create(*gpu, exchange));
+        }
+    if (std::ranges::find(groups, exchange.group) == groups.end())
+      groups.push_back(exchange.group);
+    return gpu->bind([&] { return connect(); });
+  }
+
+  Status run(const Exchange &exchange, const void *input, void *output,
+             Stream stream) override {
+    SW_TRY(session->failure());
+    if (!hasPeers(exchange))
+      return gpu->copy(output, input, exchange.count * byteWidth(exchange.type),
+                       stream);
+    return gpu->bind([&] {
+      SW_TRY(connect());
+      if (!HostReduction::isNeededFor(exchange))
+        return issue(exchange.kind, exchange, input, output, stream);
+      auto found = hostReductions.find(keyOf(exchange, stream));
+      if (found == hostReductions.end())
+        return error("{} was not prepared", toString(exchange));
+      SW_TRY(issue(exchange.kind == CollectiveKind::AllReduce
+                       ? CollectiveKind::AllGather
+                       : CollectiveKind::AllToAll,
+                   exchange, input, found->second->parts(), stream));
+      return found->second->enqueue(output, gpu->stream(stream));
+    });
+  }
+
+  Status finish() override {
+    Status drained = gpu->synchronize();
+    session->noteProgress();
+    SW_TRY(session->failure());
+    return drained;
+  }
+
+  void abort(const Status &reason) override { session->fail(reason); }
+
+  Status recover() override {
+    if (session->failure().ok())
+      return {};
+    if (!groups.empty() && (!rendezvous->isRepeatable() || gpu->hasCaptured()))
+      return session->failure().within(
+          "NCCL has been shut down, so the program must be loaded again");
+    SW_TRY(gpu->synchronize());
+    ++attempt;
+    return startSession();
+  }
+
+private:
+  using ReductionKey = std::tuple<CollectiveKind, Reduction, ElementType,
+                                  int64_t, int64_t, Stream>;
+
+  static ReductionKey keyOf(const Exchange &exchange, Stream stream) {
+    return {exchange.kind,  exchange.reduction,        exchange.type,
+            exchange.count, groupSize(exchange.group), stream};
+  }
+
+  /// Gives the session the groups that it lacks: a new one, or all of them
+  /// after `recover`.
+  Status connect() {
+    for (; connectedGroups < groups.size(); ++connectedGroups) {
+      if (connectedGroups == 0)
+        SW_TRY(session->join(*rendezvous, attempt, rankCount));
+      const Group &group = groups[connectedGroups];
+      SW_TRY(session->addGroup(group, "the setup of " + toString(group)));
+    }
+    return {};
+  }
+
+  Status issue(CollectiveKind kind, const Exchange &exchange, const void *input,
+               void *output, Stream stream) {
+    return session->issue(exchange.group, stream, toString(exchange),
+                          [&](ncclComm_t comm, CUstream handle) {
+                            return issueCalls(kind, exchange, rank, input,
+                                              output, comm, handle);
+                          });
+  }
+
+  std::shared_ptr<Gpu> gpu;
+  int64_t rank;
+  int64_t rankCount;
+  double timeoutSeconds;
+  std::shared_ptr<Rendezvous> rendezvous;
+  size_t attempt = 0;
+  std::vector<Group> groups;
+  size_t connectedGroups = 0;
+  std::map<ReductionKey, std::unique_ptr<HostReduction>> hostReductions;
+  std::unique_ptr<NcclSession> session;
+};
+
+} // namespace
+
+Result<std::unique_ptr<Communicator>>
+createNcclCommunicator(std::shared_ptr<Gpu> gpu, int64_t rank,
+                       std::shared_ptr<Rendezvous> rendezvous,
+                       const BackendOptions &options) {
+  auto communicator = std::make_unique<NcclCommunicator>(
+      std::move(gpu), rank, std::move(rendezvous), options);
+  SW_TRY(communicator->startSession());
+  return communicator;
+}
+
+} // namespace shardwright::runtime::cuda

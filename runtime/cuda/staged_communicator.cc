@@ -1,0 +1,55 @@
+#include "shardwright/runtime/cuda/staged_communicator.h"
+
+namespace shardwright::runtime::cuda {
+namespace {
+
+class StagedCommunicator final : public Communicator {
+public:
+  StagedCommunicator(std::shared_ptr<Gpu> gpu,
+                     std::unique_ptr<Communicator> host)
+      : gpu(std::move(gpu)), host(std::move(host)) {}
+
+  Status prepare(const Exchange &exchange) override {
+    size_t width = byteWidth(exchange.type);
+    hostInput.resize(std::max(hostInput.size(), exchange.count * width));
+    hostOutput.resize(
+        std::max(hostOutput.size(), exchange.outputCount() * width));
+    return host->prepare(exchange);
+  }
+
+  Status run(const Exchange &exchange, const void *input, void *output,
+             Stream stream) override {
+    int64_t width = byteWidth(exchange.type);
+    SW_TRY(
+        gpu->download(hostInput.data(), input, exchange.count * width, stream));
+    SW_TRY(host->run(exchange, hostInput.data(), hostOutput.data(),
+                     Stream::Compute));
+    SW_TRY(host->finish());
+    return gpu->upload(output, hostOutput.data(),
+                       exchange.outputCount() * width, stream);
+  }
+
+  Status finish() override {
+    SW_TRY(gpu->synchronize());
+    return host->finish();
+  }
+
+  void abort(const Status &reason) override { host->abort(reason); }
+  Status recover() override { return host->recover(); }
+
+private:
+  std::shared_ptr<Gpu> gpu;
+  std::vector<std::byte> hostInput;
+  std::vector<std::byte> hostOutput;
+  std::unique_ptr<Communicator> host;
+};
+
+} // namespace
+
+std::unique_ptr<Communicator>
+createStagedCommunicator(std::shared_ptr<Gpu> gpu,
+                         std::unique_ptr<Communicator> host) {
+  return std::make_unique<StagedCommunicator>(std::move(gpu), std::move(host));
+}
+
+} // namespace shardwright::runtime::cuda
