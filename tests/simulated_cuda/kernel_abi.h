@@ -1,0 +1,56 @@
+// What the simulator and a module that it compiled know of each other. This
+// text is also compiled into every module, so it includes nothing.
+
+#ifndef SHARDWRIGHT_TESTS_SIMULATED_CUDA_KERNEL_ABI_H
+#define SHARDWRIGHT_TESTS_SIMULATED_CUDA_KERNEL_ABI_H
+
+namespace shardwright::simulator {
+
+using Word = unsigned long;
+
+struct Dim3 {
+  unsigned x, y, z;
+};
+
+struct ThreadPosition {
+  Dim3 thread, block, blockSize, gridSize;
+};
+
+enum class AccessKind : char { Read, Write, Atomic };
+
+/// The simulator's services to the thread that is running.
+struct DeviceHooks {
+  const ThreadPosition *position;
+  void (*access)(const void *address, Word size, AccessKind kind);
+  void (*barrier)();
+  /// Meets the lanes of `mask`, and gives the value that lane `source` brought.
+  Word (*shuffle)(unsigned mask, Word value, unsigned source);
+  unsigned (*ballot)(unsigned mask, bool vote);
+  /// Ends the launch. `line` is in the kernel's source, or 0.
+  void (*trap)(const char *reason, unsigned line);
+};
+
+struct KernelParameter {
+  enum Kind : char { Scalar, Pointer, Array } kind;
+  Word size;
+  /// The bytes that a reference to an array covers.
+  Word extent;
+};
+
+/// Exported for each kernel, as `simulator_<name>`.
+struct KernelEntry {
+  void (*invoke)(void *const *arguments);
+  const KernelParameter *parameters;
+  Word parameterCount;
+};
+
+/// Exported once, as `simulatorModule`.
+struct ModuleEntry {
+  const DeviceHooks *hooks;
+  const char *sharedBegin;
+  const char *sharedEnd;
+};
+
+} // namespace shardwright::simulator
+
+#endif // SHARDWRIGHT_TESTS_SIMULATED_CUDA_KERNEL_ABI_H

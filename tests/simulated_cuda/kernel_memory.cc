@@ -1,0 +1,84 @@
+#include "shardwright/tests/simulated_cuda/kernel_memory.h"
+
+namespace shardwright::simulator {
+
+// An entry of a ByteHistory is a phase and, in its low bits, who made the
+// access.
+static constexpr int kThreadBits = 11;
+static constexpr uint64_t kSeveralThreads = 1024;
+static constexpr uint64_t kAtomicAccess = 1025;
+
+static uint64_t phaseOf(uint64_t entry) { return entry >> kThreadBits; }
+static uint64_t threadOf(uint64_t entry) { return entry % (1 << kThreadBits); }
+
+KernelMemory::KernelMemory(const Function &function,
+                           const std::vector<Word> &arguments,
+                           Footprint &footprint)
+    : module(*function.module), shared(module.sharedEnd - module.sharedBegin) {
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const KernelParameter &parameter = function.entry->parameters[i];
+    const auto *pointer = std::bit_cast<const void *>(arguments[i]);
+    if (parameter.kind == KernelParameter::Array)
+      buffers.push_back(&footprint.open(pointer, parameter.extent));
+    else if (parameter.kind == KernelParameter::Pointer && pointer)
+      buffers.push_back(&footprint.openRest(pointer));
+  }
+}
+
+void KernelMemory::access(unsigned thread, const void *address, size_t size,
+                          AccessKind kind) {
+  auto offsetIn = [&](const void *start) {
+    return std::bit_cast<uintptr_t>(address) - std::bit_cast<uintptr_t>(start);
+  };
+  auto fits = [&](size_t offset, size_t length) {
+    return offset < length && size <= length - offset;
+  };
+
+  for (Span *buffer : buffers) {
+    size_t offset = offsetIn(buffer->data());
+    if (!fits(offset, buffer->size()))
+      continue;
+    if (kind != AccessKind::Write)
+      buffer->read(offset, size);
+    if (kind != AccessKind::Read)
+      buffer->write(offset, size);
+    return checkRaces(buffer->history() + offset, size, thread, kind,
+                      launchStart);
+  }
+
+  size_t offset = offsetIn(module.sharedBegin);
+  if (!fits(offset, shared.size()))
+    fail(CUDA_ERROR_ILLEGAL_ADDRESS,
+         "out-of-bounds access: {} bytes outside every argument", size);
+  for (size_t i = 0; i < size && kind != AccessKind::Write; ++i)
+    if (phaseOf(shared[offset + i].writer) < blockStart)
+      fail(CUDA_ERROR_LAUNCH_FAILED, "read of unwritten shared memory");
+  checkRaces(&shared[offset], size, thread, kind, blockStart);
+}
+
+void KernelMemory::checkRaces(ByteHistory *bytes, size_t size, unsigned thread,
+                              AccessKind kind, uint64_t start) const {
+  uint64_t who = kind == AccessKind::Atomic ? kAtomicAccess : thread;
+  uint64_t now = phase << kThreadBits | who;
+  auto isUnordered = [&](uint64_t entry) {
+    if (phaseOf(entry) < start ||
+        (who == kAtomicAccess && threadOf(entry) == kAtomicAccess))
+      return false;
+    return phaseOf(entry) < blockStart ||
+           (phaseOf(entry) == phase && entry != now);
+  };
+  for (ByteHistory *byte = bytes; byte != bytes + size; ++byte) {
+    bool otherReader = isUnordered(byte->reader);
+    if (isUnordered(byte->writer) || (otherReader && kind != AccessKind::Read))
+      fail(CUDA_ERROR_LAUNCH_FAILED,
+           "race: two threads use the same memory with no barrier between");
+    if (kind != AccessKind::Read)
+      byte->writer = now;
+    else if (!otherReader)
+      byte->reader = now;
+    else if (phaseOf(byte->reader) == phase)
+      byte->reader = phase << kThreadBits | kSeveralThreads;
+  }
+}
+
+} // namespace shardwright::simulator

@@ -1,0 +1,40 @@
+#ifndef SHARDWRIGHT_TESTS_SIMULATED_CUDA_MODULE_H
+#define SHARDWRIGHT_TESTS_SIMULATED_CUDA_MODULE_H
+
+#include "shardwright/tests/simulated_cuda/context.h"
+#include "shardwright/tests/simulated_cuda/kernel_abi.h"
+
+#include <map>
+#include <string>
+
+namespace shardwright::simulator {
+
+struct Function {
+  std::string name;
+  Context *context;
+  const KernelEntry *entry;
+  ModuleEntry *module;
+  /// From `__launch_bounds__`, or the hardware's limit.
+  unsigned maxThreads;
+};
+
+/// What the simulated NVRTC gives in place of a cubin or PTX: the target, and
+/// the source itself.
+std::string makeImage(bool isPtx, int architecture, const std::string &source);
+
+/// The kernels of one image, compiled for the host with every memory access
+/// instrumented. Compilations are cached on disk by their text.
+class Module {
+public:
+  /// Fails if the image would not run on the simulated compute capability.
+  Module(Context &context, const char *image);
+
+  Function &function(const std::string &name);
+
+private:
+  std::map<std::string, Function> functions;
+};
+
+} // namespace shardwright::simulator
+
+#endif // SHARDWRIGHT_TESTS_SIMULATED_CUDA_MODULE_H
