@@ -19,10 +19,12 @@ mlir_library(
         "//dialects/exec",
         "//dialects/nn",
         "//dialects/nn/expansions",
+        "//dialects/nn/gradients",
         "//dialects/spmd",
         "//passes/annotate",
-        "//passes/simplify",
         "//passes/prepare",
+        "//passes/simplify",
         "//passes/to_core",
+        "//passes/train",
     ],
 )

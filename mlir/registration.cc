@@ -11,10 +11,12 @@
 #include "mlir/Transforms/Passes.h"
 #include "shardwright/dialects/exec/dialect.h"
 #include "shardwright/dialects/nn/expansions/expansions.h"
+#include "shardwright/dialects/nn/gradients/gradients.h"
 #include "shardwright/passes/annotate/passes.h"
-#include "shardwright/passes/simplify/passes.h"
 #include "shardwright/passes/prepare/passes.h"
+#include "shardwright/passes/simplify/passes.h"
 #include "shardwright/passes/to_core/passes.h"
+#include "shardwright/passes/train/passes.h"
 
 namespace shardwright {
 
@@ -22,6 +24,7 @@ void registerDialects(mlir::DialectRegistry &registry) {
   registry.insert<exec::ExecDialect>();
   registry.insert<nn::NNDialect>();
   nn::registerExpansions(registry);
+  nn::registerGradients(registry);
   registry.insert<mlir::arith::ArithDialect, mlir::func::FuncDialect,
                   mlir::math::MathDialect, mlir::scf::SCFDialect,
                   mlir::tensor::TensorDialect>();
@@ -34,6 +37,7 @@ void registerPasses() {
   registerSimplifyPasses();
   registerPreparePasses();
   registerToCorePasses();
+  registerTrainPasses();
 }
 
 } // namespace shardwright

@@ -1,5 +1,5 @@
 load("//build:cc.bzl", "sw_cc_library")
-load("//mlir:cc.bzl", "mlir_library")
+load("//mlir:cc.bzl", "pass_library")
 
 package(default_visibility = ["//:above_passes"])
 
@@ -8,11 +8,15 @@ sw_cc_library(
     hdrs = ["options.h"],
 )
 
-mlir_library(
+pass_library(
     name = "train",
-    srcs = glob(["*.cc"]),
+    group = "Train",
     deps = [
-        ":options",
+        "//dialects/nn",
+        "//dialects/nn/expansions",
+        "//dialects/nn/gradients",
+        "//dialects/spmd",
         "//passes/prepare",
+        "//passes/to_core",
     ],
 )

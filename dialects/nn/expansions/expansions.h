@@ -13,6 +13,16 @@ void registerExpansions(mlir::DialectRegistry &registry);
 /// expansion, which works by replacing results.
 void ignorePadding(mlir::OpBuilder &builder, CheckOp check);
 
+struct Contraction {
+  std::string equation;
+  mlir::Value lhs;
+  mlir::Value rhs;
+};
+
+/// The einsum that equals `op`, on its operands less their broadcast
+/// dimensions.
+Contraction asContraction(GraphBuilder &g, MatmulOp op);
+
 /// What a mean loss divides by, as an f32 scalar. `weights` may be null.
 mlir::Value buildLabelCount(GraphBuilder &g, mlir::Value labels,
                             mlir::Value weights, int64_t ignoreIndex);

@@ -1,5 +1,6 @@
 // Means, argmax and matrix products.
 
+#include "shardwright/dialects/nn/expansions/expansions.h"
 #include "shardwright/dialects/nn/expansions/model.h"
 
 using namespace mlir;
@@ -27,7 +28,7 @@ static Values buildExpansion(GraphBuilder &g, ArgmaxOp op) {
   return {g.make<ReduceOp>(ReduceKind::Min, candidates, dim)};
 }
 
-static Values buildExpansion(GraphBuilder &g, MatmulOp op) {
+Contraction asContraction(GraphBuilder &g, MatmulOp op) {
   ArrayRef<int64_t> batch = getShape(op).drop_back(2);
   StringRef letters = getBatchLetters(std::ssize(batch));
   // Drops the dimensions along which the operand is broadcast.
@@ -50,7 +51,12 @@ static Values buildExpansion(GraphBuilder &g, MatmulOp op) {
   Value rhs = op.getRhs();
   std::string equation = getTerm(lhs) + "mk,";
   equation += getTerm(rhs) + "kn->" + letters.str() + "mn";
-  return {g.make<EinsumOp>(equation, lhs, rhs)};
+  return {equation, lhs, rhs};
+}
+
+static Values buildExpansion(GraphBuilder &g, MatmulOp op) {
+  Contraction product = asContraction(g, op);
+  return {g.make<EinsumOp>(product.equation, product.lhs, product.rhs)};
 }
 
 static Values buildExpansion(GraphBuilder &, DetachOp op) {

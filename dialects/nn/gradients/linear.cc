@@ -1,0 +1,82 @@
+// Reductions, products and lookups.
+
+#include "shardwright/dialects/nn/expansions/expansions.h"
+#include "shardwright/dialects/nn/gradients/model.h"
+
+using namespace mlir;
+
+namespace shardwright::nn {
+
+static void differentiate(Backward &b, ReduceOp op, Value grad) {
+  Value x = op.getInput();
+  ArrayRef<int64_t> dims = op.getDims();
+  if (op.getKind() == ReduceKind::Sum)
+    return b.give(x, b.spread(grad, x, dims));
+  if (op.getKind() == ReduceKind::Mean) {
+    double count = 1;
+    for (int64_t dim : dims)
+      count *= static_cast<double>(getShape(x)[dim]);
+    Value share = b.castLike(b.div(b.toF32(grad), count), x);
+    return b.give(x, b.spread(share, x, dims));
+  }
+  // Elements that tie for the extreme share its gradient.
+  Value wins = b.compare(Comparison::Eq, x, b.spread(op.getResult(), x, dims));
+  Value share = b.div(b.toF32(grad), b.sum(b.toF32(wins), dims));
+  b.give(x, b.select(wins, b.spread(b.castLike(share, x), x, dims), 0.0));
+}
+
+static void differentiate(Backward &b, CumsumOp op, Value grad) {
+  int64_t dim = op.getDim();
+  grad = b.toF32(grad);
+  Value before = b.sub(b.make<CumsumOp>(grad.getType(), grad, dim), grad);
+  Value total = b.spread(b.sum(grad, dim), grad, dim);
+  b.give(op.getInput(), b.castLike(b.sub(total, before), op));
+}
+
+/// `op` is a product of its two operands, which `product` may have reshaped.
+static void differentiateProduct(Backward &b, Operation *op,
+                                 const Contraction &product, Value grad) {
+  EinsumTerms terms(product.equation);
+  grad = b.castLike(grad, product.lhs);
+  auto give = [&](Value operand, const Twine &equation, Value lhs, Value rhs) {
+    if (b.wants(operand))
+      b.give(operand, b.reshape(b.make<EinsumOp>(equation.str(), lhs, rhs),
+                                getShape(operand)));
+  };
+  give(op->getOperand(0), terms.result + "," + terms.rhs + "->" + terms.lhs,
+       grad, product.rhs);
+  give(op->getOperand(1), terms.lhs + "," + terms.result + "->" + terms.rhs,
+       product.lhs, grad);
+}
+
+static void differentiate(Backward &b, EinsumOp op, Value grad) {
+  differentiateProduct(
+      b, op, {op.getEquation().str(), op.getLhs(), op.getRhs()}, grad);
+}
+
+static void differentiate(Backward &b, MatmulOp op, Value grad) {
+  differentiateProduct(b, op, asContraction(b, op), grad);
+}
+
+static void differentiate(Backward &b, EmbeddingOp op, Value grad) {
+  Value ids = op.getIds();
+  if (std::optional<int64_t> padding = op.getPaddingIdx()) {
+    Value row = b.integer(*padding);
+    ids = b.select(b.compare(Comparison::Eq, b.castLike(ids, row), row), -1.0,
+                   ids);
+  }
+  b.give(op.getTable(),
+         b.make<EmbeddingGradOp>(op.getTable().getType(), grad, ids));
+}
+
+static void differentiate(Backward &b, GatherOp op, Value grad) {
+  b.give(op.getInput(), b.make<GatherGradOp>(op.getInput().getType(), grad,
+                                             op.getIndices(), op.getDim()));
+}
+
+void attachLinearGradients(MLIRContext &context) {
+  attachGradients<CumsumOp, EinsumOp, EmbeddingOp, GatherOp, MatmulOp,
+                  ReduceOp>(context);
+}
+
+} // namespace shardwright::nn

@@ -1,0 +1,53 @@
+#include "shardwright/passes/train/adjoints.h"
+
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+
+namespace shardwright {
+using namespace nn;
+
+/// Null unless the pieces lie side by side and leave no gap.
+static Value concatenate(GraphBuilder &g, MutableArrayRef<PadOp> pieces) {
+  llvm::stable_sort(pieces,
+                    [](PadOp a, PadOp b) { return a.getLow() < b.getLow(); });
+  int64_t dim = pieces.front().getDim();
+  int64_t end = 0;
+  SmallVector<Value> inputs;
+  for (PadOp piece : pieces) {
+    if (piece.getDim() != dim || piece.getLow() != end)
+      return {};
+    end += getShape(piece.getInput())[dim];
+    inputs.push_back(piece.getInput());
+  }
+  return pieces.back().getHigh() == 0 ? g.make<ConcatOp>(inputs, dim) : Value();
+}
+
+static void accumulate(GraphBuilder &g, Value &total, Value term) {
+  total = total ? g.add(total, term) : term;
+}
+
+void Adjoints::add(GraphBuilder &g, Value value, Value grad) {
+  Sum &sum = sums[value];
+  auto piece = grad.getDefiningOp<PadOp>();
+  if (!piece || !matchPattern(piece.getValue(), m_AnyZeroFloat()))
+    return accumulate(g, sum.dense, grad);
+  sum.pieces.push_back(piece);
+  if (Value whole = concatenate(g, sum.pieces)) {
+    sum.pieces.clear();
+    accumulate(g, sum.dense, whole);
+  }
+}
+
+Value Adjoints::take(GraphBuilder &g, Value value) {
+  auto found = sums.find(value);
+  if (found == sums.end())
+    return {};
+  Value total = found->second.dense;
+  for (PadOp piece : found->second.pieces)
+    accumulate(g, total, piece);
+  sums.erase(found);
+  return total;
+}
+
+} // namespace shardwright

@@ -1,0 +1,262 @@
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Transforms/RegionUtils.h"
+#include "shardwright/dialects/nn/gradients/gradients.h"
+#include "shardwright/dialects/spmd/signature.h"
+#include "shardwright/passes/prepare/program.h"
+#include "shardwright/passes/to_core/rewrites.h"
+#include "shardwright/passes/train/adjoints.h"
+#include "shardwright/passes/train/passes.h"
+#include "shardwright/passes/train/residuals.h"
+#include "shardwright/passes/train/signature.h"
+
+using namespace mlir;
+
+namespace shardwright {
+using namespace nn;
+
+#define GEN_PASS_DEF_DIFFERENTIATEPASS
+#include "shardwright/passes/train/passes.h.inc"
+
+/// The largest power of two in f16.
+constexpr float kInitialLossScale = 32768;
+
+/// The floats that depend on a trained parameter.
+using ActiveSet = DenseSet<Value>;
+
+/// Whether the op's own gradient does for the way it is used.
+static bool hasGradient(Operation *op, const ActiveSet &active) {
+  auto differentiable = dyn_cast<GradientOpInterface>(op);
+  return differentiable &&
+         llvm::all_of(op->getOpOperands(),
+                      [&](OpOperand &operand) {
+                        return !active.contains(operand.get()) ||
+                               differentiable.coversOperand(operand);
+                      }) &&
+         llvm::none_of(op->getResults().drop_front(), [](Value result) {
+           return isFloatTensor(result) && !result.use_empty();
+         });
+}
+
+static bool carriesFloats(Value value) {
+  return isa<FloatType>(getElementTypeOrSelf(value));
+}
+
+static bool usesActive(Operation *op, const ActiveSet &active) {
+  auto isActive = [&](Value value) { return active.contains(value); };
+  return op
+      ->walk([&](Operation *inner) {
+        return llvm::any_of(inner->getOperands(), isActive)
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+/// Extends `active` over `block`, and expands the ops that have no gradient.
+static void markActive(Block &block, ActiveSet &active) {
+  Operation *op = &block.front();
+  while (op != block.getTerminator()) {
+    if (auto branch = dyn_cast<scf::IfOp>(op); branch && op->getNumResults()) {
+      for (scf::YieldOp yield : {branch.thenYield(), branch.elseYield()}) {
+        markActive(*yield->getBlock(), active);
+        for (auto [value, result] :
+             llvm::zip_equal(yield.getResults(), op->getResults()))
+          if (active.contains(value))
+            active.insert(result);
+      }
+    } else if (!isa<DetachOp>(op) &&
+               llvm::any_of(op->getResults(), carriesFloats) &&
+               usesActive(op, active)) {
+      Operation *previous = op->getPrevNode();
+      if (!hasGradient(op, active) && succeeded(expandOnce(op))) {
+        op = previous ? previous->getNextNode() : &block.front();
+        continue;
+      }
+      active.insert_range(
+          llvm::make_filter_range(op->getResults(), carriesFloats));
+    }
+    op = op->getNextNode();
+  }
+}
+
+namespace {
+
+class OpBackward final : public Backward {
+public:
+  OpBackward(OpBuilder &builder, Location loc, const ActiveSet &active,
+             Adjoints &adjoints)
+      : Backward(builder, loc), active(active), adjoints(adjoints) {}
+
+  bool wants(Value value) const override { return active.contains(value); }
+
+  void give(Value value, Value grad) override {
+    if (wants(value))
+      adjoints.add(*this, value, grad);
+  }
+
+private:
+  const ActiveSet &active;
+  Adjoints &adjoints;
+};
+
+/// Builds the backward pass at the builder's insertion point, visiting the
+/// forward ops last to first. Each activation is then freed in the reverse
+/// order of its making.
+class Differentiator {
+public:
+  Differentiator(OpBuilder &builder, const ActiveSet &active)
+      : builder(builder), active(active) {}
+
+  LogicalResult differentiate(ArrayRef<Operation *> forward,
+                              Adjoints &adjoints) {
+    for (Operation *op : llvm::reverse(forward)) {
+      OpBackward backward(builder, op->getLoc(), active, adjoints);
+      SmallVector<Value> grads;
+      for (Value result : op->getResults())
+        grads.push_back(adjoints.take(backward, result));
+      if (llvm::none_of(grads, [](Value grad) { return grad; }))
+        continue;
+      if (auto branch = dyn_cast<scf::IfOp>(op)) {
+        if (failed(differentiate(branch, grads, backward)))
+          return failure();
+      } else if (auto rule = dyn_cast<GradientOpInterface>(op)) {
+        rule.buildGradients(backward, grads.front());
+      } else {
+        return op->emitError(
+                   "the loss depends on a trained parameter through '")
+               << op->getName() << "', which has no gradient";
+      }
+    }
+    return success();
+  }
+
+  static SmallVector<Operation *> getOps(Block &block) {
+    return llvm::to_vector(
+        llvm::make_pointer_range(block.without_terminator()));
+  }
+
+private:
+  LogicalResult differentiate(scf::IfOp branch, ArrayRef<Value> grads,
+                              Backward &outer) {
+    SetVector<Value> captured;
+    getUsedValuesDefinedAbove(branch->getRegions(), captured);
+    captured.remove_if([&](Value value) {
+      return !active.contains(value) || !isFloatTensor(value);
+    });
+    auto reverse = builder.create<scf::IfOp>(
+        branch.getLoc(), ValueRange(captured.getArrayRef()).getTypes(),
+        branch.getCondition());
+    for (unsigned side : {0, 1}) {
+      OpBuilder::InsertionGuard guard(builder);
+      builder.createBlock(&reverse->getRegion(side));
+      if (failed(differentiateSide(branch->getRegion(side).front(), grads,
+                                   captured.getArrayRef())))
+        return failure();
+    }
+    for (auto [value, grad] : llvm::zip_equal(captured, reverse.getResults()))
+      outer.give(value, grad);
+    return success();
+  }
+
+  /// Yields the gradient of each of `captured`.
+  LogicalResult differentiateSide(Block &side, ArrayRef<Value> grads,
+                                  ArrayRef<Value> captured) {
+    Adjoints adjoints;
+    OpBackward backward(builder, side.getParentOp()->getLoc(), active,
+                        adjoints);
+    for (auto [value, grad] :
+         llvm::zip_equal(side.getTerminator()->getOperands(), grads))
+      if (grad)
+        backward.give(value, grad);
+    if (failed(differentiate(getOps(side), adjoints)))
+      return failure();
+    SmallVector<Value> results;
+    for (Value value : captured) {
+      Value grad = adjoints.take(backward, value);
+      results.push_back(grad ? grad : backward.fill(value.getType(), 0));
+    }
+    backward.create<scf::YieldOp>(results);
+    return success();
+  }
+
+  OpBuilder &builder;
+  const ActiveSet &active;
+};
+
+} // namespace
+
+static SmallVector<BlockArgument> getTrainedParameters(func::FuncOp function) {
+  SmallVector<BlockArgument> parameters;
+  for (BlockArgument argument : function.getArguments())
+    if (isFloatTensor(argument) &&
+        getRole(function, argument.getArgNumber()) == spmd::kParameterRole &&
+        !function.getArgAttr(argument.getArgNumber(), spmd::kFrozenAttr))
+      parameters.push_back(argument);
+  return parameters;
+}
+
+static LogicalResult addGradients(func::FuncOp function, bool scaleLoss) {
+  FailureOr<unsigned> lossIndex = findLoss(function);
+  if (failed(lossIndex))
+    return failure();
+  for (unsigned index = 0; index < function.getNumResults(); ++index)
+    if (getResultName(function, index).starts_with(kGradPrefix))
+      return function.emitError("the function already returns gradients");
+  SmallVector<BlockArgument> parameters = getTrainedParameters(function);
+  if (parameters.empty())
+    return function.emitError(
+        "there is nothing to train: no argument is a float "
+        "parameter that is not frozen");
+
+  Block &body = function.front();
+  ActiveSet active(parameters.begin(), parameters.end());
+  markActive(body, active);
+  Value loss = body.getTerminator()->getOperand(*lossIndex);
+  if (!active.contains(loss))
+    return emitError(loss.getLoc(), "the loss depends on no trained parameter");
+  SmallVector<Operation *> forward = Differentiator::getOps(body);
+
+  ProgramEditor program(function);
+  OpBuilder builder(body.getTerminator());
+  GraphBuilder g(builder, loss.getLoc());
+  Value seed = g.fill(loss.getType(), 1);
+  if (scaleLoss && llvm::any_of(active, [](Value value) {
+        return getElementTypeOrSelf(value).isF16();
+      })) {
+    Value scale = program.addState(kLossScaleName,
+                                   builder.getF32FloatAttr(kInitialLossScale));
+    seed = g.reshape(g.castLike(scale, loss), getShape(loss));
+  }
+  Adjoints adjoints;
+  adjoints.add(g, loss, seed);
+  if (failed(Differentiator(builder, active).differentiate(forward, adjoints)))
+    return failure();
+
+  for (BlockArgument parameter : parameters) {
+    Value grad = adjoints.take(g, parameter);
+    program.addResultLike(
+        kGradPrefix + getArgumentName(function, parameter.getArgNumber()),
+        grad ? grad : g.fill(parameter.getType(), 0), parameter);
+  }
+  program.commit();
+
+  function.walk([](DetachOp op) { (void)expandOnce(op); });
+  exportResiduals(function);
+  return success();
+}
+
+namespace {
+
+struct DifferentiatePass : impl::DifferentiatePassBase<DifferentiatePass> {
+  using DifferentiatePassBase::DifferentiatePassBase;
+
+  void runOnOperation() override {
+    if (failed(transformPrograms(getOperation(), [&](func::FuncOp function) {
+          return addGradients(function, scaleLoss);
+        })))
+      signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace shardwright
