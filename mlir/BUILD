@@ -26,5 +26,13 @@ mlir_library(
         "//passes/simplify",
         "//passes/to_core",
         "//passes/train",
+        "//passes/report",
     ],
+)
+
+mlir_library(
+    name = "diagnostics",
+    srcs = ["diagnostics.cc"],
+    hdrs = ["diagnostics.h"],
+    deps = ["//passes/report"],
 )

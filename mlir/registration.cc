@@ -17,6 +17,7 @@
 #include "shardwright/passes/simplify/passes.h"
 #include "shardwright/passes/to_core/passes.h"
 #include "shardwright/passes/train/passes.h"
+#include "shardwright/passes/report/passes.h"
 
 namespace shardwright {
 
@@ -38,6 +39,7 @@ void registerPasses() {
   registerPreparePasses();
   registerToCorePasses();
   registerTrainPasses();
+  registerReportPasses();
 }
 
 } // namespace shardwright

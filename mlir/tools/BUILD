@@ -1,9 +1,20 @@
+load("//build:cc.bzl", "sw_cc_library")
 load("//mlir:cc.bzl", "mlir_binary")
 
 package(default_visibility = ["//visibility:public"])
 
+sw_cc_library(
+    name = "version",
+    hdrs = ["version.h"],
+    visibility = ["//visibility:private"],
+    deps = ["//runtime/support:version"],
+)
+
 mlir_binary(
     name = "spmd-opt",
     srcs = ["spmd_opt.cc"],
-    deps = ["//mlir:registration"],
+    deps = [
+        ":version",
+        "//mlir:registration",
+    ],
 )

@@ -5,5 +5,8 @@ package(default_visibility = ["//:above_passes"])
 pass_library(
     name = "annotate",
     group = "Annotate",
-    deps = ["//dialects/spmd"],
+    deps = [
+        "//dialects/spmd",
+        "//passes/train:options",
+    ],
 )

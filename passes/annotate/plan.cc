@@ -99,7 +99,7 @@ LogicalResult readFsdp(const Node &node, Plan &plan) {
   return success(plan.fsdp.has_value());
 }
 
-LogicalResult readBetas(const Node &node, Plan::Settings &settings) {
+LogicalResult readBetas(const Node &node, ParameterGroup &settings) {
   if (node.kind != Node::Kind::List || node.items.size() != 2)
     return emitError(node.location)
            << "expected two numbers, such as [0.9, 0.999]";
@@ -108,13 +108,13 @@ LogicalResult readBetas(const Node &node, Plan::Settings &settings) {
 }
 
 /// Reads a map of an optimizer's settings and of `fields`.
-LogicalResult readSettings(const Node &node, Plan::Optimizer::Kind kind,
-                           Plan::Settings &settings,
+LogicalResult readSettings(const Node &node, OptimizerKind kind,
+                           ParameterGroup &settings,
                            std::vector<Field> fields) {
   fields.push_back({"lr", number(settings.lr, kNonNegative)});
   fields.push_back(
       {"weight_decay", number(settings.weightDecay, kNonNegative)});
-  if (kind == Plan::Optimizer::Kind::Sgd) {
+  if (kind == OptimizerKind::Sgd) {
     fields.push_back({"momentum", number(settings.momentum, kNonNegative)});
     fields.push_back({"dampening", number(settings.dampening, kNonNegative)});
     fields.push_back({"nesterov", boolean(settings.nesterov)});
@@ -134,11 +134,12 @@ LogicalResult readOptimizer(const Node &node, Plan &plan) {
       readChoice(*find(node, "kind"), {"sgd", "adamw"}, "optimizer");
   if (failed(choice))
     return failure();
-  auto kind = static_cast<Plan::Optimizer::Kind>(*choice);
-  std::vector<Plan::Group> &groups = plan.optimizer.emplace(kind).groups;
+  OptimizerKind kind = *choice == 0 ? OptimizerKind::Sgd : OptimizerKind::AdamW;
+  std::vector<ParameterGroup> &groups =
+      plan.step.optimizer.emplace(kind).groups;
 
-  Plan::Settings common;
-  if (kind == Plan::Optimizer::Kind::AdamW)
+  ParameterGroup common;
+  if (kind == OptimizerKind::AdamW)
     common.weightDecay = 0.01;
   auto skip = [](const Node &) { return success(); };
   if (failed(
@@ -147,13 +148,14 @@ LogicalResult readOptimizer(const Node &node, Plan &plan) {
 
   const Node *listed = find(node, "groups");
   if (!listed) {
-    groups.push_back({std::nullopt, common});
+    groups.push_back(common);
     return success();
   }
   for (const Node &item : getItems(*listed)) {
-    Plan::Group &group = groups.emplace_back(std::nullopt, common);
-    Field params = {"params", present(group.patterns, words, kAPattern)};
-    if (failed(readSettings(item, kind, group.settings, {params})) ||
+    Field params = {"params",
+                    words(plan.groupPatterns.emplace_back(), kAPattern)};
+    if (failed(
+            readSettings(item, kind, groups.emplace_back(common), {params})) ||
         failed(require(item, "params")))
       return failure();
   }
@@ -162,23 +164,19 @@ LogicalResult readOptimizer(const Node &node, Plan &plan) {
   return success();
 }
 
-LogicalResult readType(const Node &node, FloatType &type) {
+LogicalResult readType(const Node &node, FloatKind &type) {
   FailureOr<size_t> choice = readChoice(node, {"f32", "bf16", "f16"}, "type");
   if (failed(choice))
     return failure();
-  MLIRContext *context = node.location.getContext();
-  FloatType types[] = {Float32Type::get(context), BFloat16Type::get(context),
-                       Float16Type::get(context)};
-  type = types[*choice];
+  type = std::array{FloatKind::F32, FloatKind::BF16, FloatKind::F16}[*choice];
   return success();
 }
 
-LogicalResult readPrecision(const Node &node, Plan::Precision &precision) {
-  if (node.kind != Node::Kind::Map) {
-    LogicalResult outcome = readType(node, precision.compute);
-    precision.parameters = precision.compute;
-    return outcome;
-  }
+LogicalResult readPrecision(const Node &node, Plan &plan) {
+  Precision &precision = plan.step.precision.emplace();
+  if (node.kind != Node::Kind::Map)
+    return readType(node, precision.compute);
+  precision.masterWeights = true;
   if (failed(readFields(node, {{"compute", into(precision.compute, readType)},
                                {"reduce", into(precision.reduce, readType)}})))
     return failure();
@@ -186,15 +184,17 @@ LogicalResult readPrecision(const Node &node, Plan::Precision &precision) {
 }
 
 LogicalResult readBudget(const Node &node, Plan &plan) {
-  auto figure = [&](StringRef name) -> Field {
-    return {name, [&plan, name](const Node &size) {
-              plan.budget.push_back({{name.str(), size.location}});
-              return byteSize(plan.budget.back().bytes)(size);
-            }};
+  using enum Plan::Budget::Figure;
+  auto limit = [&](Plan::Budget::Figure figure) {
+    return [&plan, figure](const Node &size) {
+      return byteSize(plan.budget.emplace_back(figure, size.location).bytes)(
+          size);
+    };
   };
-  return readFields(node, {figure("bytes_sent_per_device"),
-                           figure("temporary_bytes_per_device"),
-                           figure("total_bytes_per_device")});
+  return readFields(node,
+                    {{"bytes_sent_per_device", limit(BytesSent)},
+                     {"temporary_bytes_per_device", limit(TemporaryBytes)},
+                     {"total_bytes_per_device", limit(TotalBytes)}});
 }
 
 LogicalResult readBannedKind(const Node &node, Plan::Ban &ban) {
@@ -222,11 +222,11 @@ LogicalResult readForbid(const Node &node, Plan &plan) {
   return success();
 }
 
-LogicalResult verifyTraining(const Node &root, const Plan &plan) {
-  if (plan.grad && plan.optimizer)
+LogicalResult verifyTraining(const Node &root, const StepOptions &step) {
+  if (step.grad && step.optimizer)
     return emitError(find(root, "grad")->location)
            << "a program returns gradients or applies an optimizer, not both";
-  if (plan.clipNorm && !plan.grad && !plan.optimizer)
+  if (step.clipNorm && !step.grad && !step.optimizer)
     return emitError(find(root, "clip_norm")->location)
            << "there are no gradients to clip without 'grad' or 'optimizer'";
   return success();
@@ -248,19 +248,20 @@ FailureOr<Plan> parsePlan(StringRef contents, StringRef fileName,
       {"fsdp", into(plan, readFsdp)},
       {"regather", boolean(plan.regather)},
       {"bucket_bytes", present(plan.bucketBytes, byteSize)},
-      {"grad", boolean(plan.grad)},
+      {"grad", boolean(plan.step.grad)},
       {"optimizer", into(plan, readOptimizer)},
       {"frozen", words(plan.frozen, kAPattern)},
-      {"clip_norm", present(plan.clipNorm, number, kPositive)},
+      {"clip_norm", present(plan.step.clipNorm, number, kPositive)},
       {"microbatches", present(plan.microbatches, integer, 1)},
-      {"precision", into(plan.precision, readPrecision)},
-      {"seed", integer(plan.seed, 0)},
+      {"precision", into(plan, readPrecision)},
+      {"seed", integer(plan.step.seed, 0)},
       {"links", into(plan, readLinks)},
       {"strict", boolean(plan.strict)},
       {"budget", into(plan, readBudget)},
       {"forbid", into(plan, readForbid)},
   };
-  if (failed(readFields(*root, fields)) || failed(verifyTraining(*root, plan)))
+  if (failed(readFields(*root, fields)) ||
+      failed(verifyTraining(*root, plan.step)))
     return failure();
   return plan;
 }

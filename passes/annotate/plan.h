@@ -4,8 +4,7 @@
 // A plan file's contents. docs/plan.md says what each key means.
 
 #include "shardwright/passes/annotate/names.h"
-
-#include "mlir/IR/BuiltinTypes.h"
+#include "shardwright/passes/train/options.h"
 
 #include <optional>
 #include <vector>
@@ -35,39 +34,10 @@ struct Plan {
     int64_t priority = 0;
   };
 
-  struct Settings {
-    double lr = 1e-3;
-    double weightDecay = 0;
-    double momentum = 0;
-    double dampening = 0;
-    bool nesterov = false;
-    double beta1 = 0.9;
-    double beta2 = 0.999;
-    double eps = 1e-8;
-  };
-
-  struct Group {
-    /// Absent for the one group of all parameters.
-    std::optional<std::vector<Word>> patterns;
-    Settings settings;
-  };
-
-  struct Optimizer {
-    enum class Kind : uint8_t { Sgd, AdamW };
-    Kind kind = Kind::Sgd;
-    std::vector<Group> groups;
-  };
-
-  /// A null type leaves the model's own.
-  struct Precision {
-    mlir::FloatType parameters;
-    mlir::FloatType compute;
-    mlir::FloatType reduce;
-  };
-
   struct Budget {
-    /// The name of a figure of the report.
-    Word figure;
+    enum class Figure : uint8_t { BytesSent, TemporaryBytes, TotalBytes };
+    Figure figure;
+    mlir::Location location;
     int64_t bytes = 0;
   };
 
@@ -86,12 +56,11 @@ struct Plan {
   std::optional<int64_t> microbatches;
   bool strict = false;
 
-  bool grad = false;
-  std::optional<Optimizer> optimizer;
+  /// Its optimizer's groups name no parameters: see `resolveStep`.
+  StepOptions step;
+  /// For each of those groups, unless there is just the one of all parameters.
+  std::vector<std::vector<Word>> groupPatterns;
   std::vector<Word> frozen;
-  std::optional<double> clipNorm;
-  Precision precision;
-  int64_t seed = 0;
 
   std::vector<Budget> budget;
   std::vector<Ban> forbid;

@@ -8,6 +8,11 @@ sw_cc_library(
 )
 
 sw_cc_library(
+    name = "version",
+    hdrs = ["version.h"],
+)
+
+sw_cc_library(
     name = "error",
     srcs = ["error.cc"],
     hdrs = ["error.h"],

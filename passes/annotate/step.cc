@@ -1,0 +1,55 @@
+#include "shardwright/passes/annotate/step.h"
+
+#include "shardwright/dialects/spmd/signature.h"
+#include "shardwright/passes/annotate/tensors.h"
+
+using namespace mlir;
+
+namespace shardwright {
+
+/// Calls `visit` for each parameter that each pattern matches.
+static LogicalResult
+forEachMatch(ArrayRef<Word> patterns, ArrayRef<NamedTensor> parameters,
+             function_ref<void(const NamedTensor &)> visit) {
+  for (const Word &pattern : patterns) {
+    auto positions = findMatches(pattern, parameters, "parameters");
+    if (failed(positions))
+      return failure();
+    for (size_t position : *positions)
+      visit(parameters[position]);
+  }
+  return success();
+}
+
+FailureOr<StepOptions> resolveStep(ModuleOp module, const Plan &plan) {
+  func::FuncOp main = findMain(module);
+  if (!main)
+    return failure();
+  std::vector<NamedTensor> parameters = getTensors(main);
+  llvm::erase_if(parameters, [](const NamedTensor &tensor) {
+    return tensor.role != spmd::kParameterRole;
+  });
+
+  auto freeze = [&](const NamedTensor &parameter) {
+    main.setArgAttr(parameter.index, spmd::kFrozenAttr,
+                    UnitAttr::get(module.getContext()));
+  };
+  if (failed(forEachMatch(plan.frozen, parameters, freeze)))
+    return failure();
+
+  StepOptions step = plan.step;
+  if (!step.optimizer)
+    return step;
+  for (auto [group, patterns] :
+       llvm::zip(step.optimizer->groups, plan.groupPatterns)) {
+    std::vector<std::string> &names = group.parameters.emplace();
+    auto list = [&](const NamedTensor &parameter) {
+      names.push_back(parameter.names.front());
+    };
+    if (failed(forEachMatch(patterns, parameters, list)))
+      return failure();
+  }
+  return step;
+}
+
+} // namespace shardwright

@@ -1,0 +1,74 @@
+#include "shardwright/passes/report/report.h"
+
+#include "llvm/Support/JSON.h"
+
+using namespace mlir;
+using llvm::json::OStream;
+
+namespace shardwright::report {
+
+static void write(OStream &json, const Collective &collective) {
+  Source source = findSource(collective.location);
+  json.attribute("kind", collective.kind);
+  json.attribute("axes", collective.axes);
+  json.attribute("bytes_sent", collective.bytesSent);
+  json.attribute("location", source.line);
+  json.attribute("module", source.module);
+  json.attribute("layer", getLayer(source.module));
+  json.attribute("cause", collective.cause);
+  json.attribute("from", collective.from);
+  json.attribute("to", collective.to);
+  json.attribute("group_size", collective.groupSize);
+  json.attribute("type", collective.type);
+  json.attribute("elements", collective.elements);
+  json.attribute("count", collective.count);
+  json.attribute("conditional", collective.conditional);
+}
+
+static void write(OStream &json, const Tensor &tensor) {
+  json.attribute("name", tensor.name);
+  json.attribute("role", tensor.role);
+  json.attribute("type", tensor.type);
+  json.attribute("shape", tensor.shape);
+  json.attribute("sharding", tensor.sharding);
+  json.attribute("local_shape", tensor.localShape);
+  json.attribute("bytes_per_device", tensor.localBytes);
+}
+
+template <typename T>
+static void writeList(OStream &json, StringRef key,
+                      const std::vector<T> &items) {
+  json.attributeArray(key, [&] {
+    for (const T &item : items)
+      // One item to a line reads and compares better than one number to a line.
+      json.rawValue([&](raw_ostream &os) {
+        OStream line(os);
+        line.object([&] { write(line, item); });
+      });
+  });
+}
+
+void printJson(const Report &report, raw_ostream &os) {
+  OStream json(os, /*IndentSize=*/2);
+  json.object([&] {
+    json.attributeObject("mesh", [&] {
+      for (const MeshAxis &axis : report.mesh)
+        json.attribute(axis.name, axis.size);
+    });
+    json.attribute("bytes_sent_per_device", report.bytesSent);
+    json.attribute("flops_per_device", report.flops);
+    json.attribute("temporary_bytes_per_device", report.temporaryBytes);
+    json.attribute("total_bytes_per_device", report.getTotalBytes());
+    if (report.seconds)
+      json.attributeObject("seconds", [&] {
+        json.attribute("import", report.seconds->import);
+        json.attribute("shard", report.seconds->shard);
+        json.attribute("lower", report.seconds->lower);
+      });
+    writeList(json, "tensors", report.tensors);
+    writeList(json, "collectives", report.collectives);
+  });
+  os << "\n";
+}
+
+} // namespace shardwright::report

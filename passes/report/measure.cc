@@ -1,0 +1,218 @@
+#include "shardwright/dialects/nn/linear_ops.h"
+#include "shardwright/dialects/nn/shapes.h"
+#include "shardwright/dialects/spmd/mesh.h"
+#include "shardwright/dialects/spmd/ops.h"
+#include "shardwright/dialects/spmd/signature.h"
+#include "shardwright/passes/annotate/tensors.h"
+#include "shardwright/passes/report/report.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace shardwright::spmd;
+
+namespace shardwright::report {
+namespace {
+
+/// Sums and products that stop at the largest value, which no real step nears.
+int64_t clamp(uint64_t value) { return std::min<uint64_t>(value, INT64_MAX); }
+int64_t add(int64_t a, int64_t b) {
+  return clamp(llvm::SaturatingAdd<uint64_t>(a, b));
+}
+int64_t multiply(int64_t a, int64_t b) {
+  return clamp(llvm::SaturatingMultiply<uint64_t>(a, b));
+}
+
+int64_t getBytes(RankedTensorType type) {
+  return multiply(type.getNumElements(),
+                  llvm::divideCeil(type.getElementTypeBitWidth(), 8));
+}
+
+std::string spell(Type type) { return llvm::formatv("{0}", type); }
+
+std::string spell(AxisAttr axis) {
+  if (axis.isWhole())
+    return axis.getName().str();
+  return llvm::formatv("{0}:({1}){2}", axis.getName().getValue(),
+                       axis.getPreSize(), axis.getSubSize());
+}
+
+/// What one call sends from each device of a ring of `n`, given its input.
+int64_t getRingBytes(Operation *op, int64_t input, int64_t n) {
+  if (isa<PermuteOp>(op))
+    return input;
+  if (isa<AllGatherOp>(op))
+    return multiply(input, n - 1);
+  int64_t passed = isa<AllReduceOp>(op) ? multiply(input, 2) : input;
+  return passed - passed / n;
+}
+
+int64_t countFlops(nn::EinsumOp einsum) {
+  nn::EinsumTerms terms = einsum.getTerms();
+  int64_t flops =
+      multiply(2, nn::getTensorType(einsum.getLhs()).getNumElements());
+  for (auto [letter, size] :
+       llvm::zip(terms.rhs, nn::getShape(einsum.getRhs())))
+    if (!terms.lhs.contains(letter))
+      flops = multiply(flops, size);
+  return flops;
+}
+
+/// Adds up the work of a function's ops, and lists its collectives.
+class Meter {
+public:
+  struct Work {
+    int64_t bytesSent = 0;
+    int64_t flops = 0;
+  };
+
+  Meter(std::optional<Mesh> mesh, std::vector<Collective> &collectives)
+      : mesh(mesh), collectives(collectives) {}
+
+  /// The work of running `region` `count` times.
+  FailureOr<Work> measure(Region &region, int64_t count) {
+    Work total;
+    for (Operation &op : region.getOps()) {
+      FailureOr<Work> work = measure(&op, count);
+      if (failed(work))
+        return failure();
+      total = {add(total.bytesSent, work->bytesSent),
+               add(total.flops, work->flops)};
+    }
+    return total;
+  }
+
+private:
+  FailureOr<Work> measure(Operation *op, int64_t count) {
+    if (auto einsum = dyn_cast<nn::EinsumOp>(op))
+      return Work{.flops = multiply(count, countFlops(einsum))};
+    if (isCollective(op))
+      return Work{.bytesSent = record(op, count)};
+    if (auto loop = dyn_cast<scf::ForOp>(op)) {
+      std::optional<int64_t> trips = constantTripCount(
+          loop.getLowerBound(), loop.getUpperBound(), loop.getStep());
+      if (!trips)
+        return emitError(op->getLoc()) << "a loop needs constant bounds";
+      return measure(loop.getRegion(), multiply(count, std::max(*trips, {})));
+    }
+
+    // Any other regions are the arms of a branch, of which the dearest counts.
+    Work most;
+    for (Region &region : op->getRegions()) {
+      FailureOr<Work> work = measure(region, count);
+      if (failed(work))
+        return failure();
+      most = {std::max(most.bytesSent, work->bytesSent),
+              std::max(most.flops, work->flops)};
+    }
+    return most;
+  }
+
+  /// Lists a collective, and returns the bytes that it sends.
+  int64_t record(Operation *op, int64_t count) {
+    auto axes = op->getAttrOfType<AxisListAttr>("axes");
+    int64_t groupSize = getGroupSize(mesh->resolve(axes));
+    if (groupSize == 1 || count == 0)
+      return 0;
+    auto getText = [&](StringRef name) {
+      auto text = op->getAttrOfType<StringAttr>(name);
+      return text ? text.str() : "";
+    };
+    RankedTensorType input = nn::getTensorType(op->getOperand(0));
+    Collective collective{
+        .location = op->getLoc(),
+        .kind = op->getName().stripDialect().str(),
+        .groupSize = groupSize,
+        .type = spell(input.getElementType()),
+        .elements = input.getNumElements(),
+        .count = count,
+        .bytesSent =
+            multiply(count, getRingBytes(op, getBytes(input), groupSize)),
+        .conditional = op->getParentOfType<scf::IfOp>() != nullptr,
+        .cause = getText(kCauseAttr),
+        .from = getText(kFromAttr),
+        .to = getText(kToAttr)};
+    for (AxisAttr axis : axes.getAxes()) {
+      collective.axes.push_back(spell(axis));
+      collective.wholeAxes.push_back(axis.getName().str());
+    }
+    return collectives.emplace_back(std::move(collective)).bytesSent;
+  }
+
+  std::optional<Mesh> mesh;
+  std::vector<Collective> &collectives;
+};
+
+Tensor describe(const NamedTensor &named, RankedTensorType type) {
+  auto getArray = [&](StringRef name, ArrayRef<int64_t> otherwise) {
+    auto array = named.attributes.getAs<DenseI64ArrayAttr>(name);
+    return array ? array.asArrayRef() : otherwise;
+  };
+  ArrayRef<int64_t> whole = getArray(kGlobalShapeAttr, type.getShape());
+  auto sharding = named.attributes.getAs<ShardingAttr>(kShardingAttr);
+  Tensor tensor{.name = named.names.front(),
+                .role = named.role.str(),
+                .type = spell(type.getElementType()),
+                .shape = getArray(kUserShapeAttr, whole),
+                .localBytes = getBytes(type)};
+
+  // Each of the user's dimensions is a run of one or more of the IR's.
+  size_t dim = 0;
+  for (int64_t size : tensor.shape) {
+    int64_t covered = 1;
+    int64_t &local = tensor.localShape.emplace_back(1);
+    std::vector<std::string> &axes = tensor.sharding.emplace_back();
+    while (dim < whole.size()) {
+      covered *= whole[dim];
+      local *= type.getDimSize(dim);
+      if (sharding)
+        for (AxisAttr axis : sharding.getDims()[dim].getAxes())
+          axes.push_back(spell(axis));
+      ++dim;
+      if (covered >= size)
+        break;
+    }
+  }
+  return tensor;
+}
+
+} // namespace
+
+FailureOr<Report> measure(ModuleOp module) {
+  func::FuncOp main = findMain(module);
+  if (!main)
+    return failure();
+  Report report;
+
+  std::optional<Mesh> mesh;
+  for (MeshOp op : module.getOps<MeshOp>()) {
+    if (mesh)
+      return emitError(op.getLoc()) << "a report covers one mesh";
+    mesh.emplace(FlatSymbolRefAttr::get(op), op.getMesh());
+    for (MeshAxisAttr axis : mesh->getAxes())
+      if (!axis.getSerial())
+        report.mesh.push_back({axis.getName().str(), axis.getSize()});
+  }
+
+  for (const NamedTensor &tensor : getTensors(main)) {
+    auto type = dyn_cast<RankedTensorType>(tensor.type);
+    if (!type || !type.hasStaticShape() ||
+        !type.getElementType().isIntOrFloat())
+      return emitError(main.getLoc())
+             << "'" << tensor.names.front() << "' is of type " << tensor.type
+             << ", but must be a tensor of numbers with a static shape";
+    if (!tensor.attributes.contains(kUpdatesAttr))
+      report.tensors.push_back(describe(tensor, type));
+  }
+
+  auto work = Meter(mesh, report.collectives).measure(main.getBody(), 1);
+  if (failed(work))
+    return failure();
+  report.bytesSent = work->bytesSent;
+  report.flops = work->flops;
+  return report;
+}
+
+} // namespace shardwright::report

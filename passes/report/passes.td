@@ -1,0 +1,12 @@
+include "mlir/Pass/PassBase.td"
+
+def ReportPass : Pass<"spmd-report", "::mlir::ModuleOp"> {
+  let summary = "Prints what a partitioned program of core ops costs";
+  let description = [{
+    Writes the report to standard output and leaves the program as it is. Its
+    temporaries are 0, since only a scheduled program has any.
+  }];
+  let options = [
+    Option<"json", "json", "bool", "false", "Print JSON in place of a table">
+  ];
+}

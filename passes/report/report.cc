@@ -1,0 +1,39 @@
+#include "shardwright/passes/report/report.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+
+namespace shardwright::report {
+
+int64_t Report::getDeviceCount() const {
+  int64_t devices = 1;
+  for (const MeshAxis &axis : mesh)
+    devices *= axis.size;
+  return devices;
+}
+
+int64_t Report::getBytes(StringRef role) const {
+  int64_t bytes = 0;
+  for (const Tensor &tensor : tensors)
+    bytes += tensor.role == role ? tensor.localBytes : 0;
+  return bytes;
+}
+
+int64_t Report::getTotalBytes() const {
+  int64_t bytes = temporaryBytes;
+  for (const Tensor &tensor : tensors)
+    bytes += tensor.localBytes;
+  return bytes;
+}
+
+std::string formatQuantity(double value, StringRef unit) {
+  if (value < 1000)
+    return llvm::formatv("{0:F0} {1}", value, unit);
+  StringRef prefixes = "kMGTPE";
+  for (value /= 1000; value >= 999.95 && prefixes.size() > 1; value /= 1000)
+    prefixes = prefixes.drop_front();
+  return llvm::formatv("{0:F1} {1}{2}", value, prefixes.front(), unit);
+}
+
+} // namespace shardwright::report

@@ -1,0 +1,90 @@
+#ifndef SHARDWRIGHT_PASSES_REPORT_REPORT_H
+#define SHARDWRIGHT_PASSES_REPORT_REPORT_H
+
+// What one step of a compiled program costs each device. docs/report.md gives
+// the meaning of every figure.
+
+#include "shardwright/passes/report/source.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+#include <optional>
+#include <vector>
+
+namespace shardwright::report {
+
+struct MeshAxis {
+  std::string name;
+  int64_t size;
+};
+
+struct Collective {
+  mlir::Location location;
+  /// The op's name: "all_reduce".
+  std::string kind;
+  /// "model", or "model:(1)2" for a sub-axis.
+  std::vector<std::string> axes;
+  /// The mesh axes that those are, or are part of.
+  std::vector<std::string> wholeAxes;
+  int64_t groupSize = 1;
+  /// The type and the number of the elements that each device puts in.
+  std::string type;
+  int64_t elements = 0;
+  /// How often a step runs it, and what each device sends in all those times.
+  int64_t count = 1;
+  int64_t bytesSent = 0;
+  /// Whether it is in a branch, which a step may skip.
+  bool conditional = false;
+  std::string cause;
+  std::string from;
+  std::string to;
+};
+
+/// An argument or result, in the dimensions that its user knows.
+struct Tensor {
+  std::string name;
+  std::string role;
+  std::string type;
+  std::vector<int64_t> shape;
+  std::vector<int64_t> localShape;
+  std::vector<std::vector<std::string>> sharding;
+  int64_t localBytes = 0;
+};
+
+struct Seconds {
+  double import = 0;
+  double shard = 0;
+  double lower = 0;
+};
+
+struct Report {
+  std::vector<MeshAxis> mesh;
+  std::vector<Tensor> tensors;
+  /// In program order.
+  std::vector<Collective> collectives;
+  int64_t bytesSent = 0;
+  int64_t flops = 0;
+  int64_t temporaryBytes = 0;
+  std::optional<Seconds> seconds;
+
+  int64_t getDeviceCount() const;
+  /// What each device holds of the tensors with one role, and of everything.
+  int64_t getBytes(llvm::StringRef role) const;
+  int64_t getTotalBytes() const;
+};
+
+/// Reads a partitioned program of core ops. The temporaries are not known
+/// before it is scheduled, and are left to the caller.
+mlir::FailureOr<Report> measure(mlir::ModuleOp module);
+
+/// "871.3 MB" for 871,300,000 and the unit "B".
+std::string formatQuantity(double value, llvm::StringRef unit);
+
+void printJson(const Report &report, llvm::raw_ostream &os);
+
+/// For a terminal. Rows that differ only in their layer are shown once.
+void printTable(const Report &report, llvm::raw_ostream &os);
+
+} // namespace shardwright::report
+
+#endif // SHARDWRIGHT_PASSES_REPORT_REPORT_H

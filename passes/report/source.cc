@@ -1,0 +1,42 @@
+#include "shardwright/passes/report/source.h"
+
+#include "mlir/IR/BuiltinAttributes.h"
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+
+namespace shardwright::report {
+
+Source findSource(Location location) {
+  Source source;
+  if (auto place = location->findInstanceOf<FileLineColLoc>()) {
+    source.line =
+        (place.getFilename().getValue() + ":" + Twine(place.getLine())).str();
+    if (place.getColumn() != 0)
+      source.line += ":" + llvm::utostr(place.getColumn());
+  }
+  if (auto name = location->findInstanceOf<NameLoc>())
+    source.module = name.getName().str();
+  return source;
+}
+
+static bool isNumber(StringRef text) {
+  return !text.empty() && llvm::all_of(text, llvm::isDigit);
+}
+
+StringRef getLayer(StringRef path) {
+  for (StringRef part : llvm::split(path, '.'))
+    if (isNumber(part))
+      return path.take_front(part.end() - path.begin());
+  return {};
+}
+
+std::string foldLayers(StringRef text) {
+  SmallVector<StringRef> parts(llvm::split(text, '.'));
+  for (StringRef &part : parts)
+    if (isNumber(part))
+      part = "*";
+  return llvm::join(parts, ".");
+}
+
+} // namespace shardwright::report

@@ -1,0 +1,30 @@
+#ifndef SHARDWRIGHT_PASSES_REPORT_SOURCE_H
+#define SHARDWRIGHT_PASSES_REPORT_SOURCE_H
+
+#include "mlir/IR/Location.h"
+
+#include <string>
+
+namespace shardwright::report {
+
+/// Where the user wrote an op. What is not known is empty.
+struct Source {
+  /// "model.py:12", or "model.mlir:12:3".
+  std::string line;
+  /// The module's path: "h.3.mlp".
+  std::string module;
+};
+
+Source findSource(mlir::Location location);
+
+/// A dotted path up to its first number: "h.3" for "h.3.mlp.weight". Empty if
+/// it has none.
+llvm::StringRef getLayer(llvm::StringRef path);
+
+/// `text` with a star for each number that is part of a dotted path, so that
+/// it is the same for all layers: "h.*.mlp.weight".
+std::string foldLayers(llvm::StringRef text);
+
+} // namespace shardwright::report
+
+#endif // SHARDWRIGHT_PASSES_REPORT_SOURCE_H

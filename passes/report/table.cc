@@ -1,0 +1,173 @@
+#include "shardwright/passes/report/report.h"
+
+#include "llvm/ADT/MapVector.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/Unicode.h"
+
+#include <map>
+
+using namespace mlir;
+using llvm::formatv;
+
+namespace shardwright::report {
+namespace {
+
+using Cells = std::vector<std::string>;
+
+/// A name from the model must not steer the terminal.
+std::string sanitize(std::string text) {
+  if (llvm::sys::unicode::columnWidthUTF8(text) < 0)
+    std::ranges::replace_if(text, std::not_fn(llvm::isPrint), '?');
+  return text;
+}
+
+/// Rows with a count and bytes, in which those of different layers add up.
+class Table {
+public:
+  explicit Table(Cells headings) : headings(std::move(headings)) {}
+
+  /// `remark` goes on a line of its own, under the row.
+  void add(Cells cells, std::string remark, int64_t count, int64_t bytes) {
+    cells.push_back(std::move(remark));
+    Cells folded;
+    for (std::string &cell : cells) {
+      cell = sanitize(cell);
+      folded.push_back(foldLayers(cell));
+    }
+    Row &row = rows[folded];
+    if (row.cells.empty())
+      row.cells = cells;
+    else if (row.cells != cells)
+      row.cells = folded;
+    row.count += count;
+    row.bytes += bytes;
+  }
+
+  void print(raw_ostream &os) const {
+    std::vector<Cells> lines = {headings};
+    lines.front().emplace_back();
+    for (const Row &row : llvm::make_second_range(rows)) {
+      Cells &line = lines.emplace_back(
+          Cells{llvm::itostr(row.count), formatQuantity(row.bytes, "B")});
+      llvm::append_range(line, row.cells);
+    }
+    std::vector<int> widths(headings.size());
+    for (const Cells &line : lines)
+      for (auto [width, cell] : llvm::zip(widths, line))
+        width = std::max(width, llvm::sys::unicode::columnWidthUTF8(cell));
+
+    for (const Cells &line : lines) {
+      std::string text;
+      for (auto [column, width] : llvm::enumerate(widths)) {
+        const std::string &cell = line[column];
+        std::string fill(width - llvm::sys::unicode::columnWidthUTF8(cell),
+                         ' ');
+        text += "  " + (column < kNumberColumns ? fill + cell : cell + fill);
+      }
+      os << StringRef(text).rtrim() << "\n";
+      if (!line.back().empty())
+        os.indent(widths[0] + widths[1] + 8) << line.back() << "\n";
+    }
+  }
+
+private:
+  static constexpr size_t kNumberColumns = 2;
+
+  struct Row {
+    Cells cells;
+    int64_t count = 0;
+    int64_t bytes = 0;
+  };
+
+  Cells headings;
+  llvm::MapVector<Cells, Row, std::map<Cells, unsigned>> rows;
+};
+
+/// As in a plan: "[data, null, [x, y]]".
+std::string spell(const std::vector<std::vector<std::string>> &sharding) {
+  Cells dims;
+  for (const std::vector<std::string> &axes : sharding) {
+    std::string joined = axes.empty() ? "null" : llvm::join(axes, ", ");
+    dims.push_back(axes.size() > 1 ? "[" + joined + "]" : joined);
+  }
+  return "[" + llvm::join(dims, ", ") + "]";
+}
+
+std::string spell(ArrayRef<int64_t> shape) {
+  return formatv("[{0}]", llvm::make_range(shape.begin(), shape.end()));
+}
+
+void printMesh(const Report &report, raw_ostream &os) {
+  if (report.mesh.empty()) {
+    os << "One device\n";
+    return;
+  }
+  Cells axes;
+  for (const MeshAxis &axis : report.mesh)
+    axes.push_back(formatv("{0}={1}", sanitize(axis.name), axis.size));
+  int64_t devices = report.getDeviceCount();
+  os << formatv("Mesh {0}: {1} device{2}\n", llvm::join(axes, ", "), devices,
+                devices == 1 ? "" : "s");
+}
+
+void printTensors(const Report &report, raw_ostream &os) {
+  Table table({"count", "per device", "tensor", "role", "type", "sharding",
+               "local shape"});
+  // The state is sharded like its parameter, or is a scalar.
+  for (const Tensor &tensor : report.tensors)
+    if (tensor.role != "state")
+      table.add({tensor.name, tensor.role, tensor.type + spell(tensor.shape),
+                 spell(tensor.sharding), spell(tensor.localShape)},
+                "", 1, tensor.localBytes);
+  table.print(os << "\n");
+}
+
+void printCollectives(const Report &report, raw_ostream &os) {
+  if (report.collectives.empty()) {
+    os << "\nNo collectives\n";
+    return;
+  }
+  Table table({"count", "sent", "collective", "axes", "source", "module"});
+  for (const Collective &collective : report.collectives) {
+    Source source = findSource(collective.location);
+    std::string remark = collective.cause;
+    if (!collective.from.empty())
+      remark += formatv("{0}{1} -> {2}", remark.empty() ? "" : ": ",
+                        collective.from, collective.to);
+    table.add({collective.kind, llvm::join(collective.axes, ", "),
+               llvm::sys::path::filename(source.line).str(), source.module},
+              remark, collective.count, collective.bytesSent);
+  }
+  table.print(os << "\n");
+}
+
+void printTotals(const Report &report, raw_ostream &os) {
+  Cells parts;
+  auto addPart = [&](StringRef name, int64_t bytes) {
+    if (bytes > 0)
+      parts.push_back(formatv("{0} {1}", name, formatQuantity(bytes, "B")));
+  };
+  addPart("inputs", report.getBytes("input"));
+  addPart("parameters", report.getBytes("parameter"));
+  addPart("buffers", report.getBytes("buffer"));
+  addPart("state", report.getBytes("state"));
+  addPart("results", report.getBytes("result"));
+  addPart("temporaries", report.temporaryBytes);
+  os << "\nPer device and step\n"
+     << "  sent     " << formatQuantity(report.bytesSent, "B") << "\n"
+     << "  products " << formatQuantity(report.flops, "FLOP") << "\n"
+     << "  memory   " << formatQuantity(report.getTotalBytes(), "B") << ": "
+     << llvm::join(parts, ", ") << "\n";
+}
+
+} // namespace
+
+void printTable(const Report &report, raw_ostream &os) {
+  printMesh(report, os);
+  printTensors(report, os);
+  printCollectives(report, os);
+  printTotals(report, os);
+}
+
+} // namespace shardwright::report
