@@ -24,12 +24,25 @@ tablegen(
     deps = [":td"],
 )
 
+tablegen(
+    name = "program_ops_inc",
+    src = "program_ops.td",
+    kinds = {"program_ops": "op"},
+    deps = [
+        ":td",
+        "//dialects/spmd:td",
+    ],
+)
+
 mlir_library(
     name = "exec",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
+    copts = ["-O1"],
     deps = [
         ":dialect_inc",
         ":kernel_ops_inc",
+        ":program_ops_inc",
+        "//dialects/spmd",
     ],
 )

@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "shardwright/dialects/spmd/attrs.h"
 #include "llvm/Support/MathExtras.h"
 
 #include "shardwright/dialects/exec/dialect.cc.inc"
@@ -11,7 +12,10 @@ using namespace mlir;
 
 namespace shardwright::exec {
 
-void ExecDialect::initialize() { addKernelOps(); }
+void ExecDialect::initialize() {
+  addKernelOps();
+  addProgramOps();
+}
 
 int64_t getElementBytes(Type elementType) {
   return llvm::divideCeil(elementType.getIntOrFloatBitWidth(), 8);

@@ -19,6 +19,7 @@ def Exec_Dialect : Dialect {
   let dependentDialects = [
     "::mlir::arith::ArithDialect",
     "::mlir::math::MathDialect",
+    "::shardwright::spmd::SpmdDialect",
   ];
   let extraClassDeclaration = [{
   private:

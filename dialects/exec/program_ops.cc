@@ -1,0 +1,170 @@
+#include "shardwright/dialects/exec/program_ops.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "shardwright/dialects/exec/kernel_ops.h"
+#include "shardwright/dialects/spmd/ops.h"
+
+using namespace mlir;
+
+#define GET_OP_CLASSES
+#include "shardwright/dialects/exec/program_ops.cc.inc"
+
+namespace shardwright::exec {
+
+void ExecDialect::addProgramOps() {
+  addOperations<
+#define GET_OP_LIST
+#include "shardwright/dialects/exec/program_ops.cc.inc"
+      >();
+}
+
+bool isRuntimeScalar(Value value) {
+  return value.getDefiningOp<spmd::AxisIndexOp>() ||
+         scf::getForInductionVarOwner(value);
+}
+
+static bool addTerms(Value value, int64_t factor, LinearForm &form) {
+  if (std::optional<int64_t> constant = getConstantIntValue(value)) {
+    form.constant += factor * *constant;
+    return true;
+  }
+  if (isRuntimeScalar(value)) {
+    form.terms.emplace_back(value, factor);
+    return true;
+  }
+  Operation *op = value.getDefiningOp();
+  if (!isa_and_present<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op))
+    return false;
+  Value lhs = op->getOperand(0), rhs = op->getOperand(1);
+  if (!isa<arith::MulIOp>(op))
+    return addTerms(lhs, factor, form) &&
+           addTerms(rhs, isa<arith::SubIOp>(op) ? -factor : factor, form);
+  if (getConstantIntValue(lhs))
+    std::swap(lhs, rhs);
+  std::optional<int64_t> constant = getConstantIntValue(rhs);
+  return constant && addTerms(lhs, factor * *constant, form);
+}
+
+std::optional<LinearForm> LinearForm::of(Value value) {
+  LinearForm form;
+  if (!addTerms(value, 1, form))
+    return std::nullopt;
+  return form;
+}
+
+static int64_t getNumElements(Value value) {
+  return cast<ShapedType>(value.getType()).getNumElements();
+}
+
+/// The elements that an access touches, unless they depend on data.
+static LogicalResult verifyBounds(LaunchOp launch, Access access,
+                                  ArrayRef<int64_t> shape) {
+  if (access.displacement || access.mask)
+    return success();
+  int64_t first = access.offset, last = access.offset;
+  for (auto [size, stride] : llvm::zip(shape, access.strides))
+    (stride < 0 ? first : last) += (size - 1) * stride;
+  unsigned index = access.array.getArgNumber();
+  if (first < 0 || last >= getNumElements(launch.getOperand(index)))
+    return launch.emitOpError("has too few elements in operand ") << index;
+  return success();
+}
+
+LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  auto kernel =
+      symbols.lookupNearestSymbolFrom<KernelOp>(*this, getKernelAttr());
+  if (!kernel)
+    return emitOpError("names no kernel: ") << getKernelAttr();
+  if (kernel.getArrays().size() != getInputs().size() + getOutputs().size() ||
+      kernel.getScalars().size() != getScalars().size())
+    return emitOpError("needs ")
+           << kernel.getArrays().size() << " arrays and "
+           << kernel.getScalars().size() << " scalars for " << getKernelAttr();
+  if (!llvm::all_of(getScalars(), isRuntimeScalar))
+    return emitOpError("takes only axis indices and loop counters as scalars");
+
+  SmallVector<int64_t> shape = kernel.getShape();
+  for (auto [index, array] : llvm::enumerate(kernel.getArrays())) {
+    if (getElementTypeOrSelf(array) != getElementTypeOrSelf(getOperand(index)))
+      return emitOpError("needs elements of ")
+             << getElementTypeOrSelf(array) << " in operand " << index;
+    if (index < getInputs().size() && KernelOp::isWritten(array))
+      return emitOpError("has an input that the kernel writes: operand ")
+             << index;
+    for (Operation *user : array.getUsers())
+      if (failed(verifyBounds(*this, *Access::of(user), shape)))
+        return failure();
+  }
+  return success();
+}
+
+LogicalResult MatmulOp::verify() {
+  if (getSizes().size() != 5 || *llvm::min_element(getSizes()) < 1)
+    return emitOpError("needs five positive sizes");
+  for (ArrayRef<int64_t> strides :
+       {getLhsStrides(), getRhsStrides(), getOutputStrides()})
+    if (strides.size() != 4 || !llvm::is_contained(strides.take_back(2), 1))
+      return emitOpError("needs four strides for each matrix, with a row or "
+                         "column stride of 1");
+  if (!getBias() != !getBiasOffset())
+    return emitOpError("needs a bias and its offset together");
+  for (Value operand : getOperands())
+    if (operand.getType().isIndex() && !LinearForm::of(operand))
+      return emitOpError("needs offsets that are linear in axis indices and "
+                         "loop counters");
+  Type operands = getElementTypeOrSelf(getLhs());
+  Type output = getElementTypeOrSelf(getOutput());
+  if (!isa<FloatType>(operands) || getElementTypeOrSelf(getRhs()) != operands ||
+      (output != operands && !output.isF32()) ||
+      (getBias() && getElementTypeOrSelf(getBias()) != output))
+    return emitOpError("multiplies floats of one type, into that type or f32");
+  return success();
+}
+
+LogicalResult CollectiveOp::verify() {
+  CollectiveKind kind = getKind();
+  bool reduces = kind == CollectiveKind::AllReduce ||
+                 kind == CollectiveKind::ReduceScatter;
+  if (getCombiner().has_value() != reduces)
+    return emitOpError("has a combiner exactly if it reduces");
+  if (getTo().has_value() != (kind == CollectiveKind::Permute))
+    return emitOpError("has a second list of axes exactly if it permutes");
+  if (getElementTypeOrSelf(getInput()) != getElementTypeOrSelf(getOutput()))
+    return emitOpError("cannot change the element type");
+  return success();
+}
+
+LogicalResult ConstantOp::verify() {
+  auto type = cast<ShapedType>(getType());
+  if (!isa<DenseIntOrFPElementsAttr>(getValue()) ||
+      getValue().getElementType() != type.getElementType() ||
+      getValue().getNumElements() != type.getNumElements())
+    return emitOpError("needs dense elements that fill its type");
+  return success();
+}
+
+LogicalResult ConditionOp::verify() {
+  if (getNumElements(getInput()) != 1 ||
+      !getElementTypeOrSelf(getInput()).isInteger(1))
+    return emitOpError("reads one i1");
+  if (!getResult().hasOneUse() ||
+      *getResult().user_begin() != (*this)->getNextNode() ||
+      !isa<scf::IfOp>((*this)->getNextNode()))
+    return emitOpError("must be followed by its only user, a scf.if");
+  return success();
+}
+
+LogicalResult ResultOp::verify() {
+  auto function = (*this)->getParentOfType<func::FuncOp>();
+  if (!function || getIndex() >= function.getNumResults() ||
+      function.getResultTypes()[getIndex()] != getType())
+    return emitOpError("matches no result of its function");
+  return success();
+}
+
+} // namespace shardwright::exec

@@ -1,0 +1,209 @@
+#ifndef SHARDWRIGHT_DIALECTS_EXEC_PROGRAM_OPS_TD
+#define SHARDWRIGHT_DIALECTS_EXEC_PROGRAM_OPS_TD
+
+include "mlir/IR/BuiltinAttributeInterfaces.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/DestinationStyleOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+include "shardwright/dialects/exec/dialect.td"
+include "shardwright/dialects/spmd/attrs.td"
+
+defvar Exec_Tensor = AnyStaticShapeTensor;
+defvar Exec_Buffer = AnyStaticShapeMemRef;
+def Exec_Data : AnyTypeOf<[Exec_Tensor, Exec_Buffer]>;
+
+// An op that writes destinations. On tensors it has a result for each: the
+// destination's new contents. On buffers it has none.
+class Exec_StepOp<string mnemonic, list<Trait> traits = []>
+    : Exec_Op<mnemonic, traits # [DestinationStyleOpInterface]> {
+  let results = (outs Variadic<Exec_Tensor>:$results);
+  string resultFormat = "(`->` type($results)^)?";
+  let hasVerifier = 1;
+}
+
+def Exec_LaunchOp : Exec_StepOp<"launch", [
+    AttrSizedOperandSegments, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Runs a kernel";
+  let description = [{
+    The operands, in order, are the kernel's arguments: the arrays that it
+    reads, those that it writes, and its scalars. Elements that the kernel does
+    not write keep their value. A scalar is a `spmd.axis_index` or the counter
+    of a loop.
+
+    ```mlir
+    %y = exec.launch @center ins(%x : tensor<512x768xf32>)
+        outs(%empty : tensor<512x768xf32>) -> tensor<512x768xf32>
+    ```
+  }];
+  let arguments = (ins
+    FlatSymbolRefAttr:$kernel,
+    Variadic<Exec_Data>:$inputs,
+    Variadic<Exec_Data>:$outputs,
+    Variadic<Index>:$scalars
+  );
+  let assemblyFormat = [{
+    $kernel (`ins` `(` $inputs^ `:` type($inputs) `)`)?
+    (`outs` `(` $outputs^ `:` type($outputs) `)`)?
+    (`scalars` `(` $scalars^ `)`)? attr-dict
+  }] # resultFormat;
+  let extraClassDeclaration = [{
+    ::mlir::MutableOperandRange getDpsInitsMutable() {
+      return getOutputsMutable();
+    }
+  }];
+  let hasVerifier = 0;
+}
+
+def Exec_MatmulOp : Exec_StepOp<"matmul", [AttrSizedOperandSegments]> {
+  let summary = "A batch of matrix products";
+  let description = [{
+    `sizes` is `[batch0, batch1, m, n, k]`. Each matrix is given by the offset
+    of its first element and its strides `[batch0, batch1, row, column]`; one
+    of the last two is 1. The output is `lhs * rhs`, plus the `n` adjacent
+    elements of `bias` on each row, plus its old contents if `accumulate`.
+
+    ```mlir
+    %y = exec.matmul [1, 1, 4, 16, 8] %x[%c0] [0, 0, 8, 1], %w[%c0] [0, 0, 1, 8]
+        into %empty[%c0] [0, 0, 16, 1]
+        : tensor<4x8xf32>, tensor<16x8xf32> into tensor<4x16xf32>
+        -> tensor<4x16xf32>
+    ```
+
+    Offsets are linear in the device's coordinates and the loops' counters.
+  }];
+  let arguments = (ins
+    DenseI64ArrayAttr:$sizes,
+    Exec_Data:$lhs, Index:$lhs_offset, DenseI64ArrayAttr:$lhs_strides,
+    Exec_Data:$rhs, Index:$rhs_offset, DenseI64ArrayAttr:$rhs_strides,
+    Optional<Exec_Data>:$bias, Optional<Index>:$bias_offset,
+    Exec_Data:$output, Index:$output_offset, DenseI64ArrayAttr:$output_strides,
+    UnitAttr:$accumulate
+  );
+  let assemblyFormat = [{
+    $sizes $lhs `[` $lhs_offset `]` $lhs_strides `,`
+    $rhs `[` $rhs_offset `]` $rhs_strides
+    (`bias` $bias^ `[` $bias_offset `]`)? (`accumulate` $accumulate^)?
+    `into` $output `[` $output_offset `]` $output_strides attr-dict
+    `:` type($lhs) `,` type($rhs) (`,` type($bias)^)? `into` type($output)
+  }] # resultFormat;
+  let extraClassDeclaration = [{
+    ::mlir::MutableOperandRange getDpsInitsMutable() {
+      return getOutputMutable();
+    }
+  }];
+}
+
+def Exec_CollectiveOp : Exec_StepOp<"collective"> {
+  let summary = "One call of the communicator";
+  let description = [{
+    The `spmd` op of the same name, on the leading dimension; `to` is a
+    permute's second list. Only an all-reduce may work in place. With an
+    `event`, later ops may run beside it, and leave both buffers alone until the
+    `exec.wait` for that event in the same block.
+
+    ```mlir
+    exec.collective all_reduce sum {"data"} on @mesh event 0 %g into %g
+        : memref<768xf32> into memref<768xf32>
+    ```
+  }];
+  let arguments = (ins
+    Exec_CollectiveKind:$kind,
+    OptionalAttr<Exec_Combiner>:$combiner,
+    Spmd_AxisListAttr:$axes,
+    OptionalAttr<Spmd_AxisListAttr>:$to,
+    FlatSymbolRefAttr:$mesh,
+    OptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>>:$event,
+    Exec_Data:$input,
+    Exec_Data:$output
+  );
+  let assemblyFormat = [{
+    $kind ($combiner^)? $axes (`to` $to^)? `on` $mesh (`event` $event^)?
+    $input `into` $output attr-dict `:` type($input) `into` type($output)
+  }] # resultFormat;
+  let extraClassDeclaration = [{
+    ::mlir::MutableOperandRange getDpsInitsMutable() {
+      return getOutputMutable();
+    }
+  }];
+}
+
+def Exec_WaitOp : Exec_Op<"wait"> {
+  let summary = "Waits for the collective that last named an event";
+  let arguments = (ins ConfinedAttr<I64Attr, [IntNonNegative]>:$event);
+  let assemblyFormat = "$event attr-dict";
+}
+
+def Exec_ConstantOp : Exec_Op<"constant", [Pure]> {
+  let summary = "Read-only data of the bundle";
+  let arguments = (ins ElementsAttr:$value);
+  let results = (outs Exec_Data:$result);
+  let assemblyFormat = "$value attr-dict `as` type($result)";
+  let hasVerifier = 1;
+}
+
+def Exec_ReshapeOp : Exec_Op<"reshape", [
+    Pure, AllElementTypesMatch<["input", "result"]>,
+    AllElementCountsMatch<["input", "result"]>]> {
+  let summary = "The same memory under another shape";
+  let arguments = (ins Exec_Tensor:$input);
+  let results = (outs Exec_Tensor:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input) `to` type($result)";
+}
+
+def Exec_ConditionOp : Exec_Op<"condition"> {
+  let summary = "Reads the condition of the `scf.if` that follows";
+  let arguments = (ins Exec_Data:$input);
+  let results = (outs I1:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input)";
+  let hasVerifier = 1;
+}
+
+def Exec_TemporaryOp : Exec_Op<"temporary", [Pure]> {
+  let summary = "A buffer at a byte offset of the arena";
+  let description = [{
+    Temporaries that are never alive together share bytes. The function's
+    `exec.arena_bytes` is the arena's size.
+
+    ```mlir
+    %t = exec.temporary at 4096 : memref<512x768xf32>
+    ```
+  }];
+  let arguments = (ins ConfinedAttr<I64Attr, [IntNonNegative]>:$offset);
+  let results = (outs Exec_Buffer:$result);
+  let assemblyFormat = "`at` $offset attr-dict `:` type($result)";
+}
+
+def Exec_ResultOp : Exec_Op<"result", [Pure]> {
+  let summary = "The buffer of one of the function's results";
+  let description = [{
+    A result that updates an argument has none: it is that argument's buffer.
+
+    ```mlir
+    %logits = exec.result 0 : memref<4x128x50257xf32>
+    ```
+  }];
+  let arguments = (ins I64Attr:$index);
+  let results = (outs Exec_Buffer:$result);
+  let assemblyFormat = "$index attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def Exec_CopyOp : Exec_Op<"copy", [
+    AllElementTypesMatch<["source", "target"]>,
+    AllElementCountsMatch<["source", "target"]>]> {
+  let summary = "Copies a buffer to another";
+  let arguments = (ins Exec_Buffer:$source, Exec_Buffer:$target);
+  let assemblyFormat =
+      "$source `into` $target attr-dict `:` type($source) `into` type($target)";
+}
+
+def Exec_GuardOp : Exec_Op<"guard"> {
+  let summary = "Ends the call on every device if a check has failed on any";
+  let description = [{
+    It stands between the last check and the first write of an argument, so a
+    failed call leaves the state as it was.
+  }];
+  let assemblyFormat = "attr-dict";
+}
+
+#endif
