@@ -13,6 +13,9 @@
 #include "shardwright/dialects/nn/expansions/expansions.h"
 #include "shardwright/dialects/nn/gradients/gradients.h"
 #include "shardwright/passes/annotate/passes.h"
+#include "shardwright/passes/fuse/passes.h"
+#include "shardwright/passes/schedule/passes.h"
+#include "shardwright/passes/simplify/passes.h"
 #include "shardwright/passes/prepare/passes.h"
 #include "shardwright/passes/simplify/passes.h"
 #include "shardwright/passes/to_core/passes.h"
@@ -35,6 +38,8 @@ void registerDialects(mlir::DialectRegistry &registry) {
 void registerPasses() {
   mlir::registerTransformsPasses();
   registerAnnotatePasses();
+  registerFusePasses();
+  registerSchedulePasses();
   registerSimplifyPasses();
   registerPreparePasses();
   registerToCorePasses();

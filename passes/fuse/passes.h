@@ -1,0 +1,14 @@
+#ifndef SHARDWRIGHT_PASSES_FUSE_PASSES_H
+#define SHARDWRIGHT_PASSES_FUSE_PASSES_H
+
+#include "mlir/Pass/Pass.h"
+
+namespace shardwright {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "shardwright/passes/fuse/passes.h.inc"
+
+} // namespace shardwright
+
+#endif
