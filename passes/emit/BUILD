@@ -11,3 +11,25 @@ mlir_library(
         "//runtime/bundle",
     ],
 )
+
+mlir_library(
+    name = "back_end",
+    srcs = [
+        "back_end.cc",
+        "signature.cc",
+        "steps.cc",
+    ],
+    hdrs = [
+        "back_end.h",
+        "signature.h",
+        "steps.h",
+    ],
+    deps = [
+        ":target",
+        "//dialects/exec",
+        "//dialects/spmd",
+        "//passes/fuse",
+        "//passes/schedule",
+        "//runtime/bundle",
+    ],
+)

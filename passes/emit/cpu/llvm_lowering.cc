@@ -1,0 +1,108 @@
+#include "shardwright/passes/emit/cpu/llvm_lowering.h"
+
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
+#include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/MathToLibm/MathToLibm.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
+#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
+#include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Transforms/DialectConversion.h"
+#include "mlir/Transforms/WalkPatternRewriteDriver.h"
+
+using namespace mlir;
+
+namespace shardwright::cpu {
+
+void loadCodegenDialects(MLIRContext &context) {
+  context.loadDialect<arith::ArithDialect, cf::ControlFlowDialect,
+                      func::FuncDialect, LLVM::LLVMDialect, math::MathDialect,
+                      scf::SCFDialect, ub::UBDialect, vector::VectorDialect>();
+  registerBuiltinDialectTranslation(context);
+  registerLLVMDialectTranslation(context);
+}
+
+/// Upstream's polynomial for log takes subnormal numbers for the least normal
+/// one, so they are scaled up first.
+static void scaleSubnormals(math::LogOp log) {
+  ImplicitLocOpBuilder b(log.getLoc(), log);
+  auto constant = [&](float value) -> Value {
+    TypedAttr attr = b.getF32FloatAttr(value);
+    if (auto type = dyn_cast<VectorType>(log.getType()))
+      attr = DenseElementsAttr::get(type, Attribute(attr));
+    return b.create<arith::ConstantOp>(attr);
+  };
+  Value x = log.getOperand();
+  Value tiny =
+      b.create<arith::CmpFOp>(arith::CmpFPredicate::OLT, x,
+                              constant(std::numeric_limits<float>::min()));
+  log.setOperand(b.create<arith::SelectOp>(
+      tiny, b.create<arith::MulFOp>(x, constant(0x1p32F)), x));
+  b.setInsertionPointAfter(log);
+  auto corrected = b.create<arith::SubFOp>(
+      log, b.create<arith::SelectOp>(tiny, constant(32 * llvm::numbers::ln2f),
+                                     constant(0)));
+  log.getResult().replaceAllUsesExcept(corrected, corrected);
+}
+
+static void approximateMath(ModuleOp module) {
+  module.walk([](math::LogOp log) {
+    if (getElementTypeOrSelf(log).isF32())
+      scaleSubnormals(log);
+  });
+  RewritePatternSet patterns(module.getContext());
+  populateMathAlgebraicSimplificationPatterns(patterns);
+  populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
+    return llvm::is_contained(
+        {math::ExpOp::getOperationName(), math::LogOp::getOperationName(),
+         math::TanhOp::getOperationName(), math::ErfOp::getOperationName()},
+        name);
+  });
+  arith::populateCeilFloorDivExpandOpsPatterns(patterns);
+  walkAndApplyPatterns(module, std::move(patterns));
+}
+
+/// For the functions that LLVM has no intrinsic of, or no accurate one.
+static LogicalResult callLibm(ModuleOp module) {
+  ConversionTarget target(*module.getContext());
+  target.markUnknownOpDynamicallyLegal([](Operation *op) {
+    return !isa<math::ErfOp, math::ErfcOp, math::ExpM1Op, math::Log1pOp,
+                math::AcoshOp, math::AsinhOp, math::AtanhOp, math::CbrtOp>(op);
+  });
+  RewritePatternSet patterns(module.getContext());
+  populateMathToLibmConversionPatterns(patterns);
+  return applyPartialConversion(module, target, std::move(patterns));
+}
+
+LogicalResult lowerToLLVMDialect(ModuleOp module) {
+  approximateMath(module);
+  if (failed(callLibm(module)))
+    return failure();
+
+  LLVMTypeConverter types(module.getContext());
+  RewritePatternSet patterns(module.getContext());
+  populateSCFToControlFlowConversionPatterns(patterns);
+  arith::populateArithToLLVMConversionPatterns(types, patterns);
+  cf::populateControlFlowToLLVMConversionPatterns(types, patterns);
+  populateFuncToLLVMConversionPatterns(types, patterns);
+  populateMathToLLVMConversionPatterns(types, patterns);
+  ub::populateUBToLLVMConversionPatterns(types, patterns);
+  populateVectorToLLVMConversionPatterns(types, patterns,
+                                         /*reassociateFPReductions=*/true);
+  LLVMConversionTarget target(*module.getContext());
+  target.addLegalOp<ModuleOp>();
+  return applyFullConversion(module, target, std::move(patterns));
+}
+
+} // namespace shardwright::cpu
