@@ -168,15 +168,14 @@ void Bufferizer::placeTemporaries() {
 }
 
 void Bufferizer::run() {
-  Region body;
-  entry = &body.emplaceBlock();
+  entry = &function.getBody().emplaceBlock();
   for (BlockArgument argument : function.getArguments())
     entry->addArgument(getBufferType(argument.getType()), argument.getLoc());
   rewriteBlock(function.front(), entry);
   placeTemporaries();
   function.setType(builder.getFunctionType(
       entry->getArgumentTypes(), entry->getTerminator()->getOperandTypes()));
-  function.getBody().takeBody(body);
+  function.front().erase();
 }
 
 namespace {
