@@ -24,7 +24,6 @@ mlir_library(
         "//passes/annotate",
         "//passes/fuse",
         "//passes/schedule",
-        "//passes/simplify",
         "//passes/prepare",
         "//passes/simplify",
         "//passes/to_core",
