@@ -23,12 +23,12 @@ mlir_library(
         "//dialects/spmd",
         "//passes/annotate",
         "//passes/fuse",
-        "//passes/schedule",
         "//passes/prepare",
+        "//passes/report",
+        "//passes/schedule",
         "//passes/simplify",
         "//passes/to_core",
         "//passes/train",
-        "//passes/report",
     ],
 )
 

@@ -14,13 +14,12 @@
 #include "shardwright/dialects/nn/gradients/gradients.h"
 #include "shardwright/passes/annotate/passes.h"
 #include "shardwright/passes/fuse/passes.h"
-#include "shardwright/passes/schedule/passes.h"
-#include "shardwright/passes/simplify/passes.h"
 #include "shardwright/passes/prepare/passes.h"
+#include "shardwright/passes/report/passes.h"
+#include "shardwright/passes/schedule/passes.h"
 #include "shardwright/passes/simplify/passes.h"
 #include "shardwright/passes/to_core/passes.h"
 #include "shardwright/passes/train/passes.h"
-#include "shardwright/passes/report/passes.h"
 
 namespace shardwright {
 
