@@ -45,6 +45,17 @@ std::string_view toString(Role role) {
   return kNames[static_cast<size_t>(role)];
 }
 
+std::string describeLayout(const Tensor &tensor) {
+  std::string layout =
+      std::string(toString(tensor.type)) + toString(tensor.visibleShape());
+  if (tensor.visibleShape() != tensor.shape)
+    layout += " viewed as " + toString(tensor.shape) + ",";
+  std::string axes;
+  for (const Group &group : tensor.sharding)
+    axes += (axes.empty() ? "" : ", ") + toString(group);
+  return layout + " split as [" + axes + "]";
+}
+
 std::string toString(const Shape &shape) {
   std::string sizes;
   for (int64_t size : shape)

@@ -66,6 +66,9 @@ Group splittingAxes(const Tensor &tensor);
 
 std::string_view toString(Role role);
 
+/// "f32[13, 8] split as [{data}, {}]".
+std::string describeLayout(const Tensor &tensor);
+
 /// "[4, 128]".
 std::string toString(const Shape &shape);
 

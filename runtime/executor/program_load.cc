@@ -26,14 +26,6 @@ public:
   int64_t size = 0;
 };
 
-std::string layoutOf(const Tensor &tensor) {
-  std::string axes;
-  for (const Group &group : tensor.sharding)
-    axes += (axes.empty() ? "" : ", ") + toString(group);
-  return text("{}{} split as [{}]", toString(tensor.type),
-              toString(tensor.shape), axes);
-}
-
 /// "trace.json" becomes "trace.rank3.json".
 std::string pathForProcess(const std::string &path, const Team &team) {
   if (path.empty() || !team.spansProcesses())
@@ -125,7 +117,7 @@ Status Program::shareState(const Program &state) {
     if (mine.visibleShape() != theirs.visibleShape() ||
         !haveSameLayout(mine, theirs))
       return error("'{}' is {} in this program, and {} in the other", name,
-                   layoutOf(mine), layoutOf(theirs));
+                   describeLayout(mine), describeLayout(theirs));
     if (buffers[index] && buffers[index] != state.buffers[other->second])
       return error("'{}' and '{}' are one tensor only in this program", name,
                    mine.name);

@@ -124,7 +124,8 @@ Status writeIndex(const Program &program, const fs::path &folder,
   return writeFile(folder / kIndexFile, contents);
 }
 
-/// Deletes the parts of that generation or, if `keep`, those of all others.
+/// Deletes the parts of that generation or, if `keep`, those of all others, and
+/// any index that a killed save left half written.
 void deleteParts(const fs::path &folder, const std::string &generation,
                  bool keep) {
   std::error_code code;
@@ -132,8 +133,10 @@ void deleteParts(const fs::path &folder, const std::string &generation,
   for (fs::directory_iterator entry(folder, code), end; !code && entry != end;
        entry.increment(code)) {
     std::string name = entry->path().filename();
-    if (auto found = generationOf(name);
-        found && (*found == generation) != keep)
+    std::optional<std::string_view> found = generationOf(name);
+    bool isStagedIndex =
+        name.starts_with(text(".{}.", kIndexFile)) && name.ends_with(".tmp");
+    if (isStagedIndex || (found && (*found == generation) != keep))
       doomed.push_back(entry->path());
   }
   for (const fs::path &path : doomed)
@@ -143,8 +146,7 @@ void deleteParts(const fs::path &folder, const std::string &generation,
 Status save(Program &program, const fs::path &folder, const Json &extra) {
   constexpr const char *kWhat = "saving a checkpoint";
   Team &team = program.team();
-  SW_TRY(team.agree(kWhat,
-                    team.hasFirstRank() ? prepareFolder(folder) : Status()));
+
   std::random_device random;
   SW_TRY_ASSIGN(std::vector<uint64_t> draws,
                 team.share(kWhat, uint64_t{random()} << 32 | random()));
@@ -297,6 +299,7 @@ Status join(const fs::path &folder, const std::string &path) {
 
 Status saveCheckpoint(Program &program, const std::string &folder,
                       const Json &extra) {
+  SW_TRY(prepareCheckpointFolder(program, folder));
   return save(program, folder, extra)
       .within(text("cannot save a checkpoint in '{}'", folder));
 }
@@ -306,6 +309,14 @@ Result<Json> loadCheckpoint(Program &program, const std::string &folder) {
   SW_TRY(
       extra.status().within(text("cannot load the checkpoint '{}'", folder)));
   return extra;
+}
+
+Status prepareCheckpointFolder(Program &program, const std::string &folder) {
+  Team &team = program.team();
+  return team
+      .agree("preparing a checkpoint",
+             team.hasFirstRank() ? prepareFolder(folder) : Status())
+      .within(text("cannot save a checkpoint in '{}'", folder));
 }
 
 bool hasCheckpoint(const std::string &folder) {

@@ -23,6 +23,10 @@ Status saveCheckpoint(Program &program, const std::string &folder,
 /// if the checkpoint is damaged, or lacks a tensor.
 Result<Json> loadCheckpoint(Program &program, const std::string &folder);
 
+/// Makes the folder, and checks that a checkpoint may be saved in it. Saving
+/// does this too, but a long run wants to know at its start.
+Status prepareCheckpointFolder(Program &program, const std::string &folder);
+
 bool hasCheckpoint(const std::string &folder);
 
 /// Writes a checkpoint's parameters and buffers as `saveWeights` does.

@@ -1,0 +1,35 @@
+#ifndef SHARDWRIGHT_RUNTIME_TOOLS_OPTIONS_H
+#define SHARDWRIGHT_RUNTIME_TOOLS_OPTIONS_H
+
+#include "shardwright/runtime/executor/program.h"
+
+namespace shardwright::runtime {
+
+/// The command line of spmd-run; `usage` explains each field.
+struct RunOptions {
+  bool help = false, version = false, describe = false, join = false;
+  /// The bundle or, with `join`, the checkpoint.
+  std::string path;
+  std::string weights, inputs, output;
+  std::vector<std::pair<std::string, double>> assignments;
+
+  /// 0 for a single call.
+  int64_t steps = 0;
+  std::string tokens;
+  int64_t tokenBytes = 2;
+  std::vector<std::string> tokenInputs, targetInputs;
+  std::string checkpoint;
+  int64_t saveEvery = 0;
+  bool resume = false;
+  std::string saveWeights, log;
+
+  ProgramOptions program;
+};
+
+Result<RunOptions> parseRunOptions(std::span<const char *const> arguments);
+
+std::string usage();
+
+} // namespace shardwright::runtime
+
+#endif // SHARDWRIGHT_RUNTIME_TOOLS_OPTIONS_H

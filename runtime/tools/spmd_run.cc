@@ -1,0 +1,143 @@
+#include "shardwright/runtime/load.h"
+#include "shardwright/runtime/processes/launcher.h"
+#include "shardwright/runtime/storage/checkpoint.h"
+#include "shardwright/runtime/storage/weights.h"
+#include "shardwright/runtime/support/error.h"
+#include "shardwright/runtime/support/version.h"
+#include "shardwright/runtime/tools/training.h"
+
+#include <cmath>
+#include <cstdio>
+
+using namespace shardwright::runtime;
+
+namespace {
+
+void print(const std::string &message, std::FILE *stream = stdout) {
+  std::fputs(message.c_str(), stream);
+}
+
+std::string tensorTable(const Program &program) {
+  std::string out;
+  for (const Tensor &tensor : program.manifest().tensors) {
+    out += text("{} {}: {}\n", toString(tensor.role), tensor.name,
+                describeLayout(tensor));
+    for (const Rank &rank : program.team().ranks()) {
+      Region shard = Region::ofShard(tensor, rank.index);
+      out +=
+          text("  rank {} on {}: {} at {}\n", rank.index, rank.device->name(),
+               toString(shard.extent), toString(shard.offset));
+    }
+  }
+  return out;
+}
+
+Status assign(Program &program, const std::string &name, double number) {
+  SW_TRY_ASSIGN(size_t index, program.findPersistent(name));
+  if (isFloat(program.manifest().tensors[index].type))
+    return program.setTensor(name,
+                             HostTensor::whole(ElementType::F64, {}, &number));
+  // From here on, a double no longer tells all integers apart.
+  constexpr double kExactLimit = 0x1p53;
+  if (std::trunc(number) != number || std::abs(number) >= kExactLimit)
+    return error("'{}' takes an integer below 2^53", name);
+  auto integer = static_cast<int64_t>(number);
+  return program.setTensor(name,
+                           HostTensor::whole(ElementType::I64, {}, &integer));
+}
+
+/// Sets the persistent tensors, and gives the number of steps that they
+/// reflect.
+Result<int64_t> loadState(Program &program, const RunOptions &options) {
+  SW_TRY_ASSIGN(std::optional<int64_t> resumed, resume(program, options));
+  if (resumed && program.team().hasFirstRank())
+    print(text("resuming after step {}\n", *resumed), stderr);
+  if (!resumed && !options.weights.empty())
+    SW_TRY(loadWeights(program, options.weights));
+  for (const auto &[name, number] : options.assignments)
+    SW_TRY(assign(program, name, number).within("--set"));
+  return resumed.value_or(0);
+}
+
+/// Gives the exit status.
+Result<int> execute(Program &program, const RunOptions &options) {
+  bool isFirst = program.team().hasFirstRank();
+  bool isTraining = options.steps > 0;
+  SW_TRY_ASSIGN(Feed feed, Feed::open(program.manifest(), options));
+  SW_TRY_ASSIGN(int64_t firstStep, loadState(program, options));
+  if (isTraining && firstStep >= options.steps && !options.output.empty())
+    return error("all {} steps are done, so there are no results for -o",
+                 options.steps);
+
+  Results results(program, isFirst && (!isTraining || !options.output.empty()));
+  if (isTraining) {
+    if (isFirst && feed.tokensPerStep() > 0)
+      print(text("feeding {}\n", feed.summary()), stderr);
+    SW_TRY_ASSIGN(int signal,
+                  train(program, options, firstStep, feed, results));
+    // As a shell reports a process that the signal ended.
+    constexpr int kSignalStatus = 128;
+    if (signal != 0)
+      return kSignalStatus + signal;
+  } else {
+    SW_TRY(program.run(feed.inputsOf(0), results.targets()));
+  }
+
+  if (!options.saveWeights.empty())
+    SW_TRY(saveWeights(program, options.saveWeights));
+  if (isFirst && !options.output.empty())
+    SW_TRY(results.save(options.output));
+  else if (isFirst && !isTraining)
+    print(results.summary());
+  return 0;
+}
+
+Result<int> runCommand(std::span<const char *const> arguments) {
+  Result<RunOptions> options = parseRunOptions(arguments);
+  if (!options.ok())
+    return error("{}; see --help", options.status().message());
+  if (options->help || options->version) {
+    print(options->help
+              ? usage()
+              : text("spmd-run (Shardwright) {}\n", shardwright::kVersion));
+    return 0;
+  }
+  // Finds out now, and not after the work, that a file cannot be written.
+  for (const std::string &path :
+       {options->output, options->saveWeights, options->program.tracePath})
+    if (!path.empty())
+      SW_TRY(OutputFile::create(path).status());
+  if (options->join) {
+    SW_TRY(joinCheckpoint(options->path, options->output));
+    return 0;
+  }
+
+  // Otherwise each process would run a one-rank bundle and write the same
+  // files.
+  options->program.processes = launchedProcessCount() > 1;
+  SW_TRY_ASSIGN(std::unique_ptr<Program> program,
+                loadProgram(options->path, options->program));
+  if (options->describe) {
+    print(tensorTable(*program));
+    return 0;
+  }
+  SW_TRY_ASSIGN(int status, execute(*program, *options));
+  SW_TRY(program->writeTrace());
+  return status;
+}
+
+} // namespace
+
+int main(int argc, const char **argv) {
+  std::string message;
+  try {
+    Result<int> status = runCommand({argv + 1, argv + argc});
+    if (status.ok())
+      return *status;
+    message = status.status().message();
+  } catch (const std::bad_alloc &) {
+    message = "out of host memory";
+  }
+  print(text("spmd-run: error: {}\n", message), stderr);
+  return 1;
+}
