@@ -1,0 +1,12 @@
+load("//build:cc.bzl", "sw_cc_test")
+
+sw_cc_test(
+    name = "bundle_test",
+    size = "small",
+    srcs = ["bundle_test.cc"],
+    deps = [
+        "//runtime/bundle",
+        "//runtime/support",
+        "//tests/runtime:testing",
+    ],
+)

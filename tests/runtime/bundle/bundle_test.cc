@@ -1,0 +1,181 @@
+#include "shardwright/runtime/bundle/bundle.h"
+#include "shardwright/runtime/bundle/manifest_json.h"
+#include "shardwright/runtime/support/file.h"
+#include "shardwright/tests/runtime/testing.h"
+
+#include <cmath>
+
+namespace shardwright::runtime {
+namespace {
+
+namespace fs = std::filesystem;
+
+const AxisRef kX{3, 2, "x"}, kY{1, 3, "y"};
+
+/// Has one of everything.
+Bundle sample() {
+  Bundle bundle;
+  bundle.files = {{"kernels/a.cu", "source"},
+                  {"kernels/a.cubin", std::string("\0\1", 2)},
+                  {kConstantsFile, std::string(64, 'c')}};
+  Manifest &m = bundle.manifest;
+  m.target = Target::Cuda;
+  m.mesh = {{"x", 2}, {"y", 3}};
+  m.tensors = {{.name = "wéight",
+                .aliases = {"tied"},
+                .role = Role::Parameter,
+                .shape = {5, 3, 4},
+                .userShape = {5, 12},
+                .sharding = {{kX}, {}, {kY}},
+                .frozen = true},
+               {.name = "best",
+                .role = Role::State,
+                .init = -double{INFINITY},
+                .updated = true},
+               {.name = "seed",
+                .role = Role::State,
+                .type = ElementType::I64,
+                .init = INT64_MAX}};
+  m.arenaBytes = 1024;
+  m.modules = {{"kernels/a.cu", {{"sm_90", "kernels/a.cubin"}}}};
+  m.kernels = {{.symbol = "a", .grid = {2, 3, 4}, .sharedBytes = 8}};
+  m.checks = {"bad token"};
+  m.eventCount = 1;
+  BufferRef moving{.offset = 64, .terms = {{LoopCounter{0}, 16}}};
+  MatMulProblem problem{.m = 2,
+                        .n = 2,
+                        .k = 2,
+                        .a = {.row = 2},
+                        .b = {.row = 1, .column = 2},
+                        .c = {.row = 2},
+                        .alpha = 0.1f,
+                        .hasBias = true};
+  m.schedule = {
+      {Launch{0, {{Space::StatusWord}}, {7, Coordinate{3, 2}}}},
+      {Loop{
+          0,
+          8,
+          2,
+          {{MatMul{
+              problem, {Space::Tensor, 0}, moving, {}, {Space::Constants}}}}}},
+      {Collective{{.kind = CollectiveKind::Permute,
+                   .count = 6,
+                   .group = {kX, kY},
+                   .sourceGroup = {kY, kX},
+                   .location = "m.py:3"},
+                  {},
+                  {.offset = 64},
+                  0}},
+      {Wait{0}},
+      {Guard{}},
+      {Branch{{}, {{Copy{{}, {Space::Tensor, 1}, 4}}}, {}}}};
+  return bundle;
+}
+
+template <typename T>
+T &step(Manifest &manifest, size_t index) {
+  return std::get<T>(manifest.schedule[index].action);
+}
+
+void edit(const fs::path &file, const std::string &from,
+          const std::string &to) {
+  std::string contents = *readFile(file);
+  ASSERT_NE(contents.find(from), std::string::npos);
+  ASSERT_TRUE(succeeds(
+      writeFile(file, contents.replace(contents.find(from), from.size(), to))));
+}
+
+TEST(Bundle, ReadsBackWhatWasWritten) {
+  fs::path folder = testFolder() / "new folder" / "model/";
+  ASSERT_TRUE(succeeds(writeBundle(sample(), folder)));
+  Result<Bundle> read = readBundle(folder);
+  ASSERT_TRUE(succeeds(read));
+  EXPECT_EQ(read->files, sample().files);
+  EXPECT_EQ(toJson(read->manifest).dump(), toJson(sample().manifest).dump());
+  EXPECT_EQ(fingerprint(*read), fingerprint(sample()));
+  for (size_t i = 1; i <= 2; ++i)
+    EXPECT_EQ(read->manifest.tensors[i].init,
+              sample().manifest.tensors[i].init);
+  EXPECT_EQ(std::get<MatMul>(step<Loop>(read->manifest, 1).body[0].action)
+                .problem.alpha,
+            0.1f);
+}
+
+TEST(Bundle, ReplacesOnlyABundle) {
+  fs::path root = testFolder(), folder = root / "model";
+  ASSERT_TRUE(succeeds(writeBundle(sample(), folder)));
+  ASSERT_TRUE(succeeds(writeBundle(Bundle(), folder)));
+  EXPECT_FALSE(fs::exists(folder / "kernels"));
+  EXPECT_EQ(std::distance(fs::directory_iterator(root), {}), 1);
+
+  ASSERT_TRUE(succeeds(writeFile(folder / "notes.txt", "mine")));
+  EXPECT_TRUE(
+      failsWith(writeBundle(sample(), folder), "would delete 'notes.txt'"));
+  EXPECT_TRUE(failsWith(writeBundle(sample(), root), "is not a bundle"));
+  EXPECT_TRUE(
+      failsWith(writeBundle(sample(), folder / "notes.txt"), "not a folder"));
+  EXPECT_EQ(*readFile(folder / "notes.txt"), "mine");
+  EXPECT_TRUE(succeeds(readBundle(folder)));
+}
+
+TEST(Bundle, RefusesADamagedOrNewerOne) {
+  fs::path folder = testFolder();
+  for (auto [file, from, to, message] : std::vector<std::array<std::string, 4>>{
+           {"manifest.json", "\"version\": 1", "\"version\": 2", "upgrade"},
+           {"manifest.json", "\"mesh\": [", "\"mesh\": ", "not valid JSON"},
+           {"manifest.json", "1024", "\"big\"",
+            "'program.arena_bytes' must be an integer"},
+           {"manifest.json", "\"guard\"", "\"jump\"",
+            "'program.schedule[4].do'"},
+           {"manifest.json", "1024", "2048", "'manifest.json' is damaged"},
+           {"kernels/a.cu", "source", "sour", "'kernels/a.cu' is damaged"}}) {
+    fs::remove_all(folder);
+    ASSERT_TRUE(succeeds(writeBundle(sample(), folder)));
+    edit(folder / file, from, to);
+    EXPECT_TRUE(failsWith(readBundle(folder), message));
+  }
+  EXPECT_TRUE(failsWith(readBundle(folder / "absent"), "No such file"));
+}
+
+TEST(Bundle, VerifiesTheManifest) {
+  auto with = [](auto change) {
+    Bundle bundle = sample();
+    change(bundle.manifest);
+    return verifyBundle(bundle);
+  };
+  using M = Manifest;
+  EXPECT_TRUE(failsWith(with([](M &m) { m.mesh[0].size = 0; }), "size 0"));
+  EXPECT_TRUE(
+      failsWith(with([](M &m) { m.tensors[1].name = "tied"; }), "two tensors"));
+  EXPECT_TRUE(failsWith(with([](M &m) { m.tensors[0].sharding[1] = {kX}; }),
+                        "overlaps"));
+  EXPECT_TRUE(failsWith(with([](M &m) { m.tensors[0].shape[0] = INT64_MAX; }),
+                        "impossible shape"));
+  EXPECT_TRUE(
+      failsWith(with([](M &m) { m.tensors[1].updated = false; }), "read-only"));
+  EXPECT_TRUE(failsWith(with([](M &m) { m.kernels.clear(); }), "no kernel 0"));
+  EXPECT_TRUE(
+      failsWith(with([](M &m) { step<Loop>(m, 1).end = 64; }), "do not fit"));
+  EXPECT_TRUE(failsWith(with([](M &m) { m.schedule[3] = {Guard{}}; }),
+                        "nothing waits"));
+  EXPECT_TRUE(failsWith(
+      with([](M &m) { step<Collective>(m, 2).exchange.sourceGroup = {kX}; }),
+      "different ranks"));
+
+  Bundle escaping = sample();
+  escaping.files["../outside"] = "";
+  EXPECT_TRUE(failsWith(verifyBundle(escaping), "inside the folder"));
+}
+
+TEST(Mesh, PermuteSourceAndTargetAreInverse) {
+  Exchange exchange{.group = {kY, kX}, .sourceGroup = {kX, kY}};
+  const std::array<int64_t, 6> sources = {0, 2, 4, 1, 3, 5};
+  for (int64_t rank = 0; rank < 6; ++rank) {
+    EXPECT_EQ(permuteSource(exchange, rank), sources[rank]);
+    EXPECT_EQ(permuteTarget(exchange, sources[rank]), rank);
+  }
+}
+
+} // namespace
+
+} // namespace shardwright::runtime

@@ -1,0 +1,239 @@
+#include "shardwright/runtime/executor/team.h"
+#include "shardwright/runtime/processes/launcher.h"
+#include "shardwright/tests/runtime/conformance/conformance.h"
+#include "shardwright/tests/runtime/conformance/device_vector.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace shardwright::runtime {
+namespace {
+
+using Numbers = std::vector<double>;
+using enum CollectiveKind;
+
+const AxisRef kX{2, 2, "x"}, kY{1, 2, "y"};
+
+/// A group of the mesh [x=2, y=2], with the ranks of its instances written out.
+struct KnownGroup {
+  Group group;
+  std::vector<std::vector<int64_t>> instances;
+};
+
+const std::vector<KnownGroup> kGroups = {{{}, {{0}, {1}, {2}, {3}}},
+                                         {{kX}, {{0, 2}, {1, 3}}},
+                                         {{kY}, {{0, 1}, {2, 3}}},
+                                         {{kX, kY}, {{0, 1, 2, 3}}},
+                                         {{kY, kX}, {{0, 2, 1, 3}}}};
+
+Numbers inputOf(const Exchange &exchange, int64_t rank) {
+  Numbers numbers(exchange.count);
+  for (int64_t i = 0; i < exchange.count; ++i) {
+    int64_t value = (i * i + 7 * rank * (i + 1) + rank) % 23;
+    if (exchange.type == ElementType::Bool)
+      value %= 2;
+    else if (exchange.type != ElementType::U8)
+      value -= 11;
+    numbers[i] = static_cast<double>(value);
+  }
+  return numbers;
+}
+
+Numbers reduced(const Exchange &exchange, const std::vector<int64_t> &peers) {
+  Numbers totals = inputOf(exchange, peers[0]);
+  for (int64_t peer : std::span(peers).subspan(1)) {
+    Numbers values = inputOf(exchange, peer);
+    for (size_t i = 0; i < totals.size(); ++i) {
+      if (exchange.reduction == Reduction::Min)
+        totals[i] = std::min(totals[i], values[i]);
+      else if (exchange.reduction == Reduction::Max ||
+               exchange.type == ElementType::Bool)
+        totals[i] = std::max(totals[i], values[i]);
+      else
+        totals[i] += values[i];
+    }
+  }
+  return totals;
+}
+
+Numbers outputOf(const Exchange &exchange, const std::vector<int64_t> &peers,
+                 int64_t rank) {
+  auto ownPart = [&](const Numbers &whole) {
+    int64_t part = exchange.count / std::ssize(peers);
+    auto first =
+        whole.begin() + (std::ranges::find(peers, rank) - peers.begin()) * part;
+    return Numbers(first, first + part);
+  };
+  if (exchange.kind == AllReduce)
+    return reduced(exchange, peers);
+  if (exchange.kind == ReduceScatter)
+    return ownPart(reduced(exchange, peers));
+  Numbers joined;
+  for (int64_t peer : peers) {
+    Numbers values = inputOf(exchange, peer);
+    std::ranges::copy(exchange.kind == AllToAll ? ownPart(values) : values,
+                      std::back_inserter(joined));
+  }
+  return joined;
+}
+
+class CommunicatorConformance : public testing::Test {
+protected:
+  void SetUp() override { createTeam(60); }
+
+  void createTeam(double timeoutSeconds) {
+    BackendOptions options{.rankCount = 4, .timeoutSeconds = timeoutSeconds};
+    if (launchedProcessCount() > 1) {
+      Result<Process> process = joinLaunchedProcesses();
+      ASSERT_TRUE(succeeds(process));
+      options.process = *process;
+    }
+    auto created = Team::create(conformanceBackend(), options);
+    ASSERT_TRUE(succeeds(created));
+    team = *created;
+  }
+
+  using PerRank = std::function<Numbers(int64_t rank)>;
+
+  /// Runs the exchange, and gives the outputs of this process's ranks.
+  Result<std::map<int64_t, Numbers>>
+  run(const Exchange &exchange, const PerRank &input, bool inPlace = false) {
+    std::map<int64_t, Numbers> outputs;
+    for (const Rank &rank : team->ranks())
+      outputs[rank.index] = {};
+    SW_TRY(team->together([&](size_t slot) {
+      const auto &[rank, device, communicator] = team->ranks()[slot];
+      DeviceVector in(*device, encode(exchange.type, input(rank)));
+      DeviceVector out(*device,
+                       encode(exchange.type, Numbers(exchange.outputCount())));
+      DeviceVector<std::byte> &target = inPlace ? in : out;
+      SW_TRY(communicator->prepare(exchange));
+      SW_TRY(communicator->run(exchange, in.data(), target.data(),
+                               Stream::Compute));
+      SW_TRY(communicator->finish());
+      outputs.at(rank) = decode(exchange.type, target.values());
+      return Status();
+    }));
+    return outputs;
+  }
+
+  void check(Exchange exchange, const KnownGroup &known, bool inPlace = false) {
+    exchange.group = known.group;
+    SCOPED_TRACE(toString(exchange) + " of " +
+                 std::string(toString(exchange.type)));
+    auto outputs = run(
+        exchange, [&](int64_t rank) { return inputOf(exchange, rank); },
+        inPlace);
+    ASSERT_TRUE(succeeds(outputs));
+    for (const std::vector<int64_t> &peers : known.instances)
+      for (int64_t rank : peers)
+        if (outputs->contains(rank))
+          EXPECT_EQ(outputs->at(rank), outputOf(exchange, peers, rank));
+  }
+
+  /// All ranks but rank 2 enter an all-reduce, while that one does `instead`.
+  Status runWithoutRankTwo(const Status &instead) {
+    Exchange exchange{.count = 1, .group = {kX, kY}, .location = "model.py:7"};
+    std::vector<DeviceVector<float>> values;
+    for (const Rank &rank : team->ranks())
+      values.emplace_back(*rank.device, std::vector<float>{1});
+    return team->together([&](size_t slot) {
+      Communicator &communicator = *team->ranks()[slot].communicator;
+      SW_TRY(communicator.prepare(exchange));
+      if (slot == 2)
+        return instead;
+      float *value = values[slot].data();
+      SW_TRY(communicator.run(exchange, value, value, Stream::Compute));
+      return communicator.finish();
+    });
+  }
+
+  std::shared_ptr<Team> team;
+};
+
+TEST_F(CommunicatorConformance, RunsEachKindOnEachGroup) {
+  for (const KnownGroup &group : kGroups)
+    for (CollectiveKind kind : {AllReduce, AllGather, ReduceScatter, AllToAll})
+      for (int64_t count : {0, 4, 4100})
+        check({.kind = kind, .count = count}, group);
+}
+
+TEST_F(CommunicatorConformance, ReducesEachTypeInEachWay) {
+  for (int type = 0; type <= static_cast<int>(ElementType::F64); ++type)
+    for (Reduction reduction : {Reduction::Sum, Reduction::Max, Reduction::Min})
+      for (CollectiveKind kind : {AllReduce, ReduceScatter})
+        check({kind, reduction, static_cast<ElementType>(type), 300},
+              kGroups[4]);
+}
+
+TEST_F(CommunicatorConformance, AllReducesAnyCountInPlace) {
+  for (int64_t count : {1, 3, 7, 1027})
+    check({.count = count}, kGroups[3], /*inPlace=*/true);
+}
+
+TEST_F(CommunicatorConformance, PermutesBetweenTwoOrdersOfTheRanks) {
+  Exchange exchange{.kind = Permute,
+                    .type = ElementType::I16,
+                    .count = 5,
+                    .group = {kY, kX},
+                    .sourceGroup = {kX, kY}};
+  auto outputs =
+      run(exchange, [&](int64_t rank) { return inputOf(exchange, rank); });
+  ASSERT_TRUE(succeeds(outputs));
+  const std::array<int64_t, 4> sources = {0, 2, 1, 3};
+  for (const auto &[rank, output] : *outputs)
+    EXPECT_EQ(output, inputOf(exchange, sources[rank]));
+}
+
+TEST_F(CommunicatorConformance, KeepsNanInMaxAndMin) {
+  for (Reduction reduction : {Reduction::Max, Reduction::Min}) {
+    auto outputs = run({.reduction = reduction, .count = 4, .group = {kX, kY}},
+                       [](int64_t rank) {
+                         Numbers numbers(4, static_cast<double>(rank));
+                         numbers[rank] = NAN;
+                         return numbers;
+                       });
+    ASSERT_TRUE(succeeds(outputs));
+    for (const auto &[rank, output] : *outputs)
+      EXPECT_TRUE(
+          std::ranges::all_of(output, [](double x) { return std::isnan(x); }));
+  }
+}
+
+TEST_F(CommunicatorConformance, GivesAllRanksTheSameBits) {
+  // The order of these additions changes their rounding.
+  auto input = [](int64_t rank) {
+    Numbers numbers(1001);
+    for (int64_t i = 0; i < std::ssize(numbers); ++i)
+      numbers[i] = std::tan(static_cast<double>(i * 4 + rank));
+    return numbers;
+  };
+  auto sums = run({.count = 1001, .group = {kX, kY}}, input);
+  ASSERT_TRUE(succeeds(sums));
+  auto all = run({.kind = AllGather, .count = 1001, .group = {kX, kY}},
+                 [&](int64_t rank) { return sums->at(rank); });
+  ASSERT_TRUE(succeeds(all));
+  const Numbers &gathered = all->begin()->second;
+  EXPECT_TRUE(
+      std::equal(gathered.begin() + 1001, gathered.end(), gathered.begin()));
+}
+
+TEST_F(CommunicatorConformance, AFailingRankReleasesTheOthers) {
+  if (team->spansProcesses())
+    GTEST_SKIP() << "it would end the job";
+  EXPECT_TRUE(
+      failsWith(runWithoutRankTwo(Status::failure("planted")), "planted"));
+  check({.count = 8}, kGroups[3]);
+}
+
+TEST_F(CommunicatorConformance, ATimeOutNamesTheCollective) {
+  if (team->spansProcesses())
+    GTEST_SKIP() << "it would end the job";
+  createTeam(1);
+  EXPECT_TRUE(
+      failsWith(runWithoutRankTwo({}), "all_reduce over {x, y} at model.py:7"));
+}
+
+} // namespace
+
+} // namespace shardwright::runtime
