@@ -38,3 +38,33 @@ mlir_library(
     hdrs = ["diagnostics.h"],
     deps = ["//passes/report"],
 )
+
+mlir_library(
+    name = "stages",
+    srcs = ["stages.cc"],
+    hdrs = ["stages.h"],
+    deps = [
+        ":registration",
+        "//passes/annotate",
+        "//passes/emit:back_end",
+        "//passes/emit/cpu",
+        "//passes/emit/cuda",
+        "//passes/simplify",
+        "//passes/to_core",
+        "//passes/train",
+    ],
+)
+
+mlir_library(
+    name = "compilation",
+    srcs = ["compilation.cc"],
+    hdrs = ["compilation.h"],
+    deps = [
+        ":stages",
+        "//passes/annotate",
+        "//passes/emit:back_end",
+        "//passes/emit:target",
+        "//passes/report",
+        "//runtime/bundle",
+    ],
+)

@@ -18,3 +18,14 @@ mlir_binary(
         "//mlir:registration",
     ],
 )
+
+mlir_binary(
+    name = "spmd-compile",
+    srcs = ["spmd_compile.cc"],
+    deps = [
+        ":version",
+        "//mlir:compilation",
+        "//mlir:diagnostics",
+        "//mlir:stages",
+    ],
+)

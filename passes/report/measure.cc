@@ -32,13 +32,6 @@ int64_t getBytes(RankedTensorType type) {
 
 std::string spell(Type type) { return llvm::formatv("{0}", type); }
 
-std::string spell(AxisAttr axis) {
-  if (axis.isWhole())
-    return axis.getName().str();
-  return llvm::formatv("{0}:({1}){2}", axis.getName().getValue(),
-                       axis.getPreSize(), axis.getSubSize());
-}
-
 /// What one call sends from each device of a ring of `n`, given its input.
 int64_t getRingBytes(Operation *op, int64_t input, int64_t n) {
   if (isa<PermuteOp>(op))
@@ -135,7 +128,7 @@ private:
         .from = getText(kFromAttr),
         .to = getText(kToAttr)};
     for (AxisAttr axis : axes.getAxes()) {
-      collective.axes.push_back(spell(axis));
+      collective.axes.push_back(formatAxis(axis));
       collective.wholeAxes.push_back(axis.getName().str());
     }
     return collectives.emplace_back(std::move(collective)).bytesSent;
@@ -169,7 +162,7 @@ Tensor describe(const NamedTensor &named, RankedTensorType type) {
       local *= type.getDimSize(dim);
       if (sharding)
         for (AxisAttr axis : sharding.getDims()[dim].getAxes())
-          axes.push_back(spell(axis));
+          axes.push_back(formatAxis(axis));
       ++dim;
       if (covered >= size)
         break;

@@ -27,6 +27,13 @@ int64_t Report::getTotalBytes() const {
   return bytes;
 }
 
+std::string formatAxis(spmd::AxisAttr axis) {
+  if (axis.isWhole())
+    return axis.getName().str();
+  return llvm::formatv("{0}:({1}){2}", axis.getName().getValue(),
+                       axis.getPreSize(), axis.getSubSize());
+}
+
 std::string formatQuantity(double value, StringRef unit) {
   if (value < 1000)
     return llvm::formatv("{0:F0} {1}", value, unit);

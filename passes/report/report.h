@@ -4,6 +4,7 @@
 // What one step of a compiled program costs each device. docs/report.md gives
 // the meaning of every figure.
 
+#include "shardwright/dialects/spmd/attrs.h"
 #include "shardwright/passes/report/source.h"
 
 #include "mlir/IR/BuiltinOps.h"
@@ -22,7 +23,6 @@ struct Collective {
   mlir::Location location;
   /// The op's name: "all_reduce".
   std::string kind;
-  /// "model", or "model:(1)2" for a sub-axis.
   std::vector<std::string> axes;
   /// The mesh axes that those are, or are part of.
   std::vector<std::string> wholeAxes;
@@ -76,6 +76,9 @@ struct Report {
 /// Reads a partitioned program of core ops. The temporaries are not known
 /// before it is scheduled, and are left to the caller.
 mlir::FailureOr<Report> measure(mlir::ModuleOp module);
+
+/// "model", or "model:(1)2" for a sub-axis.
+std::string formatAxis(spmd::AxisAttr axis);
 
 /// "871.3 MB" for 871,300,000 and the unit "B".
 std::string formatQuantity(double value, llvm::StringRef unit);

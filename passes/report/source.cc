@@ -20,6 +20,14 @@ Source findSource(Location location) {
   return source;
 }
 
+std::string formatMessage(const Source &source, StringRef message) {
+  std::string text = source.line.empty() ? "" : source.line + ": ";
+  text += message;
+  if (!source.module.empty())
+    text += " (in " + source.module + ")";
+  return text + "\n";
+}
+
 static bool isNumber(StringRef text) {
   return !text.empty() && llvm::all_of(text, llvm::isDigit);
 }

@@ -17,6 +17,9 @@ struct Source {
 
 Source findSource(mlir::Location location);
 
+/// A line of output: "model.py:12: `message` (in h.3.mlp)".
+std::string formatMessage(const Source &source, llvm::StringRef message);
+
 /// A dotted path up to its first number: "h.3" for "h.3.mlp.weight". Empty if
 /// it has none.
 llvm::StringRef getLayer(llvm::StringRef path);

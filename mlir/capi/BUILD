@@ -1,0 +1,30 @@
+load("//build:cc.bzl", "sw_cc_binary")
+load("//mlir:cc.bzl", "mlir_library")
+
+package(default_visibility = ["//visibility:public"])
+
+mlir_library(
+    name = "capi",
+    srcs = ["compiler.cc"],
+    hdrs = ["compiler.h"],
+    deps = [
+        "//mlir:compilation",
+        "//mlir:diagnostics",
+        "//mlir:stages",
+        "//runtime/support:version",
+    ],
+    alwayslink = True,
+)
+
+sw_cc_binary(
+    name = "libshardwright_compiler.so",
+    linkopts = [
+        "-Wl,--version-script=$(location exports.lds)",
+        "-Wl,--no-undefined",
+    ],
+    linkshared = True,
+    deps = [
+        "exports.lds",
+        ":capi",
+    ],
+)

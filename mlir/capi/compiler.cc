@@ -1,0 +1,136 @@
+#include "shardwright/mlir/capi/compiler.h"
+
+#include "shardwright/mlir/compilation.h"
+#include "shardwright/mlir/diagnostics.h"
+#include "shardwright/mlir/stages.h"
+#include "shardwright/runtime/support/version.h"
+
+#include "mlir/IR/AsmState.h"
+#include "llvm/ADT/StringSwitch.h"
+
+using namespace mlir;
+using namespace shardwright;
+
+struct ShardwrightCompiler {
+  std::unique_ptr<MLIRContext> context = createContext();
+  std::optional<Compilation> compilation;
+  std::string errors;
+  std::string warnings;
+  std::string output;
+
+  /// Runs one call of the API, and keeps its diagnostics.
+  bool call(function_ref<LogicalResult()> body) {
+    DiagnosticLog log(context.get());
+    LogicalResult outcome = body();
+    errors = llvm::join(log.getErrors(), "");
+    warnings = llvm::join(log.getWarnings(), "\n");
+    return succeeded(outcome);
+  }
+
+  const char *callForText(function_ref<FailureOr<std::string>()> body) {
+    FailureOr<std::string> text;
+    if (!call([&] { return text = body(); }))
+      return nullptr;
+    output = std::move(*text);
+    return output.c_str();
+  }
+
+  InFlightDiagnostic emitError() const {
+    return mlir::emitError(UnknownLoc::get(context.get()));
+  }
+
+  LogicalResult requireCompilation() const {
+    if (compilation)
+      return success();
+    return emitError() << "no model has been sharded yet";
+  }
+};
+
+const char *shardwrightCompilerVersion() { return kVersion; }
+
+ShardwrightCompiler *shardwrightCompilerCreate() {
+  return new ShardwrightCompiler;
+}
+
+void shardwrightCompilerDestroy(ShardwrightCompiler *compiler) {
+  delete compiler;
+}
+
+const char *shardwrightCompilerPrint(ShardwrightCompiler *compiler,
+                                     const char *ir, const char *irName) {
+  return compiler->callForText([&]() -> FailureOr<std::string> {
+    OwningOpRef<ModuleOp> module =
+        parseModel(ir, irName, compiler->context.get());
+    if (!module)
+      return failure();
+    std::string text;
+    llvm::raw_string_ostream os(text);
+    AsmState state(*module,
+                   OpPrintingFlags().enableDebugInfo().assumeVerified());
+    module->print(os, state);
+    return text;
+  });
+}
+
+bool shardwrightCompilerShard(ShardwrightCompiler *compiler, const char *ir,
+                              const char *irName, const char *plan,
+                              const char *planName, const char *target,
+                              const char *architectures) {
+  return compiler->call([&]() -> LogicalResult {
+    MLIRContext *context = compiler->context.get();
+    FailureOr<Plan> parsed = parsePlan(plan, planName, context);
+    std::unique_ptr<Target> backEnd =
+        createTarget(target, architectures, context);
+    if (failed(parsed) || !backEnd)
+      return failure();
+    FailureOr<Compilation> compilation = Compilation::create(
+        ir, irName, std::move(*parsed), std::move(backEnd), context);
+    if (failed(compilation))
+      return failure();
+    compiler->compilation.emplace(std::move(*compilation));
+    return success();
+  });
+}
+
+const char *shardwrightCompilerReport(ShardwrightCompiler *compiler,
+                                      const char *format) {
+  return compiler->callForText([&]() -> FailureOr<std::string> {
+    auto known = llvm::StringSwitch<std::optional<ReportFormat>>(format)
+                     .Case("table", ReportFormat::Table)
+                     .Case("json", ReportFormat::Json)
+                     .Case("html", ReportFormat::Html)
+                     .Default(std::nullopt);
+    if (!known)
+      return compiler->emitError()
+             << "a report is 'json', 'table' or 'html', not '" << format << "'";
+    if (failed(compiler->requireCompilation()))
+      return failure();
+    return compiler->compilation->renderReport(*known);
+  });
+}
+
+const char *shardwrightCompilerExplain(ShardwrightCompiler *compiler,
+                                       const char *name) {
+  return compiler->callForText([&]() -> FailureOr<std::string> {
+    if (failed(compiler->requireCompilation()))
+      return failure();
+    return compiler->compilation->explain(name);
+  });
+}
+
+bool shardwrightCompilerWriteBundle(ShardwrightCompiler *compiler,
+                                    const char *path) {
+  return compiler->call([&] {
+    if (failed(compiler->requireCompilation()))
+      return failure();
+    return compiler->compilation->writeBundle(path);
+  });
+}
+
+const char *shardwrightCompilerErrors(const ShardwrightCompiler *compiler) {
+  return compiler->errors.c_str();
+}
+
+const char *shardwrightCompilerWarnings(const ShardwrightCompiler *compiler) {
+  return compiler->warnings.c_str();
+}

@@ -1,0 +1,4 @@
+{
+  global: shardwrightCompiler*;
+  local: *;
+};

@@ -1,0 +1,141 @@
+#include "shardwright/mlir/compilation.h"
+
+#include "shardwright/mlir/stages.h"
+#include "shardwright/passes/annotate/passes.h"
+#include "shardwright/passes/annotate/tensors.h"
+#include "shardwright/passes/emit/back_end.h"
+#include "shardwright/passes/report/html.h"
+#include "shardwright/passes/report/limits.h"
+#include "shardwright/runtime/bundle/bundle.h"
+
+#include <chrono>
+
+using namespace mlir;
+
+namespace shardwright {
+namespace {
+
+constexpr const char *kReportFile = "report.json";
+
+class Stopwatch {
+public:
+  /// The seconds since the last lap.
+  double lap() {
+    Clock::time_point start = std::exchange(last, Clock::now());
+    return std::chrono::duration<double>(last - start).count();
+  }
+
+private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point last = Clock::now();
+};
+
+/// For stages that run a second time, and have given their warnings before.
+LogicalResult dropWarning(Diagnostic &diagnostic) {
+  return success(diagnostic.getSeverity() == DiagnosticSeverity::Warning);
+}
+
+} // namespace
+
+FailureOr<Compilation> Compilation::create(StringRef model, StringRef modelName,
+                                           Plan plan,
+                                           std::unique_ptr<Target> target,
+                                           MLIRContext *context) {
+  Stopwatch stopwatch;
+  report::Seconds seconds;
+  Compilation self(std::move(plan), std::move(target));
+  self.model = parseModel(model, modelName, context);
+  if (!self.model)
+    return failure();
+  self.scheduled = self.copyStep();
+  if (!self.scheduled)
+    return failure();
+  ModuleOp module = *self.scheduled;
+  seconds.import = stopwatch.lap();
+
+  if (failed(shard(module, self.plan)))
+    return failure();
+  seconds.shard = stopwatch.lap();
+
+  if (failed(lowerToCore(module)))
+    return failure();
+  FailureOr<report::Report> measured = report::measure(module);
+  if (failed(measured) || failed(schedule(module, *self.target)))
+    return failure();
+  seconds.lower = stopwatch.lap();
+
+  self.report = std::move(*measured);
+  self.report.temporaryBytes = getTemporaryBytes(module);
+  self.report.seconds = seconds;
+  if (failed(report::enforceLimits(self.report, self.plan)))
+    return failure();
+  return self;
+}
+
+OwningOpRef<ModuleOp> Compilation::copyStep() const {
+  OwningOpRef<ModuleOp> step = model.get().clone();
+  if (failed(buildStep(*step, plan)))
+    return nullptr;
+  return step;
+}
+
+LogicalResult Compilation::printHtml(raw_ostream &os) const {
+  ScopedDiagnosticHandler quiet(model.get().getContext(), dropWarning);
+  OwningOpRef<ModuleOp> step = copyStep();
+  std::vector<report::GraphNode> graph;
+  auto inspect = [&](ModuleOp module) {
+    
+  };
+  if (!step || failed(shard(*step, plan, inspect)))
+    return failure();
+  report::printHtml(report, graph, report::sampleMemory(findMain(*scheduled)),
+                    os);
+  return success();
+}
+
+FailureOr<std::string> Compilation::explain(StringRef name) const {
+  ScopedDiagnosticHandler quiet(model.get().getContext(), dropWarning);
+  OwningOpRef<ModuleOp> step = copyStep();
+  if (!step || failed(annotate(*step, plan)))
+    return failure();
+  return emitError(step->getLoc()) << "nothing is sharded on one device";
+}
+
+FailureOr<std::string> Compilation::renderReport(ReportFormat format) const {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  switch (format) {
+  case ReportFormat::Table:
+    report::printTable(report, os);
+    break;
+  case ReportFormat::Json:
+    report::printJson(report, os);
+    break;
+  case ReportFormat::Html:
+    if (failed(printHtml(os)))
+      return failure();
+    break;
+  }
+  return text;
+}
+
+LogicalResult Compilation::writeBundle(StringRef folder) {
+  Stopwatch stopwatch;
+  runtime::Bundle bundle;
+  if (failed(buildBundle(*scheduled, *target, bundle)))
+    return failure();
+
+  // Without the times, ranks that each compile a model get the same bundle.
+  report::Report timeless = report;
+  timeless.seconds.reset();
+  llvm::raw_string_ostream os(bundle.files[kReportFile]);
+  report::printJson(timeless, os);
+
+  if (runtime::Status status = runtime::writeBundle(bundle, folder.str());
+      !status.ok())
+    return emitError(UnknownLoc::get(model->getContext())) << status.message();
+  report.seconds->lower += stopwatch.lap();
+  return success();
+}
+
+} // namespace shardwright

@@ -1,0 +1,36 @@
+#ifndef SHARDWRIGHT_PASSES_REPORT_GRAPH_H
+#define SHARDWRIGHT_PASSES_REPORT_GRAPH_H
+
+#include "shardwright/passes/report/source.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+#include <set>
+#include <vector>
+
+namespace shardwright::report {
+
+/// An argument, an op or a result.
+struct GraphNode {
+  /// "argument", "op", "collective" or "result".
+  llvm::StringRef kind;
+  std::string name;
+  /// Each dimension's size and axes: "f32[8@data, 16]".
+  std::string type;
+  /// The sharding without the shape: "data + model, partial over x".
+  std::string layout;
+  Source source;
+  /// The layers that it stands for: "h.1 to h.11 (11 layers)".
+  std::string block;
+  /// Positions in the graph. A later node's value is the previous layer's.
+  std::set<size_t> inputs;
+};
+
+/// The values of a function that has its collectives but is not yet
+/// partitioned, in program order. Of layers with the same ops, shapes and
+/// shardings only the first is kept, and it takes the edges of all.
+std::vector<GraphNode> buildGraph(mlir::func::FuncOp function);
+
+} // namespace shardwright::report
+
+#endif // SHARDWRIGHT_PASSES_REPORT_GRAPH_H

@@ -1,0 +1,192 @@
+"use strict";
+// Names come from the model, so they reach the page only as text nodes, never as markup.
+
+const {report, graph, memory} = JSON.parse(document.getElementById("data").textContent);
+const PALETTE = ["#3b82c4", "#e08a1e", "#3a9d5d", "#c9475a", "#8a63c7", "#1ba3a3", "#b5a01b", "#d568b0", "#8c6a4f"];
+const GREY = "#9aa0a8";
+
+function element(tag, className, ...children) {
+  const node = document.createElement(tag);
+  node.className = className;
+  node.append(...children);
+  return node;
+}
+
+function shape(tag, attributes) {
+  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  return node;
+}
+
+function show(id, ...children) {
+  document.getElementById(id).append(...children);
+}
+
+function quantity(value, unit = "B") {
+  if (value < 1000) return `${Math.round(value)} ${unit}`;
+  const power = Math.min(6, Math.floor(Math.log10(value) / 3));
+  return `${(value / 1000 ** power).toFixed(1)} ${"kMGTPE"[power - 1]}${unit}`;
+}
+
+function sum(items, valueOf) {
+  return items.reduce((total, item) => total + valueOf(item), 0);
+}
+
+function groupBy(items, keyOf) {
+  const groups = new Map();
+  for (const item of items) {
+    if (!groups.has(keyOf(item))) groups.set(keyOf(item), []);
+    groups.get(keyOf(item)).push(item);
+  }
+  return groups;
+}
+
+/** Gives each key a colour, in the order in which they are asked for. */
+class Colours {
+  assigned = new Map();
+
+  of(key) {
+    const count = this.assigned.size;
+    if (!this.assigned.has(key)) this.assigned.set(key, PALETTE[count] ?? `hsl(${count * 137.5} 50% 50%)`);
+    return this.assigned.get(key);
+  }
+
+  legend() {
+    return [...this.assigned].map(([key, colour]) => legendEntry(colour, key));
+  }
+}
+
+function legendEntry(colour, text) {
+  const swatch = element("span", "swatch");
+  swatch.style.background = colour;
+  return element("span", "entry", swatch, text);
+}
+
+function showTotals() {
+  const axes = Object.entries(report.mesh);
+  const devices = axes.reduce((product, [, size]) => product * size, 1);
+  const sizes = axes.map(([name, size]) => `${name}=${size}`).join(" × ");
+  show("mesh", devices === 1 ? "one device" : `${sizes}, ${devices} devices`);
+  const total = (value, label) => element("div", "", element("b", "", value), label);
+  show("totals",
+    total(quantity(report.bytes_sent_per_device), "sent per device and step"),
+    total(String(sum(report.collectives, (each) => each.count)), "collectives per step"),
+    total(quantity(report.flops_per_device, "FLOP"), "of matrix products per device"),
+    total(quantity(report.total_bytes_per_device), "of memory per device"));
+}
+
+const bytesOf = (collectives) => sum(collectives, (each) => each.bytes_sent);
+
+function showBars(id, keyOf, colours) {
+  const groups = groupBy(report.collectives, keyOf);
+  const longest = Math.max(1, ...[...groups.values()].map(bytesOf));
+  for (const [key, collectives] of groups) {
+    const bar = element("div", "bar");
+    for (const [kind, ofKind] of groupBy(collectives, (each) => each.kind)) {
+      const part = element("div", "");
+      part.style.width = `${100 * bytesOf(ofKind) / longest}%`;
+      part.style.background = colours.of(kind);
+      part.title = `${kind}: ${quantity(bytesOf(ofKind))}`;
+      bar.append(part);
+    }
+    show(id, element("div", "", key), bar, element("div", "number", quantity(bytesOf(collectives))));
+  }
+  show(id, element("p", "key", ...(groups.size ? colours.legend() : ["Nothing is sent."])));
+}
+
+function showMemory() {
+  const colours = new Colours();
+  const peak = Math.max(1, report.total_bytes_per_device);
+  const steps = Math.max(1, memory.length);
+  const chart = shape("svg", {viewBox: `0 0 ${steps} 1`, preserveAspectRatio: "none"});
+  const legend = element("p", "");
+  let floor = 0;
+  for (const [role, tensors] of groupBy(report.tensors, (each) => each.role)) {
+    const bytes = sum(tensors, (each) => each.bytes_per_device);
+    floor += bytes;
+    chart.append(shape("rect", {y: 1 - floor / peak, width: steps, height: bytes / peak, fill: colours.of(role), opacity: 0.7}));
+    legend.append(legendEntry(colours.of(role), `${role} ${quantity(bytes)}`));
+  }
+  const outline = memory.map((point) => `V${1 - (floor + point.bytes) / peak}h1`).join("");
+  chart.append(shape("path", {d: `M0 ${1 - floor / peak}${outline}V${1 - floor / peak}z`, fill: GREY}));
+  legend.append(legendEntry(GREY, `temporaries, in an arena of ${quantity(report.temporary_bytes_per_device)}`));
+
+  const caption = element("p", "dim");
+  const describe = (prefix, point) => {
+    if (point) caption.textContent = `${prefix}${quantity(point.bytes)} of temporaries alive at ${point.source}`;
+  };
+  const describePeak = () => describe("Peak: ", memory.reduce((a, b) => (b.bytes > a.bytes ? b : a), memory[0]));
+  chart.onmousemove = (event) => describe("", memory[Math.floor(steps * event.offsetX / chart.clientWidth)]);
+  chart.onmouseleave = describePeak;
+  describePeak();
+  show("memory", chart, legend, caption);
+}
+
+function showCollectives() {
+  if (!report.collectives.length) return show("collectives", "There are none.");
+  const fold = (text) => text.replace(/(?<=^|\.)\d+(?=\.|$)/g, "*");
+  const keyOf = (each) => JSON.stringify([each.kind, each.axes, each.location, fold(each.module), fold(each.cause), each.from, each.to]);
+  const groups = [...groupBy(report.collectives, keyOf).values()].sort((a, b) => bytesOf(b) - bytesOf(a));
+  const headings = ["Sent", "Count", "Collective", "Source", "Cause"];
+  const table = element("table", "", element("tr", "", ...headings.map((text, column) => element("th", column < 2 ? "number" : "", text))));
+  for (const group of groups) {
+    const [first] = group;
+    const common = (field) => (group.every((each) => each[field] === first[field]) ? first[field] : fold(first[field]));
+    const line = element("div", "dim", first.location.split("/").pop());
+    line.title = first.location;
+    table.append(element("tr", "",
+      element("td", "number", quantity(bytesOf(group))),
+      element("td", "number", String(sum(group, (each) => each.count))),
+      element("td", "", first.kind, element("div", "dim", `over ${first.axes.join(", ")}`)),
+      element("td", "", element("div", "", common("module")), line),
+      element("td", "", element("div", "", common("cause")), element("div", "code dim", first.from && `${first.from} → ${first.to}`))));
+  }
+  show("collectives", table);
+}
+
+/** Values are rows, and each use is an arc in the margin, wider the further it reaches. */
+function showGraph() {
+  const ROW = 22, MARGIN = 130;
+  const colours = new Colours();
+  colours.assigned.set("replicated", GREY);
+  const rows = element("div", "rows");
+  const margin = shape("svg", {width: MARGIN});
+  const drawn = [];
+
+  graph.forEach((node, index) => {
+    if (node.block !== (graph[index - 1]?.block ?? "")) rows.append(element("div", "row heading", node.block || "outside the layers"));
+    const colour = colours.of(node.layout);
+    const row = element("div", `row ${node.kind}`, element("span", "", node.name), element("span", "code", node.type), element("span", "dim", node.source));
+    row.title = `${node.name}\n${node.type}\n${node.source}`;
+    row.style.background = `color-mix(in srgb, ${colour} 20%, transparent)`;
+    const self = {row, colour, y: ROW * (rows.childElementCount + 0.5), related: [row]};
+    rows.append(row);
+    drawn.push(self);
+    row.onmouseenter = () => self.related.forEach((each) => each.classList.add("lit"));
+    row.onmouseleave = () => self.related.forEach((each) => each.classList.remove("lit"));
+  });
+
+  const x = MARGIN - 7;
+  graph.forEach((node, index) => {
+    const to = drawn[index];
+    for (const from of node.inputs.map((input) => drawn[input])) {
+      const bend = x - Math.min(1.3 * x, 16 * Math.log2(1 + Math.abs(to.y - from.y) / ROW));
+      const arc = shape("path", {d: `M${x} ${from.y}C${bend} ${from.y} ${bend} ${to.y} ${x} ${to.y}`, stroke: from.colour});
+      margin.append(arc);
+      from.related.push(arc, to.row);
+      to.related.push(arc, from.row);
+    }
+  });
+  for (const {y, colour} of drawn) margin.append(shape("circle", {cx: x, cy: y, r: 4, fill: colour}));
+  margin.setAttribute("height", ROW * rows.childElementCount);
+  show("legend", ...colours.legend());
+  show("graph", margin, rows);
+}
+
+const kindColours = new Colours();
+showTotals();
+showBars("by-axis", (each) => each.axes.join(" × "), kindColours);
+showBars("by-layer", (each) => each.layer || "outside the layers", kindColours);
+showMemory();
+showCollectives();
+showGraph();
