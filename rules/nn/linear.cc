@@ -1,0 +1,82 @@
+#include "shardwright/dialects/nn/linear_ops.h"
+#include "shardwright/rules/nn/rules.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+
+namespace shardwright::nn {
+
+static std::string writeReduceRule(Operation *op) {
+  auto reduce = cast<ReduceOp>(op);
+  Shape kept =
+      dropDims(getDimRange(0, getRank(reduce.getInput())), reduce.getDims());
+  std::string rule =
+      "x(" + nameDims(reduce.getInput()) + ") -> y(" + nameDims(kept) + ") ";
+  if (reduce.getDims().empty())
+    return rule;
+  // The mean of the shards' means is not the mean.
+  if (reduce.getKind() == ReduceKind::Mean)
+    return rule + "expand" + nameDims(reduce.getDims()) + "; keeps sum: x -> y";
+  return rule + llvm::formatv("reduce {0}{1}; keeps {0}: x -> y",
+                              stringifyReduceKind(reduce.getKind()),
+                              nameDims(reduce.getDims()))
+                    .str();
+}
+
+static std::string writeEinsumRule(Operation *op) {
+  EinsumTerms terms = cast<EinsumOp>(op).getTerms();
+  auto spaced = [](StringRef term) {
+    std::string names;
+    for (char letter : term)
+      names += {' ', letter};
+    return names;
+  };
+  std::string contracted;
+  for (char letter : terms.lhs)
+    if (!terms.result.contains(letter))
+      contracted += letter;
+  std::string rule = "a(" + spaced(terms.lhs) + "), b(" + spaced(terms.rhs) +
+                     ") -> c(" + spaced(terms.result) +
+                     ") keeps sum: a | b -> c";
+  if (!contracted.empty())
+    rule += "; reduce sum" + spaced(contracted) + "; product" +
+            spaced(contracted) + spaced(terms.result);
+  return rule;
+}
+
+void addLinearRules(spmd::RuleTable &rules) {
+  rules.add("nn.reduce", writeReduceRule);
+  rules.add("nn.argmax",
+            "x(a... k b...) -> y(a... b...)  length a... = dim; expand k");
+  rules.add("nn.cumsum", "x(a... k b...) -> y(a... k b...)"
+                         "  length a... = dim; whole k; keeps sum: x -> y");
+  rules.add("nn.matmul", "a(... m k), b(... k n) -> c(... m n)"
+                         "  reduce sum k; product ... m k n;"
+                         " keeps sum: a | b -> c");
+  rules.add("nn.einsum", writeEinsumRule);
+
+  // A device reads zeros for the rows that it does not hold. Booleans have no
+  // sum, so theirs is an "any".
+  auto lookup = [](StringRef rule) {
+    return [rule](Operation *op) {
+      bool isBool = getElementType(op->getResult(0)).isInteger(1);
+      return llvm::formatv("{0} reduce {1} v; masks v; positional;"
+                           " keeps {1}: x -> y",
+                           rule, isBool ? "max" : "sum")
+          .str();
+    };
+  };
+  rules.add("nn.embedding", lookup("x(v d), ids(...) -> y(... d)"));
+  rules.add("nn.gather", lookup("x(a... v b...), ids(a... n b...)"
+                                " -> y(a... n b...)  length a... = dim;"));
+  rules.add("nn.embedding_grad", "dy(... d), ids(...) -> dx(v d)"
+                                 "  reduce sum ...; positional;"
+                                 " keeps sum: dy -> dx");
+  rules.add(
+      "nn.gather_grad",
+      "dy(a... n b...), ids(a... n b...) -> dx(a... v b...)"
+      "  length a... = dim; reduce sum n; positional; keeps sum: dy -> dx");
+}
+
+} // namespace shardwright::nn

@@ -1,0 +1,61 @@
+#ifndef SHARDWRIGHT_RULES_NOTATION_H
+#define SHARDWRIGHT_RULES_NOTATION_H
+
+// The text of a sharding rule, which docs/rules.md describes:
+//
+//   a(... m k), b(... k n) -> c(... m n)  reduce sum k; keeps sum: a | b -> c
+
+#include "shardwright/rules/op_rule.h"
+
+#include "llvm/Support/Error.h"
+
+#include <string>
+
+namespace shardwright::spmd {
+
+/// A parsed rule, which holds for an op of any shape.
+struct RulePattern {
+  /// A factor, or with `...` a group of any number of them.
+  struct Name {
+    std::string text;
+    bool isGroup = false;
+    /// What each of its factors starts as.
+    Factor factor;
+    bool hasSize = false;
+    /// The integer attribute that gives a group's length.
+    std::string lengthAttr;
+    std::string sizeAttr;
+  };
+
+  /// Indices into `names`: none for `_`, several for `(a b)`.
+  using Dim = llvm::SmallVector<unsigned, 2>;
+
+  enum class Count : uint8_t { One, Optional, Variadic };
+
+  struct Tensor {
+    std::string name;
+    llvm::SmallVector<Dim> dims;
+    Count count = Count::One;
+  };
+
+  std::vector<Name> names;
+  /// The operands, then the results.
+  std::vector<Tensor> tensors;
+  unsigned numOperands = 0;
+  /// These index the pattern's tensors.
+  llvm::SmallVector<Linearity> linearities;
+  Reduction reduction = Reduction::Sum;
+  bool positional = false;
+  int64_t tiles = 0;
+};
+
+/// An error gives the column at fault.
+llvm::Expected<RulePattern> parseRule(llvm::StringRef text);
+
+/// Fits `pattern` to `op`'s types, or says why it does not fit.
+llvm::Expected<OpRule> applyRule(const RulePattern &pattern,
+                                 mlir::Operation *op);
+
+} // namespace shardwright::spmd
+
+#endif // SHARDWRIGHT_RULES_NOTATION_H

@@ -1,0 +1,111 @@
+#ifndef SHARDWRIGHT_RULES_OP_RULE_H
+#define SHARDWRIGHT_RULES_OP_RULE_H
+
+// A sharding rule, applied to one op's types.
+//
+// Factors name the dimensions that correspond. For a product
+//
+//   a(m k), b(k n) -> c(m n)   reduce sum k
+//
+// splitting m splits a and c, whichever was split first, and splitting k splits
+// a and b and leaves c partial. That is all that propagation and partitioning
+// know of the op. notation.h gives the text from which rules are made.
+
+#include "shardwright/dialects/spmd/attrs.h"
+
+#include "llvm/ADT/SmallVector.h"
+
+namespace shardwright::spmd {
+
+enum class FactorKind : uint8_t {
+  /// Each device computes its own part of the results.
+  Parallel,
+  /// Results that lack the factor are partial. Operands have their padding set
+  /// to the reduction's identity first.
+  Reduced,
+  /// Never split.
+  Whole,
+  /// May be split once the op is expanded; see `ExpandOpInterface`.
+  Expand,
+};
+
+struct Factor {
+  int64_t size = 1;
+  FactorKind kind = FactorKind::Parallel;
+  /// If not 0, shards are even and a multiple of this. Factors that share a
+  /// dimension have it, since padding would land in the dimension's middle.
+  int64_t multipleOf = 0;
+  /// The op skips this factor's padding by itself, so none is filled.
+  bool masksPadding = false;
+  /// Counts towards the op's matrix arithmetic.
+  bool inProduct = false;
+  /// The expanded op may work through this factor in tiles.
+  bool tileable = false;
+  /// An integer attribute of the op that holds the factor's local size.
+  mlir::StringAttr sizeAttr;
+};
+
+/// The factors whose product is one dimension, major first. A dimension with
+/// none, such as one that is broadcast, is never split.
+using DimFactors = llvm::SmallVector<unsigned, 2>;
+
+/// An operand or a result.
+struct TensorFactors {
+  /// Null if the value is not a ranked tensor.
+  mlir::RankedTensorType type;
+  llvm::SmallVector<DimFactors, 4> dims;
+
+  bool has(unsigned factor) const {
+    return llvm::any_of(dims, [&](const DimFactors &dim) {
+      return llvm::is_contained(dim, factor);
+    });
+  }
+};
+
+/// The op commutes with a reduction: if these operands are all partial and the
+/// others are not, these results are partial.
+struct Linearity {
+  Reduction reduction = Reduction::Sum;
+  /// Indices into `OpRule::tensors`.
+  llvm::SmallVector<unsigned, 2> operands;
+  llvm::SmallVector<unsigned, 2> results;
+  /// The reduction waits until after the op, whatever that costs.
+  bool deferred = false;
+};
+
+struct OpRule {
+  llvm::SmallVector<Factor, 4> factors;
+  /// The operands, then the results.
+  llvm::SmallVector<TensorFactors, 3> tensors;
+  unsigned numOperands = 0;
+  /// How the results of splitting a reduced factor combine.
+  Reduction reduction = Reduction::Sum;
+  llvm::SmallVector<Linearity, 2> linearities;
+  /// The op must be told where its shards lie; see position.h.
+  bool positional = false;
+  /// The number of tiles for a tileable factor; 0 lets the compiler choose.
+  int64_t tiles = 0;
+
+  llvm::ArrayRef<TensorFactors> operands() const {
+    return llvm::ArrayRef(tensors).take_front(numOperands);
+  }
+  llvm::ArrayRef<TensorFactors> results() const {
+    return llvm::ArrayRef(tensors).drop_front(numOperands);
+  }
+  /// Whether the op is a matrix product, which is never repeated to save bytes.
+  bool isProduct() const {
+    return llvm::any_of(factors,
+                        [](const Factor &factor) { return factor.inProduct; });
+  }
+};
+
+/// The operand or result that `OpRule::tensors[index]` describes.
+inline mlir::Value getTensor(mlir::Operation *op, unsigned index) {
+  return index < op->getNumOperands()
+             ? op->getOperand(index)
+             : op->getResult(index - op->getNumOperands());
+}
+
+} // namespace shardwright::spmd
+
+#endif // SHARDWRIGHT_RULES_OP_RULE_H

@@ -1,0 +1,12 @@
+load("//mlir:cc.bzl", "mlir_library")
+
+package(default_visibility = ["//:above_rules"])
+
+mlir_library(
+    name = "upstream",
+    srcs = glob(["*.cc"]),
+    hdrs = ["rules.h"],
+    deps = [
+        "//rules",
+    ],
+)
