@@ -1,0 +1,224 @@
+#include "shardwright/dialects/spmd/interfaces.h"
+#include "shardwright/passes/expand/passes.h"
+#include "shardwright/passes/propagate/flood.h"
+#include "shardwright/passes/sharding/annotations.h"
+#include "shardwright/passes/sharding/strategy.h"
+
+#include "mlir/IR/Dominance.h"
+#include "mlir/IR/PatternMatch.h"
+#include "mlir/Transforms/CSE.h"
+
+using namespace mlir;
+
+namespace shardwright::spmd {
+
+#define GEN_PASS_DEF_EXPANDPASS
+#include "shardwright/passes/expand/passes.h.inc"
+
+namespace {
+
+/// Enough tiles to keep small what the op computes for each row, taken to be as
+/// wide as its widest other factor. More would spend their time reading the
+/// other operands again.
+int64_t chooseTileCount(const OpRule &rule, const FactorAxes &factors) {
+  constexpr double kTileElements = 8 << 20;
+  constexpr double kMaxTiles = 32;
+  double rows = 1, width = 1;
+  for (auto [factor, axes] : llvm::zip(rule.factors, factors)) {
+    auto size = static_cast<double>(getChunkSize(factor.size, axes));
+    if (factor.tileable)
+      rows *= size;
+    else
+      width = std::max(width, size);
+  }
+  return static_cast<int64_t>(
+      std::min(kMaxTiles, std::ceil(rows * width / kTileElements)));
+}
+
+/// Adds a serial axis to the tileable factor that comes nearest to the wanted
+/// number of tiles with the least padding. Returns whether it did.
+bool addTiles(LayoutTable &layouts, const OpRule &rule, FactorAxes &factors) {
+  int64_t wanted =
+      rule.tiles != 0 ? rule.tiles : chooseTileCount(rule, factors);
+  double bestMerit = 1;
+  Axes *best = nullptr;
+  int64_t bestTiles = 1;
+  for (auto [factor, axes] : llvm::zip(rule.factors, factors)) {
+    int64_t size = getChunkSize(factor.size, axes);
+    if (!factor.tileable || factor.multipleOf != 0 || size < 2 || wanted < 2)
+      continue;
+    int64_t tile = llvm::divideCeilSigned(size, wanted);
+    int64_t tiles = llvm::divideCeilSigned(size, tile);
+    double merit = static_cast<double>(size) / static_cast<double>(tile);
+    if (merit > bestMerit)
+      std::tie(bestMerit, best, bestTiles) = std::tuple(merit, &axes, tiles);
+  }
+  if (best)
+    best->push_back(
+        layouts.getSerialAxis("tile" + std::to_string(bestTiles), bestTiles));
+  return best != nullptr;
+}
+
+class Expander {
+public:
+  Expander(MeshOp mesh, RuleCache &rules)
+      : layouts(mesh), planner(layouts), chooser(layouts, planner),
+        rules(rules) {}
+
+  bool hasExpanded() const { return expanded; }
+
+  LogicalResult run(FunctionOpInterface function) {
+    fsdp = getFsdpAxis(layouts.getMesh(), function);
+    SmallVector<Operation *> worklist;
+    function.walk([&](ExpandOpInterface op) { worklist.push_back(op); });
+    for (size_t next = 0; next < worklist.size(); ++next) {
+      Operation *op = worklist[next];
+      FailureOr<const OpRule *> rule = rules.lookup(op);
+      if (failed(rule))
+        return failure();
+      std::optional<FactorAxes> factors =
+          *rule ? getSplitToExpand(op, **rule) : std::nullopt;
+      if (factors && failed(expand(op, **rule, *factors, worklist)))
+        return failure();
+    }
+    return success();
+  }
+
+private:
+  /// The split of the op's factors, if it is one that calls for expansion.
+  std::optional<FactorAxes> getSplitToExpand(Operation *op,
+                                             const OpRule &rule) {
+    auto isExpand = [](const Factor &f) {
+      return f.kind == FactorKind::Expand;
+    };
+    if (llvm::none_of(rule.factors, isExpand))
+      return std::nullopt;
+    StrategyQuery query{.rule = &rule, .mayExpand = true, .fsdp = fsdp};
+    for (unsigned tensor = 0; tensor < rule.tensors.size(); ++tensor) {
+      TensorState &state = query.tensors.emplace_back();
+      Value value = getTensor(op, tensor);
+      if (!isTensor(value))
+        continue;
+      if (tensor < rule.numOperands) {
+        // Which partial values pass through is settled among the parts.
+        state.available = {
+            layouts.intern(layouts.read(value)->withoutPartial(),
+                           rule.tensors[tensor].type.getShape())};
+        state.fromParameters = dependsOnParametersAlone(value);
+      } else {
+        state.planned = getSharding(value) ? layouts.read(value) : nullptr;
+        state.free = value.use_empty();
+      }
+    }
+    FactorAxes factors = chooser.choose(query).factors;
+    bool inTiles = addTiles(layouts, rule, factors);
+    for (auto [factor, axes] : llvm::zip(rule.factors, factors))
+      if (inTiles || (isExpand(factor) && !axes.empty()))
+        return factors;
+    return std::nullopt;
+  }
+
+  /// Looks through casts and the like.
+  static bool dependsOnParametersAlone(Value value) {
+    while (value.getDefiningOp() &&
+           value.getDefiningOp()->getNumOperands() == 1)
+      value = value.getDefiningOp()->getOperand(0);
+    return isParameter(value);
+  }
+
+  LogicalResult expand(Operation *op, const OpRule &rule,
+                       const FactorAxes &factors,
+                       SmallVectorImpl<Operation *> &worklist) {
+    OpBuilder builder(op);
+    Operation *before = op->getPrevNode();
+    // Pinning the operands makes the parts follow the split that was chosen.
+    for (OpOperand &operand : op->getOpOperands()) {
+      unsigned tensor = operand.getOperandNumber();
+      std::optional<Layout> layout = getLayout(rule, tensor, factors);
+      if (!layout || !isTensor(operand.get()))
+        continue;
+      ShardingAttr sharding = layouts.getAttr(
+          layouts.intern(*layout, rule.tensors[tensor].type.getShape()));
+      operand.set(
+          builder.create<ConstraintOp>(op->getLoc(), operand.get(), sharding));
+    }
+    SmallVector<Value> replacements =
+        cast<ExpandOpInterface>(op).expand(builder);
+    if (replacements.size() != op->getNumResults())
+      return op->emitOpError(
+          "must be expanded to be split, but has no expansion");
+
+    SmallVector<Operation *> parts;
+    for (Operation *part = before ? before->getNextNode()
+                                  : &op->getBlock()->front();
+         part != op; part = part->getNextNode())
+      part->walk<WalkOrder::PreOrder>(
+          [&](Operation *nested) { parts.push_back(nested); });
+    PropagationGraph graph(layouts, rules);
+    if (failed(graph.addOps(parts)))
+      return failure();
+    // The pins alone decide, so the operands behind them are left out.
+    for (Node &node : graph.nodes)
+      if (node.frozen)
+        node.dims.assign(node.dims.size(), {});
+    floodAnnotations(graph);
+    graph.writeShardings();
+
+    for (auto [result, replacement] : llvm::zip(op->getResults(), replacements))
+      if (!result.use_empty())
+        result.replaceAllUsesWith(handOver(builder, result, replacement));
+    op->erase();
+    expanded = true;
+    llvm::copy_if(parts, std::back_inserter(worklist),
+                  llvm::IsaPred<ExpandOpInterface>);
+    return success();
+  }
+
+  /// Gives `replacement` the sharding that was planned for `result`.
+  Value handOver(OpBuilder &builder, Value result, Value replacement) {
+    if (!isTensor(result))
+      return replacement;
+    ShardingAttr planned = getSharding(result);
+    if (!planned) {
+      auto open = DimShardingAttr::get(builder.getContext(), {}, true, 0);
+      int64_t rank = cast<ShapedType>(result.getType()).getRank();
+      planned = ShardingAttr::get(layouts.getMesh().getSymbol(),
+                                  SmallVector<DimShardingAttr>(rank, open));
+    }
+    if (hasClosedPart(planned) || !replacement.getDefiningOp() ||
+        isa<ConstraintOp>(replacement.getDefiningOp()))
+      return builder.create<ConstraintOp>(result.getLoc(), replacement,
+                                          planned);
+    setSharding(replacement, planned);
+    return replacement;
+  }
+
+  LayoutTable layouts;
+  ReshardPlanner planner;
+  StrategyChooser chooser;
+  RuleCache &rules;
+  std::optional<Axis> fsdp;
+  bool expanded = false;
+};
+
+struct ExpandPass : impl::ExpandPassBase<ExpandPass> {
+  void runOnOperation() override {
+    FailureOr<MeshOp> mesh = getModuleMesh(getOperation());
+    if (failed(mesh))
+      return signalPassFailure();
+    Expander expander(*mesh, getAnalysis<RuleCache>());
+    for (FunctionOpInterface function : getGlobalFunctions(getOperation()))
+      if (failed(expander.run(function)))
+        return signalPassFailure();
+    // An op and its gradient expand to the same first parts. Dropping those,
+    // and the unused parts, spares their collectives too.
+    IRRewriter rewriter(&getContext());
+    DominanceInfo dominance;
+    if (expander.hasExpanded())
+      eliminateCommonSubExpressions(rewriter, dominance, getOperation());
+    markAnalysesPreserved<RuleCache>();
+  }
+};
+
+} // namespace
+} // namespace shardwright::spmd

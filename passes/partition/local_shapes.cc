@@ -1,0 +1,261 @@
+#include "shardwright/dialects/spmd/signature.h"
+#include "shardwright/passes/partition/agreement.h"
+#include "shardwright/passes/partition/passes.h"
+#include "shardwright/passes/sharding/annotations.h"
+#include "shardwright/passes/sharding/data_flow.h"
+#include "shardwright/rules/rule_table.h"
+
+#include "mlir/IR/Builders.h"
+
+#include <map>
+
+using namespace mlir;
+
+namespace shardwright::spmd {
+
+#define GEN_PASS_DEF_LOCALSHAPESPASS
+#include "shardwright/passes/partition/passes.h.inc"
+
+namespace {
+
+/// An op whose rule's factors are split.
+struct SplitOp {
+  Operation *op;
+  const OpRule *rule;
+  SmallVector<const Layout *, 4> layouts;
+  const FactorAxes *factors;
+};
+
+/// Checks the whole module before it changes any of it.
+class Partitioner {
+public:
+  Partitioner(MeshOp mesh, RuleCache &rules) : layouts(mesh), rules(rules) {}
+
+  LogicalResult check(FunctionOpInterface function) {
+    return failure(
+        function.getFunctionBody()
+            .walk([&](Operation *op) -> WalkResult { return checkOp(op); })
+            .wasInterrupted());
+  }
+
+  void rewrite(ArrayRef<FunctionOpInterface> functions) {
+    for (FunctionOpInterface function : functions) {
+      rewriteSignature(function);
+      function.walk([&](Operation *op) { rewriteTypes(op); });
+    }
+    for (const SplitOp &split : splitOps) {
+      if (split.rule->positional)
+        setPosition(split);
+      adaptToFactors(split);
+    }
+  }
+
+private:
+  LogicalResult disagree(Operation *op, const Twine &problem) {
+    InFlightDiagnostic error = op->emitOpError(problem);
+    error.attachNote()
+        << "--spmd-partition inserts the collectives that are missing";
+    return error;
+  }
+
+  LogicalResult checkOp(Operation *op) {
+    if (isa<ConstraintOp, ReshardOp>(op))
+      return disagree(op, "has not been turned into collectives");
+    if (isa_and_present<SpmdDialect>(op->getDialect())) {
+      if (op->getNumOperands() == 0 ||
+          changesLayoutAsSaid(layouts.getMesh(), op,
+                              *layouts.read(op->getOperand(0)),
+                              *layouts.read(op->getResult(0))))
+        return success();
+      return op->emitOpError(
+          "does not lead from its operand's sharding to its result's");
+    }
+    FailureOr<const OpRule *> rule = rules.lookup(op);
+    if (failed(rule))
+      return failure();
+    return *rule ? checkWithRule(op, **rule) : checkWithoutRule(op);
+  }
+
+  LogicalResult checkWithRule(Operation *op, const OpRule &rule) {
+    SplitOp split{op, &rule};
+    for (unsigned tensor = 0; tensor < rule.tensors.size(); ++tensor)
+      split.layouts.push_back(rule.tensors[tensor].type
+                                  ? layouts.read(getTensor(op, tensor))
+                                  : nullptr);
+    auto [entry, isNew] = splits.try_emplace({&rule, split.layouts});
+    if (isNew)
+      entry->second = findFactorAxes(layouts.getMesh(), rule, split.layouts);
+    const std::optional<FactorAxes> &factors = entry->second;
+    if (!factors)
+      return disagree(op, "has shardings that its rule does not allow");
+    split.factors = &*factors;
+    if (llvm::any_of(*factors, [](const Axes &axes) { return !axes.empty(); }))
+      splitOps.push_back(std::move(split));
+    return success();
+  }
+
+  /// Tensors that pass through keep their layout; all others are replicated.
+  LogicalResult checkWithoutRule(Operation *op) {
+    DenseSet<OpOperand *> passed;
+    bool agrees = true;
+    auto agreesWithResult = [&](Value value, FunctionOpInterface function,
+                                unsigned index) {
+      auto type = dyn_cast<RankedTensorType>(value.getType());
+      return !type ||
+             layouts.read(value) ==
+                 layouts.read(getResultSharding(function, index), type);
+    };
+    for (const Flow &flow : getFlows(op, symbols)) {
+      passed.insert(flow.source);
+      for (Value target : flow.targets)
+        agrees &= layouts.read(target) == layouts.read(flow.source->get());
+    }
+    FunctionOpInterface returning = getReturningFunction(op);
+    for (OpOperand &operand : op->getOpOperands())
+      if (returning)
+        agrees &= agreesWithResult(operand.get(), returning,
+                                   operand.getOperandNumber());
+      else if (isTensor(operand.get()) && !passed.contains(&operand))
+        agrees &= layouts.read(operand.get())->isReplicated();
+    FunctionOpInterface callee = getCallee(op, symbols);
+    for (OpResult result : op->getResults())
+      if (callee)
+        agrees &= agreesWithResult(result, callee, result.getResultNumber());
+      else if (isTensor(result) && !isControlFlow(op))
+        agrees &= layouts.read(result)->isReplicated();
+    return agrees ? success()
+                  : disagree(op, "needs its tensors in other shardings");
+  }
+
+  Type getLocalType(Type type, ShardingAttr sharding) {
+    auto tensor = dyn_cast<RankedTensorType>(type);
+    if (!tensor || !sharding)
+      return type;
+    Type &local = localTypes[{type, sharding}];
+    if (!local)
+      local = tensor.clone(
+          layouts.read(sharding, tensor)->getLocalShape(tensor.getShape()));
+    return local;
+  }
+
+  /// Records a tensor's closed sharding and global shape, and gives its local
+  /// type.
+  Type describeShard(DictionaryAttr &attrs, Type type, ShardingAttr sharding) {
+    auto tensor = dyn_cast<RankedTensorType>(type);
+    if (!tensor)
+      return type;
+    NamedAttrList list(attrs);
+    list.set(kShardingAttr, layouts.getAttr(layouts.read(sharding, tensor)));
+    list.set(kGlobalShapeAttr,
+             DenseI64ArrayAttr::get(type.getContext(), tensor.getShape()));
+    attrs = list.getDictionary(type.getContext());
+    return getLocalType(type, sharding);
+  }
+
+  void rewriteSignature(FunctionOpInterface function) {
+    SmallVector<DictionaryAttr> argumentAttrs, resultAttrs;
+    function.getAllArgAttrs(argumentAttrs);
+    function.getAllResultAttrs(resultAttrs);
+    SmallVector<Type> arguments, results;
+    for (auto [argument, attrs] :
+         llvm::zip(function.getArguments(), argumentAttrs)) {
+      arguments.push_back(
+          describeShard(attrs, argument.getType(), getSharding(argument)));
+      argument.setType(arguments.back());
+    }
+    for (auto [index, type, attrs] :
+         llvm::enumerate(function.getResultTypes(), resultAttrs))
+      results.push_back(
+          describeShard(attrs, type, getResultSharding(function, index)));
+    function.setType(function.cloneTypeWith(arguments, results));
+    function.setAllArgAttrs(argumentAttrs);
+    function.setAllResultAttrs(resultAttrs);
+    function->setDiscardableAttr(kPartitionedAttr,
+                                 UnitAttr::get(function.getContext()));
+  }
+
+  void rewriteTypes(Operation *op) {
+    if (isa<FunctionOpInterface>(op))
+      return;
+    auto localize = [&](ValueRange values) {
+      for (Value value : values)
+        value.setType(getLocalType(value.getType(), getSharding(value)));
+    };
+    localize(op->getResults());
+    op->removeDiscardableAttr(kShardingAttr);
+    if (op->getNumRegions() == 0)
+      return;
+    for (Region &region : op->getRegions())
+      localize(region.getArguments());
+    op->removeDiscardableAttr(kRegionShardingsAttr);
+  }
+
+  void setPosition(const SplitOp &split) {
+    Builder builder(split.op);
+    SmallVector<Attribute> shards;
+    for (auto [tensor, layout] : llvm::zip(split.rule->tensors, split.layouts))
+      shards.push_back(layout ? ShardAttr::get(builder.getContext(),
+                                               tensor.type.getShape(),
+                                               layouts.getAttr(layout))
+                              : Attribute(builder.getUnitAttr()));
+    split.op->setDiscardableAttr(kPositionAttr, builder.getArrayAttr(shards));
+  }
+
+  void adaptToFactors(const SplitOp &split) {
+    for (auto [index, factor, axes] :
+         llvm::enumerate(split.rule->factors, *split.factors)) {
+      if (factor.sizeAttr) {
+        Type type =
+            split.op->getAttrOfType<IntegerAttr>(factor.sizeAttr).getType();
+        split.op->setAttr(
+            factor.sizeAttr,
+            IntegerAttr::get(type, getChunkSize(factor.size, axes)));
+      }
+      if (factor.kind == FactorKind::Reduced && !factor.masksPadding &&
+          !splitsEvenly(factor.size, axes))
+        fillPadding(split, index);
+    }
+  }
+
+  /// Every operand is filled, not only one of a product's: zero times whatever
+  /// the other's padding holds may be NaN.
+  void fillPadding(const SplitOp &split, unsigned factor) {
+    OpBuilder builder(split.op);
+    const Mesh &mesh = layouts.getMesh();
+    for (auto [operand, tensor] :
+         llvm::zip(split.op->getOpOperands(), split.rule->operands()))
+      for (auto [dim, factors] : llvm::enumerate(tensor.dims))
+        if (llvm::is_contained(factors, factor))
+          operand.set(builder.create<FillPaddingOp>(
+              split.op->getLoc(), operand.get(), mesh.getSymbol().getValue(),
+              mesh.getListAttr((*split.factors)[factor]), split.rule->reduction,
+              dim, split.rule->factors[factor].size));
+  }
+
+  LayoutTable layouts;
+  RuleCache &rules;
+  SymbolTableCollection symbols;
+  std::map<std::pair<const OpRule *, SmallVector<const Layout *, 4>>,
+           std::optional<FactorAxes>>
+      splits;
+  std::vector<SplitOp> splitOps;
+  DenseMap<std::pair<Type, Attribute>, Type> localTypes;
+};
+
+struct LocalShapesPass : impl::LocalShapesPassBase<LocalShapesPass> {
+  void runOnOperation() override {
+    FailureOr<MeshOp> mesh = getModuleMesh(getOperation());
+    if (failed(mesh))
+      return signalPassFailure();
+    Partitioner partitioner(*mesh, getAnalysis<RuleCache>());
+    SmallVector<FunctionOpInterface> functions =
+        getGlobalFunctions(getOperation());
+    for (FunctionOpInterface function : functions)
+      if (failed(partitioner.check(function)))
+        return signalPassFailure();
+    partitioner.rewrite(functions);
+  }
+};
+
+} // namespace
+} // namespace shardwright::spmd

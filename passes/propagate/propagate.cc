@@ -1,0 +1,45 @@
+#include "shardwright/passes/propagate/flood.h"
+#include "shardwright/passes/propagate/passes.h"
+#include "shardwright/passes/propagate/propagation.h"
+#include "shardwright/passes/sharding/annotations.h"
+
+using namespace mlir;
+
+namespace shardwright::spmd {
+
+#define GEN_PASS_DEF_PROPAGATEPASS
+#include "shardwright/passes/propagate/passes.h.inc"
+
+LogicalResult propagate(ModuleOp module, LayoutTable &layouts,
+                        PropagationGraph &graph) {
+  if (failed(specializeCalls(module)))
+    return failure();
+  SmallVector<FunctionOpInterface> functions = getGlobalFunctions(module);
+  if (failed(graph.addFunctions(functions)))
+    return failure();
+  floodAnnotations(graph);
+  for (FunctionOpInterface function : functions)
+    if (failed(splitParameters(graph, function)) ||
+        failed(splitBatch(graph, layouts, function)))
+      return failure();
+  return success();
+}
+
+namespace {
+
+struct PropagatePass : impl::PropagatePassBase<PropagatePass> {
+  void runOnOperation() override {
+    FailureOr<MeshOp> mesh = getModuleMesh(getOperation());
+    if (failed(mesh))
+      return signalPassFailure();
+    LayoutTable layouts(*mesh);
+    PropagationGraph graph(layouts, getAnalysis<RuleCache>());
+    if (failed(propagate(getOperation(), layouts, graph)))
+      return signalPassFailure();
+    graph.writeShardings();
+    markAnalysesPreserved<RuleCache>();
+  }
+};
+
+} // namespace
+} // namespace shardwright::spmd

@@ -1,0 +1,186 @@
+#include "shardwright/passes/reshard/versions.h"
+
+#include "shardwright/dialects/spmd/signature.h"
+#include "shardwright/passes/sharding/annotations.h"
+
+#include "mlir/IR/Builders.h"
+
+using namespace mlir;
+
+namespace shardwright::spmd {
+
+static RankedTensorType getType(Value value) {
+  return cast<RankedTensorType>(value.getType());
+}
+
+static double getLocalBytes(Value value, const Layout *layout) {
+  return layout->getLocalElements(getType(value).getShape()) *
+         static_cast<double>(getElementBytes(getType(value)));
+}
+
+static std::string describePartial(Value value, const Layout *layout) {
+  return describe(value) + " is a partial " +
+         stringifyReduction(layout->reduction).str();
+}
+
+void ValueVersions::define(Value value, const Layout *actual,
+                           const Layout *planned, Traits traits) {
+  entries[value] = {{{value, actual}}, planned, traits};
+  if (traits.isConstant)
+    constants.push_back(value.getDefiningOp());
+  if (value.use_empty() || actual == planned || traits.isConstant)
+    return;
+
+  // A loop ends where propagation stopped its serial axis.
+  const Mesh &mesh = layouts.getMesh();
+  auto leavesLoop = [&](Axis axis) {
+    return mesh.isSerial(axis) && !(planned && planned->splitsOver(axis));
+  };
+  ArrayRef<int64_t> shape = getType(value).getShape();
+  if (llvm::any_of(actual->dims, [&](const Axes &dim) {
+        return llvm::any_of(dim, leavesLoop);
+      })) {
+    Layout joined = *actual;
+    for (Axes &dim : joined.dims)
+      dim.erase(llvm::find_if(dim, leavesLoop), dim.end());
+    actual = layouts.intern(joined, shape);
+    settle(value, actual, describe(value) + " is computed in a loop");
+  }
+
+  if (!actual->partial.empty() &&
+      (!value.hasOneUse() ||
+       value.user_begin()->getBlock() != value.getParentBlock()))
+    settle(value,
+           planned ? planned : layouts.intern(actual->withoutPartial(), shape),
+           describePartial(value, actual) +
+               ", and is reduced once for all its users");
+}
+
+void ValueVersions::settle(Value value, const Layout *layout,
+                           const Twine &cause) {
+  Entry &entry = entries[value];
+  entry.traits.isConstant = false;
+  if (entry.versions.front().layout != layout)
+    entry.versions = {
+        createReshard(entry.versions.front(), layout, nullptr, cause)};
+}
+
+ValueVersions::Entry &ValueVersions::getEntry(Value value, Operation *user) {
+  Entry &entry = entries[value];
+  if (entry.versions.size() == 1)
+    return entry;
+  llvm::erase_if(entry.versions, [&](Version &version) {
+    bool stale = version.lastUse && gatheredBytes - *version.lastUse >=
+                                        getLocalBytes(value, version.layout);
+    entry.forgotten += stale;
+    return stale || !version.value.getParentRegion()->isAncestor(
+                        user->getParentRegion());
+  });
+  return entry;
+}
+
+TensorState ValueVersions::getState(OpOperand &operand) {
+  const Entry &entry = getEntry(operand.get(), operand.getOwner());
+  TensorState state{.planned = entry.planned,
+                    .free = entry.traits.isConstant,
+                    .fromParameters = entry.traits.fromParameters};
+  if (state.free)
+    state.planned = nullptr;
+  else
+    for (const Version &version : entry.versions)
+      state.available.push_back(version.layout);
+  return state;
+}
+
+/// A reshard that shrinks or reduces its source stands right after it, and any
+/// other right before its user, so that the larger of the two dies early.
+ValueVersions::Version ValueVersions::createReshard(const Version &source,
+                                                    const Layout *layout,
+                                                    Operation *user,
+                                                    const Twine &cause) {
+  OpBuilder builder(source.value.getContext());
+  bool atSource =
+      !user || !source.layout->partial.empty() ||
+      (source.value.getDefiningOp() &&
+       source.value.getDefiningOp()->getBlock() == user->getBlock() &&
+       getLocalBytes(source.value, layout) <
+           getLocalBytes(source.value, source.layout));
+  if (atSource)
+    builder.setInsertionPointAfterValue(source.value);
+  else
+    builder.setInsertionPoint(user);
+  auto reshard = builder.create<ReshardOp>(
+      atSource ? source.value.getLoc() : user->getLoc(), source.value,
+      layouts.getAttr(layout));
+  reshard->setDiscardableAttr(kCauseAttr, builder.getStringAttr(cause));
+  return {reshard, layout};
+}
+
+ValueVersions::Version ValueVersions::copyConstant(Value constant,
+                                                   const Layout *layout,
+                                                   Operation *user) {
+  Value copy = OpBuilder(user).clone(*constant.getDefiningOp())->getResult(0);
+  setSharding(copy, layouts.getAttr(layout));
+  return {copy, layout};
+}
+
+void ValueVersions::require(OpOperand &operand, const Layout *needed) {
+  Value value = operand.get();
+  Operation *user = operand.getOwner();
+  RankedTensorType type = getType(value);
+  // Versions are dropped only between ops, so that an op's own operands do not
+  // make each other stale after its strategy has counted on them.
+  Entry &entry = entries[value];
+  auto find = [&](const Layout *layout) {
+    return llvm::find_if(entry.versions, [&](Version &version) {
+      return version.layout == layout &&
+             version.value.getParentRegion()->isAncestor(
+                 user->getParentRegion());
+    });
+  };
+
+  if (find(needed) == entry.versions.end() && entry.traits.isConstant)
+    if (const Layout *whole =
+            layouts.intern(needed->withoutPartial(), type.getShape());
+        find(whole) == entry.versions.end())
+      entry.versions.push_back(copyConstant(value, whole, user));
+
+  Version *version = find(needed);
+  if (version == entry.versions.end()) {
+    getEntry(value, user);
+    Version source = *llvm::min_element(
+        entry.versions, [&](const Version &a, const Version &b) {
+          return planner.plan(type, a.layout, needed).seconds <
+                 planner.plan(type, b.layout, needed).seconds;
+        });
+    std::string name = user->getName().getStringRef().str();
+    bool reduces = source.layout->partial.size() > needed->partial.size();
+    std::string cause =
+        isa<ConstraintOp>(user)
+            ? describe(value) + " is constrained to this sharding"
+        : reduces ? describePartial(value, source.layout) + ", and " + name +
+                        " needs it reduced"
+                  : name + " needs " + describe(value) + " in this sharding";
+    version = &entry.versions.emplace_back(
+        createReshard(source, needed, user, cause));
+    if (double bytes = getLocalBytes(value, needed);
+        regather && entry.traits.fromParameters &&
+        bytes > getLocalBytes(value, source.layout)) {
+      version->lastUse = gatheredBytes += bytes;
+      version->value.getDefiningOp()->setDiscardableAttr(
+          kRepeatAttr, Builder(user).getI64IntegerAttr(entry.forgotten));
+    }
+  }
+  if (version->lastUse)
+    version->lastUse = gatheredBytes;
+  if (version->value != value)
+    operand.set(version->value);
+}
+
+void ValueVersions::eraseUnusedConstants() {
+  for (Operation *constant : constants)
+    if (constant->use_empty())
+      constant->erase();
+}
+
+} // namespace shardwright::spmd

@@ -1,0 +1,75 @@
+#ifndef SHARDWRIGHT_PASSES_RESHARD_VERSIONS_H
+#define SHARDWRIGHT_PASSES_RESHARD_VERSIONS_H
+
+// The layouts in which each value exists, as a function is walked in order.
+
+#include "shardwright/passes/sharding/strategy.h"
+
+namespace shardwright::spmd {
+
+class ValueVersions {
+public:
+  /// With `regather`, a gathered parameter is forgotten once as many bytes of
+  /// others have been gathered since its last use. About two are then alive at
+  /// a time, and the backward pass gathers them again.
+  ValueVersions(LayoutTable &layouts, ReshardPlanner &planner, bool regather)
+      : layouts(layouts), planner(planner), regather(regather) {}
+
+  struct Traits {
+    /// It can be made again in any layout.
+    bool isConstant = false;
+    /// It depends on parameters and constants alone.
+    bool fromParameters = false;
+  };
+
+  /// Records that `value` is computed in the layout `actual`. A partial value
+  /// with several users is reduced at once to `planned`, which may be null.
+  void define(mlir::Value value, const Layout *actual, const Layout *planned,
+              Traits traits);
+
+  /// Reshards `value` at once, and lets its users see only the outcome.
+  void settle(mlir::Value value, const Layout *layout,
+              const llvm::Twine &cause);
+
+  /// What a strategy needs to know of an operand.
+  TensorState getState(mlir::OpOperand &operand);
+
+  /// Makes `operand` a version of its value in the layout `needed`.
+  void require(mlir::OpOperand &operand, const Layout *needed);
+
+  /// Erases the constants that copies have replaced.
+  void eraseUnusedConstants();
+
+private:
+  struct Version {
+    mlir::Value value;
+    const Layout *layout = nullptr;
+    /// For a gathered parameter: `gatheredBytes` at its last use.
+    std::optional<double> lastUse;
+  };
+
+  struct Entry {
+    llvm::SmallVector<Version, 2> versions;
+    const Layout *planned = nullptr;
+    Traits traits;
+    int64_t forgotten = 0;
+  };
+
+  /// Drops the versions that `user` cannot or should not see.
+  Entry &getEntry(mlir::Value value, mlir::Operation *user);
+  Version createReshard(const Version &source, const Layout *layout,
+                        mlir::Operation *user, const llvm::Twine &cause);
+  Version copyConstant(mlir::Value constant, const Layout *layout,
+                       mlir::Operation *user);
+
+  LayoutTable &layouts;
+  ReshardPlanner &planner;
+  bool regather;
+  llvm::DenseMap<mlir::Value, Entry> entries;
+  llvm::SmallVector<mlir::Operation *> constants;
+  double gatheredBytes = 0;
+};
+
+} // namespace shardwright::spmd
+
+#endif // SHARDWRIGHT_PASSES_RESHARD_VERSIONS_H

@@ -1,0 +1,31 @@
+#ifndef SHARDWRIGHT_PASSES_SHARDING_RESHARD_SEARCH_H
+#define SHARDWRIGHT_PASSES_SHARDING_RESHARD_SEARCH_H
+
+// The search behind reshard_plan.h.
+
+#include "shardwright/passes/sharding/reshard_plan.h"
+
+namespace shardwright::spmd {
+
+/// The most axes and dimensions that the search takes on.
+inline constexpr size_t kMaxSearchAxes = 6;
+inline constexpr size_t kMaxSearchRank = 30;
+
+/// The cheapest steps between two layouts of a tensor of `shape`, in which any
+/// two axes are equal or independent. `to` is not partial. Neighbouring steps
+/// are not merged, and their results are not normalized.
+std::vector<ReshardStep> searchReshard(const Mesh &mesh, const CostModel &costs,
+                                       llvm::ArrayRef<int64_t> shape,
+                                       int64_t elementBytes, const Layout &from,
+                                       const Layout &to);
+
+/// The time of a step over `axes`. A piece is what an all-to-all sends to one
+/// device; an all-gather's is its input, a reduce-scatter's its result, and
+/// any other step's the shard.
+double getStepSeconds(const Mesh &mesh, const CostModel &costs,
+                      ReshardStep::Kind kind, llvm::ArrayRef<Axis> axes,
+                      double pieceBytes);
+
+} // namespace shardwright::spmd
+
+#endif // SHARDWRIGHT_PASSES_SHARDING_RESHARD_SEARCH_H

@@ -1,0 +1,84 @@
+#ifndef SHARDWRIGHT_PASSES_SHARDING_STRATEGY_H
+#define SHARDWRIGHT_PASSES_SHARDING_STRATEGY_H
+
+// Chooses how one op is split.
+//
+// A strategy gives axes to the factors of the op's rule, and so a layout to
+// each operand and result. The candidates are the splits that those tensors
+// already have. For [4096@f, 256] times [256@f, 256] they are f on the rows,
+// which gathers the weight, and f on the contraction, which moves the
+// activations and leaves a partial result. The first sends less and wins.
+//
+// A matrix product is always spread over as many devices as any candidate
+// offers, so bytes are never saved by repeating it.
+
+#include "shardwright/passes/sharding/reshard_plan.h"
+#include "shardwright/rules/projection.h"
+
+#include <deque>
+
+namespace shardwright::spmd {
+
+/// What is known of an operand or result. Other values than tensors are blank.
+struct TensorState {
+  /// The layouts in which an operand exists already.
+  llvm::SmallVector<const Layout *, 2> available;
+  /// The layout that propagation chose; null if it chose none.
+  const Layout *planned = nullptr;
+  /// Any layout will do: a constant operand, or an unused result.
+  bool free = false;
+  /// An operand that depends on parameters alone.
+  bool fromParameters = false;
+  /// A result whose only user might take it as a partial value.
+  bool feedsLinearOp = false;
+};
+
+struct StrategyQuery {
+  const OpRule *rule = nullptr;
+  /// Like the rule's tensors.
+  llvm::SmallVector<TensorState, 4> tensors;
+  /// The op is yet to be expanded, so its `expand` factors may be split.
+  bool mayExpand = false;
+  /// Partial values stay so along serial axes, since no loop can end here.
+  bool keepsSerial = false;
+  /// The axis over which parameters are stored apart and gathered for use.
+  std::optional<Axis> fsdp;
+};
+
+struct Strategy {
+  FactorAxes factors;
+  /// Like the rule's tensors; null for other values.
+  llvm::SmallVector<const Layout *, 4> layouts;
+};
+
+/// The layout that `factors` give a tensor of the rule, if they give it one.
+/// A result is partial over the split factors that it lacks.
+std::optional<Layout> getLayout(const OpRule &rule, unsigned tensor,
+                                const FactorAxes &factors);
+
+/// Whether `op` makes a tensor from nothing, so that each user can have a copy
+/// in its own layout.
+bool isSplittableConstant(mlir::Operation *op, const OpRule &rule);
+
+/// The axis that the function's `spmd.fsdp` names, if it has several devices.
+std::optional<Axis> getFsdpAxis(const Mesh &mesh, mlir::Operation *function);
+
+/// Answers each distinct query once.
+class StrategyChooser {
+public:
+  StrategyChooser(LayoutTable &layouts, ReshardPlanner &planner)
+      : layouts(layouts), planner(planner) {}
+
+  const Strategy &choose(const StrategyQuery &query);
+
+private:
+  LayoutTable &layouts;
+  ReshardPlanner &planner;
+  llvm::DenseMap<llvm::ArrayRef<uintptr_t>, const Strategy *> known;
+  llvm::BumpPtrAllocator keys;
+  std::deque<Strategy> strategies;
+};
+
+} // namespace shardwright::spmd
+
+#endif // SHARDWRIGHT_PASSES_SHARDING_STRATEGY_H
