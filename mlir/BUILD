@@ -21,14 +21,18 @@ mlir_library(
         "//dialects/nn/expansions",
         "//dialects/nn/gradients",
         "//dialects/spmd",
+        "//passes:pipeline",
         "//passes/annotate",
         "//passes/fuse",
+        "//passes/localize",
         "//passes/prepare",
         "//passes/report",
         "//passes/schedule",
         "//passes/simplify",
         "//passes/to_core",
         "//passes/train",
+        "//rules/nn",
+        "//rules/upstream",
     ],
 )
 

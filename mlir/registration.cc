@@ -1,6 +1,10 @@
 #include "shardwright/mlir/registration.h"
 
 #include "shardwright/dialects/spmd/ops.h"
+#include "shardwright/passes/localize/passes.h"
+#include "shardwright/passes/pipeline.h"
+#include "shardwright/rules/nn/rules.h"
+#include "shardwright/rules/upstream/rules.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -32,10 +36,14 @@ void registerDialects(mlir::DialectRegistry &registry) {
                   mlir::math::MathDialect, mlir::scf::SCFDialect,
                   mlir::tensor::TensorDialect>();
   registry.insert<spmd::SpmdDialect>();
+  nn::registerShardingRules(registry);
+  spmd::registerUpstreamShardingRules(registry);
 }
 
 void registerPasses() {
   mlir::registerTransformsPasses();
+  spmd::registerShardingPasses();
+  nn::registerLocalizePasses();
   registerAnnotatePasses();
   registerFusePasses();
   registerSchedulePasses();
