@@ -85,8 +85,10 @@ LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
     return emitOpError("needs ")
            << kernel.getArrays().size() << " arrays and "
            << kernel.getScalars().size() << " scalars for " << getKernelAttr();
-  if (!llvm::all_of(getScalars(), isRuntimeScalar))
-    return emitOpError("takes only axis indices and loop counters as scalars");
+  for (Value scalar : getScalars())
+    if (!isRuntimeScalar(scalar) && !getConstantIntValue(scalar))
+      return emitOpError("takes only constants, axis indices and loop counters "
+                         "as scalars");
 
   SmallVector<int64_t> shape = kernel.getShape();
   for (auto [index, array] : llvm::enumerate(kernel.getArrays())) {

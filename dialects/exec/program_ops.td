@@ -27,8 +27,8 @@ def Exec_LaunchOp : Exec_StepOp<"launch", [
   let description = [{
     The operands, in order, are the kernel's arguments: the arrays that it
     reads, those that it writes, and its scalars. Elements that the kernel does
-    not write keep their value. A scalar is a `spmd.axis_index` or the counter
-    of a loop.
+    not write keep their value. A scalar is a constant, a `spmd.axis_index` or
+    the counter of a loop.
 
     ```mlir
     %y = exec.launch @center ins(%x : tensor<512x768xf32>)

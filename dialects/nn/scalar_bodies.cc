@@ -260,7 +260,7 @@ Value CastOp::buildScalar(OpBuilder &builder, ValueRange scalars) {
 }
 
 // Philox4x32-10, from Salmon et al., "Parallel random numbers: as easy as 1, 2,
-// 3" (SC 2011).
+// 3" (SC 2011). A third scalar, an i64, stands in for the stream number.
 Value RandomBitsOp::buildScalar(OpBuilder &builder, ValueRange scalars) {
   Body b(*this, builder, scalars);
   auto word = [&](uint32_t bits) {
@@ -281,9 +281,11 @@ Value RandomBitsOp::buildScalar(OpBuilder &builder, ValueRange scalars) {
   };
 
   Value index = scalars[1];
+  Value stream = scalars.size() > 2 ? low(scalars[2])
+                                    : word(static_cast<uint32_t>(getStream()));
   std::array key = {low(scalars[0]), low(shift(scalars[0], 32))};
-  std::array counter = {low(shift(index, 2)), low(shift(index, 34)),
-                        word(static_cast<uint32_t>(getStream())), word(0)};
+  std::array counter = {low(shift(index, 2)), low(shift(index, 34)), stream,
+                        word(0)};
   std::array multipliers = {b.integer(0xD2511F53, index),
                             b.integer(0xCD9E8D57, index)};
   std::array increments = {word(0x9E3779B9), word(0xBB67AE85)};

@@ -48,6 +48,8 @@ private:
 } // namespace
 
 static runtime::Scalar getScalar(Value value) {
+  if (std::optional<int64_t> constant = getConstantIntValue(value))
+    return *constant;
   if (auto index = value.getDefiningOp<spmd::AxisIndexOp>()) {
     spmd::Mesh mesh = *spmd::Mesh::lookup(index, index.getMeshAttr());
     spmd::Axis axis = mesh.resolve(index.getAxis());

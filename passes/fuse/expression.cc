@@ -104,6 +104,10 @@ const Expression *ExpressionPool::hostScalar(Value scalar) {
   return add({.kind = Expression::Kind::HostScalar, .scalar = scalar});
 }
 
+const Expression *ExpressionPool::parameter(Value constant) {
+  return add({.kind = Expression::Kind::Parameter, .scalar = constant});
+}
+
 const Expression *ExpressionPool::constant(TypedAttr value) {
   if (auto real = dyn_cast<FloatAttr>(value))
     value = FloatAttr::get(getComputeType(value.getType()),

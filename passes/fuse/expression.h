@@ -28,7 +28,11 @@ struct Expression {
     /// `build(operands)`.
     Compute,
     /// `scalar`, a number that the host knows.
-    HostScalar
+    HostScalar,
+    /// `scalar`, a constant that the launch passes, so that kernels which
+    /// differ
+    /// only in it are one.
+    Parameter
   };
   using Builder = std::function<mlir::Value(mlir::ImplicitLocOpBuilder &,
                                             mlir::ValueRange)>;
@@ -72,6 +76,7 @@ public:
                          const Expression *mask);
   const Expression *index(Layout layout);
   const Expression *hostScalar(mlir::Value scalar);
+  const Expression *parameter(mlir::Value constant);
   const Expression *constant(mlir::TypedAttr value);
   const Expression *compute(llvm::ArrayRef<const Expression *> operands,
                             Expression::Builder build, int64_t cost = 1);

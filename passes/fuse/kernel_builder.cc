@@ -23,6 +23,7 @@ private:
   Value evaluate(const Expression *node, const Task &task);
   Value buildNode(const Expression &node, ValueRange operands,
                   const Task &task);
+  Value pass(Value scalar);
   Value buildScalar(Value scalar);
   Value addTerms(const Layout &layout, Value sum);
   Shape getStrides(const Layout &layout, const Task &task) const {
@@ -131,6 +132,8 @@ Value KernelBuilder::buildNode(const Expression &node, ValueRange operands,
     return node.build(b, operands);
   case Expression::Kind::HostScalar:
     return buildScalar(node.scalar);
+  case Expression::Kind::Parameter:
+    return pass(node.scalar);
   case Expression::Kind::Index:
     return addTerms(layout, b.create<exec::IndexOp>(b.getI64Type(),
                                                     getStrides(layout, task),
@@ -148,22 +151,26 @@ Value KernelBuilder::buildNode(const Expression &node, ValueRange operands,
   return buildConversion(b, element, getComputeType(type));
 }
 
+Value KernelBuilder::pass(Value scalar) {
+  Value &argument = hostScalars[scalar];
+  if (!argument) {
+    scalars.push_back(scalar);
+    argument = kernel->getBody()->addArgument(b.getI64Type(), b.getLoc());
+  }
+  return argument;
+}
+
 /// The runtime passes only its own scalars, so the kernel does the arithmetic.
 Value KernelBuilder::buildScalar(Value scalar) {
+  if (exec::isRuntimeScalar(scalar))
+    return pass(scalar);
   if (Value known = hostScalars.lookup(scalar))
     return known;
-  Value value;
-  if (exec::isRuntimeScalar(scalar)) {
-    scalars.push_back(scalar);
-    value = kernel->getBody()->addArgument(b.getI64Type(), b.getLoc());
-  } else {
-    Operation *op = scalar.getDefiningOp();
-    value = cloneScalarOp(b, op,
-                          llvm::map_to_vector(op->getOperands(), [&](Value x) {
-                            return buildScalar(x);
-                          }));
-  }
-  return hostScalars[scalar] = value;
+  Operation *op = scalar.getDefiningOp();
+  SmallVector<Value> operands;
+  for (Value operand : op->getOperands())
+    operands.push_back(buildScalar(operand));
+  return hostScalars[scalar] = cloneScalarOp(b, op, operands);
 }
 
 /// `sum` may be null, which is zero.

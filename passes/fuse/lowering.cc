@@ -140,6 +140,10 @@ void Lowering::lowerElementwise(Operation *op) {
   SmallVector<const Expression *, 3> operands;
   for (Value operand : op->getOperands())
     operands.push_back(get(operand, nn::getShape(result)));
+  // Every layer has a stream of its own, and would otherwise need own kernels.
+  if (auto random = dyn_cast<nn::RandomBitsOp>(op))
+    operands.push_back(pool.parameter(builder.create<arith::ConstantIndexOp>(
+        op->getLoc(), random.getStream())));
   define(result, pool.compute(
                      operands,
                      [op](ImplicitLocOpBuilder &b, ValueRange scalars) {
