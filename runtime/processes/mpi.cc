@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdlib>
 #include <dlfcn.h>
+#include <functional>
 #include <unistd.h>
 
 namespace shardwright::runtime {
@@ -76,7 +77,17 @@ Status initialize(Mpi &mpi) {
                                      constants.infoNull, &machine),
                    "MPI_Comm_split_type"));
   SW_TRY(mpi.check(mpi.commRank(machine, &mpi.localRank), "MPI_Comm_rank"));
-  return mpi.check(mpi.commSize(machine, &mpi.localSize), "MPI_Comm_size");
+  SW_TRY(mpi.check(mpi.commSize(machine, &mpi.localSize), "MPI_Comm_size"));
+
+  Mpi::Neighbor self{mpi.rank, getpid()};
+  mpi.neighbors.resize(mpi.localSize);
+  SW_TRY(mpi.check(mpi.allgather(&self, sizeof self, mpi.byte,
+                                 mpi.neighbors.data(), sizeof self, mpi.byte,
+                                 machine),
+                   "MPI_Allgather"));
+  // A container may hide the others.
+  std::erase_if(mpi.neighbors, std::mem_fn(&Mpi::Neighbor::isGone));
+  return {};
 }
 
 } // namespace
@@ -91,6 +102,8 @@ Result<Mpi *> Mpi::start() {
   SW_TRY(instance->failure);
   return instance;
 }
+
+bool Mpi::Neighbor::isGone() const { return getpgid(pid) < 0; }
 
 Status Mpi::check(int code, const char *name) const {
   if (code == MPI_SUCCESS)

@@ -5,9 +5,12 @@
 
 #define OMPI_SKIP_MPICXX
 #include <mpi.h>
+#include <sys/types.h>
+#include <vector>
 
 /// The functions that are used: the member's name, then MPI's.
 #define SW_MPI_FUNCTIONS(X)                                                    \
+  X(allgather, MPI_Allgather)                                                  \
   X(bcast, MPI_Bcast)                                                          \
   X(commDup, MPI_Comm_dup)                                                     \
   X(commRank, MPI_Comm_rank)                                                   \
@@ -52,6 +55,15 @@ struct Mpi {
   /// All processes, apart from any traffic of the host program's.
   MPI_Comm world = nullptr;
   int rank = 0, size = 1, localRank = 0, localSize = 1;
+
+  /// The processes on this machine that this one can see.
+  struct Neighbor {
+    int rank = 0;
+    pid_t pid = 0;
+
+    bool isGone() const;
+  };
+  std::vector<Neighbor> neighbors;
 
   /// Why the job cannot go on. Once set, nothing may wait for other processes.
   Status failure;

@@ -19,6 +19,10 @@ constexpr Seconds kRollCallTime{1.0};
 /// How long to poll without a pause, and then the pause.
 constexpr Seconds kBusyTime{0.002}, kPause{0.0001};
 
+/// From when on to look for dead processes: soon enough to name one before the
+/// launcher ends the job.
+constexpr Seconds kDeathWatchTime{0.05};
+
 using Message = std::array<char, 512>;
 
 void sendToAll(const Mpi &mpi, Tag tag, const std::string &contents) {
@@ -93,12 +97,19 @@ Status poll(const Mpi &mpi, std::span<MPI_Request> requests,
     if (done)
       return {};
     Seconds waited = Clock::now() - start;
-    if (waited < kBusyTime)
+    if (waited < kBusyTime) {
       std::this_thread::yield();
-    else if (waited.count() > timeoutSeconds || probe(mpi))
+      continue;
+    }
+    if (waited.count() > timeoutSeconds || probe(mpi))
       return callRoll(mpi, exchange, timeoutSeconds);
-    else
-      std::this_thread::sleep_for(kPause);
+    if (waited > kDeathWatchTime) {
+      auto gone = std::ranges::find_if(mpi.neighbors, &Mpi::Neighbor::isGone);
+      if (gone != mpi.neighbors.end())
+        return error("{} was abandoned: rank {} has died", toString(exchange),
+                     gone->rank);
+    }
+    std::this_thread::sleep_for(kPause);
   }
 }
 

@@ -13,7 +13,8 @@ namespace shardwright::runtime {
 /// MPI does not say whom a collective is waiting for, and the rank at fault may
 /// not even be in its group. So a rank whose time is up calls the roll: it
 /// writes to all ranks, each rank that is waiting here does the same, and those
-/// that stay silent are named. Any failure is left in `mpi.failure`.
+/// that stay silent are named. A dead rank on this machine is noticed at once.
+/// Any failure is left in `mpi.failure`.
 Status awaitRequests(Mpi &mpi, std::span<MPI_Request> requests,
                      const Exchange &exchange, double timeoutSeconds);
 
