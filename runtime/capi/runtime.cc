@@ -7,10 +7,16 @@
 #include "shardwright/runtime/support/error.h"
 #include "shardwright/runtime/support/saturating.h"
 
+#include <unistd.h>
+
 using namespace shardwright::runtime;
 
 struct SwProgram {
   std::unique_ptr<Program> program;
+  /// One for all programs that share ranks.
+  std::shared_ptr<std::mutex> mutex;
+  /// A forked process, such as a data loader's worker, has no rank threads.
+  pid_t owner = getpid();
 };
 
 namespace {
@@ -36,6 +42,19 @@ int call(std::initializer_list<const void *> required,
   if (!status.ok())
     lastError = status.message();
   return status.ok() ? 0 : 1;
+}
+
+/// The same, for a function that works on a program.
+int call(SwProgram *handle, std::initializer_list<const void *> required,
+         const std::function<Status(Program &)> &body) {
+  return call(required, [&] {
+    if (!handle)
+      return error("the program is NULL");
+    if (handle->owner != getpid())
+      return error("a program cannot be used in a forked process");
+    std::scoped_lock lock(*handle->mutex);
+    return body(*handle->program);
+  });
 }
 
 Result<ProgramOptions> parseOptions(const char *json) {
@@ -98,94 +117,105 @@ Result<std::vector<HostTensor>> unwrap(const SwTensor *tensors, int64_t count,
 const char *swRuntimeError(void) { return lastError.c_str(); }
 
 int swProgramLoad(const char *bundle, const char *options, SwProgram *state,
-                  SwProgram **program) {
-  return call({bundle, static_cast<const void *>(program)}, [&] {
+                  SwProgram **handle) {
+  auto load = [&](Program *shared) {
     Result<ProgramOptions> parsed = parseOptions(options);
     SW_TRY(parsed.status().within("the runtime's options"));
-    SW_TRY_ASSIGN(
-        std::unique_ptr<Program> loaded,
-        loadProgram(bundle, *parsed, state ? state->program.get() : nullptr));
-    *program = new SwProgram{std::move(loaded)};
+    SW_TRY_ASSIGN(std::unique_ptr<Program> loaded,
+                  loadProgram(bundle, *parsed, shared));
+    *handle =
+        new SwProgram{std::move(loaded),
+                      state ? state->mutex : std::make_shared<std::mutex>()};
     return Status();
+  };
+  std::initializer_list<const void *> required = {
+      bundle, static_cast<const void *>(handle)};
+  return state ? call(state, required,
+                      [&](Program &shared) { return load(&shared); })
+               : call(required, [&] { return load(nullptr); });
+}
+
+int swProgramDestroy(SwProgram *handle) {
+  if (!handle || handle->owner != getpid())
+    return 0;
+  std::unique_ptr<SwProgram> owned(handle);
+  return call(handle, {}, [&](Program &program) {
+    Status status = program.writeTrace();
+    owned->program.reset();
+    return status;
   });
 }
 
-int swProgramDestroy(SwProgram *program) {
-  std::unique_ptr<SwProgram> owned(program);
-  return call({},
-              [&] { return owned ? owned->program->writeTrace() : Status(); });
-}
-
-const char *swProgramDescribe(SwProgram *program) {
-  int failed = call({program}, [&] {
-    lastText = describe(*program->program).dump();
+const char *swProgramDescribe(SwProgram *handle) {
+  int failed = call(handle, {}, [&](Program &program) {
+    lastText = describe(program).dump();
     return Status();
   });
   return failed ? nullptr : lastText.c_str();
 }
 
-int swProgramSetTensor(SwProgram *program, const char *name,
+int swProgramSetTensor(SwProgram *handle, const char *name,
                        const SwTensor *value) {
-  return call({program, name, value}, [&] {
+  return call(handle, {name, value}, [&](Program &program) {
     SW_TRY_ASSIGN(HostTensor tensor, unwrap(*value));
-    return program->program->setTensor(name, tensor);
+    return program.setTensor(name, tensor);
   });
 }
 
-int swProgramGetTensor(SwProgram *program, const char *name,
+int swProgramGetTensor(SwProgram *handle, const char *name,
                        const SwTensor *value) {
-  return call({program, name, value}, [&] {
+  return call(handle, {name, value}, [&](Program &program) {
     SW_TRY_ASSIGN(HostTensor tensor, unwrap(*value));
-    return program->program->getTensor(name, tensor);
+    return program.getTensor(name, tensor);
   });
 }
 
-int swProgramGetShard(SwProgram *program, const char *name, int64_t rank,
+int swProgramGetShard(SwProgram *handle, const char *name, int64_t rank,
                       const SwTensor *value) {
-  return call({program, name, value}, [&] {
+  return call(handle, {name, value}, [&](Program &program) {
     SW_TRY_ASSIGN(HostTensor tensor, unwrap(*value));
-    return program->program->getShard(name, rank, tensor);
+    return program.getShard(name, rank, tensor);
   });
 }
 
-int swProgramLoadWeights(SwProgram *program, const char *path) {
-  return call({program, path},
-              [&] { return loadWeights(*program->program, path); });
+int swProgramLoadWeights(SwProgram *handle, const char *path) {
+  return call(handle, {path},
+              [&](Program &program) { return loadWeights(program, path); });
 }
 
-int swProgramSaveWeights(SwProgram *program, const char *path) {
-  return call({program, path},
-              [&] { return saveWeights(*program->program, path); });
+int swProgramSaveWeights(SwProgram *handle, const char *path) {
+  return call(handle, {path},
+              [&](Program &program) { return saveWeights(program, path); });
 }
 
-int swProgramRun(SwProgram *program, const SwTensor *inputs, int64_t inputCount,
+int swProgramRun(SwProgram *handle, const SwTensor *inputs, int64_t inputCount,
                  const SwTensor *results, int64_t resultCount,
                  int localInputs) {
-  return call({program}, [&] {
+  return call(handle, {}, [&](Program &program) {
     SW_TRY_ASSIGN(auto given, unwrap(inputs, inputCount, /*mayDrop=*/false));
     SW_TRY_ASSIGN(auto wanted, unwrap(results, resultCount, /*mayDrop=*/true));
-    return program->program->run(given, wanted, localInputs != 0);
+    return program.run(given, wanted, localInputs != 0);
   });
 }
 
-void swProgramInterrupt(SwProgram *program) {
-  if (program)
-    program->program->interrupt();
+void swProgramInterrupt(SwProgram *handle) {
+  if (handle)
+    handle->program->interrupt();
 }
 
-int swProgramSaveCheckpoint(SwProgram *program, const char *folder,
+int swProgramSaveCheckpoint(SwProgram *handle, const char *folder,
                             const char *extra) {
-  return call({program, folder}, [&] {
+  return call(handle, {folder}, [&](Program &program) {
     Result<Json> value = Json::parse(extra ? extra : "null");
     SW_TRY(value.status().within("the checkpoint's extra value"));
-    return saveCheckpoint(*program->program, folder, *value);
+    return saveCheckpoint(program, folder, *value);
   });
 }
 
-int swProgramLoadCheckpoint(SwProgram *program, const char *folder,
+int swProgramLoadCheckpoint(SwProgram *handle, const char *folder,
                             const char **extra) {
-  return call({program, folder}, [&] {
-    SW_TRY_ASSIGN(Json value, loadCheckpoint(*program->program, folder));
+  return call(handle, {folder}, [&](Program &program) {
+    SW_TRY_ASSIGN(Json value, loadCheckpoint(program, folder));
     lastText = value.dump();
     if (extra)
       *extra = lastText.c_str();

@@ -2,8 +2,8 @@
  *
  * A function that returns int returns 0 on success. Otherwise swRuntimeError()
  * names the cause, and the program can still be used. Strings are UTF-8; one
- * that is returned lives until the thread's next call of this API. Programs
- * that share state are used by one thread at a time.
+ * that is returned lives until the thread's next call of this API. Calls on
+ * programs that share state take turns. A forked process cannot use a program.
  *
  * With one process per rank, all processes make the same calls in the same
  * order, apart from swProgramDescribe, swProgramGetShard and
@@ -49,10 +49,10 @@ const char *swRuntimeError(void);
  * persistent tensor whose name they share is one tensor. The programs may be
  * destroyed in any order. */
 int swProgramLoad(const char *bundle, const char *options, SwProgram *state,
-                  SwProgram **program);
+                  SwProgram **handle);
 
 /* Frees the program, even if it fails to write the trace. */
-int swProgramDestroy(SwProgram *program);
+int swProgramDestroy(SwProgram *handle);
 
 /* A JSON object that describes the program as loaded:
  *
@@ -68,42 +68,42 @@ int swProgramDestroy(SwProgram *program);
  * It lists the ranks of this process. "shape" is the user's; "sharding" and
  * "shards" refer to "view_shape", which differs for a fused weight. A role is
  * "input", "parameter", "buffer", "state" or "result". */
-const char *swProgramDescribe(SwProgram *program);
+const char *swProgramDescribe(SwProgram *handle);
 
 /* Write and read a whole persistent tensor, by its name or an alias. Values are
  * converted between float types, and between integer types if they fit. */
-int swProgramSetTensor(SwProgram *program, const char *name,
+int swProgramSetTensor(SwProgram *handle, const char *name,
                        const SwTensor *value);
-int swProgramGetTensor(SwProgram *program, const char *name,
+int swProgramGetTensor(SwProgram *handle, const char *name,
                        const SwTensor *value);
 
 /* Reads the shard of a persistent tensor that a rank of this process holds. */
-int swProgramGetShard(SwProgram *program, const char *name, int64_t rank,
+int swProgramGetShard(SwProgram *handle, const char *name, int64_t rank,
                       const SwTensor *value);
 
 /* Loads parameters and buffers from a safetensors file, a Hugging Face index,
  * or a folder with either. It fails, and changes nothing, if a tensor does not
  * fit, or if a parameter is neither in the file nor set before. */
-int swProgramLoadWeights(SwProgram *program, const char *path);
+int swProgramLoadWeights(SwProgram *handle, const char *path);
 
 /* Writes the whole parameters and buffers as one safetensors file. */
-int swProgramSaveWeights(SwProgram *program, const char *path);
+int swProgramSaveWeights(SwProgram *handle, const char *path);
 
 /* Calls the program, with the inputs and results in the order in which they are
  * described. Results are whole; one with NULL data is dropped. Inputs are whole
  * too, unless `localInputs` is set: then each is this process's shard. */
-int swProgramRun(SwProgram *program, const SwTensor *inputs, int64_t inputCount,
+int swProgramRun(SwProgram *handle, const SwTensor *inputs, int64_t inputCount,
                  const SwTensor *results, int64_t resultCount, int localInputs);
 
 /* Makes the running call fail soon, unless the program updates state.
  * Any thread, or a signal handler, may call it. */
-void swProgramInterrupt(SwProgram *program);
+void swProgramInterrupt(SwProgram *handle);
 
 /* Saves all persistent tensors, and the JSON value `extra` (or NULL), all or
  * nothing. The checkpoint loads on any mesh. */
-int swProgramSaveCheckpoint(SwProgram *program, const char *folder,
+int swProgramSaveCheckpoint(SwProgram *handle, const char *folder,
                             const char *extra);
-int swProgramLoadCheckpoint(SwProgram *program, const char *folder,
+int swProgramLoadCheckpoint(SwProgram *handle, const char *folder,
                             const char **extra);
 
 /* Joins the parameters and buffers of a checkpoint into one safetensors file.

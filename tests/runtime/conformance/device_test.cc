@@ -106,7 +106,7 @@ protected:
 
   std::vector<Rank> ranks;
   Device *device = nullptr;
-  std::mt19937 random{1}; // NOLINT(bugprone-random-generator-seed)
+  std::mt19937 random{1};
 };
 
 TEST_F(DeviceConformance, CopiesAndFillsExactlyTheirBytes) {
