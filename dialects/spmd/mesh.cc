@@ -172,8 +172,9 @@ LogicalResult Mesh::verifyAxes(ArrayRef<AxisAttr> axes,
 
 LogicalResult Mesh::verifySharding(ShardingAttr sharding, Type type,
                                    EmitError emitError) const {
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  if (!tensor)
+  // A scheduled program's arguments are buffers, and keep their shardings.
+  auto tensor = dyn_cast<ShapedType>(type);
+  if (!isa<RankedTensorType, MemRefType>(type))
     return emitError() << "has a sharding, but " << type
                        << " is not a ranked tensor";
   if (std::ssize(sharding.getDims()) != tensor.getRank())
