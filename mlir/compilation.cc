@@ -4,6 +4,7 @@
 #include "shardwright/passes/annotate/passes.h"
 #include "shardwright/passes/annotate/tensors.h"
 #include "shardwright/passes/emit/back_end.h"
+#include "shardwright/passes/propagate/explain.h"
 #include "shardwright/passes/report/html.h"
 #include "shardwright/passes/report/limits.h"
 #include "shardwright/runtime/bundle/bundle.h"
@@ -84,7 +85,7 @@ LogicalResult Compilation::printHtml(raw_ostream &os) const {
   OwningOpRef<ModuleOp> step = copyStep();
   std::vector<report::GraphNode> graph;
   auto inspect = [&](ModuleOp module) {
-    
+    graph = report::buildGraph(findMain(module));
   };
   if (!step || failed(shard(*step, plan, inspect)))
     return failure();
@@ -98,7 +99,14 @@ FailureOr<std::string> Compilation::explain(StringRef name) const {
   OwningOpRef<ModuleOp> step = copyStep();
   if (!step || failed(annotate(*step, plan)))
     return failure();
-  return emitError(step->getLoc()) << "nothing is sharded on one device";
+  auto chain = spmd::explainSharding(*step, name);
+  if (failed(chain))
+    return failure();
+  std::string text = chain->front().text + "\n";
+  for (const spmd::ExplanationStep &link : llvm::drop_begin(*chain))
+    text += "  " +
+            report::formatMessage(report::findSource(link.location), link.text);
+  return text;
 }
 
 FailureOr<std::string> Compilation::renderReport(ReportFormat format) const {

@@ -6,6 +6,9 @@
 #include "shardwright/passes/emit/back_end.h"
 #include "shardwright/passes/emit/cpu/cpu_target.h"
 #include "shardwright/passes/emit/cuda/cuda_target.h"
+#include "shardwright/passes/localize/passes.h"
+#include "shardwright/passes/partition/passes.h"
+#include "shardwright/passes/pipeline.h"
 #include "shardwright/passes/simplify/passes.h"
 #include "shardwright/passes/to_core/passes.h"
 
@@ -18,6 +21,21 @@ using namespace mlir;
 
 namespace shardwright {
 namespace {
+
+class BeforeLocalShapes : public PassInstrumentation {
+public:
+  explicit BeforeLocalShapes(function_ref<void(ModuleOp)> inspect)
+      : inspect(inspect) {}
+
+  void runBeforePass(Pass *pass, Operation *module) override {
+    if (pass->getTypeID() == localShapes)
+      inspect(cast<ModuleOp>(module));
+  }
+
+private:
+  function_ref<void(ModuleOp)> inspect;
+  TypeID localShapes = spmd::createLocalShapesPass()->getTypeID();
+};
 
 /// Verifying after each pass would take as long as the passes themselves.
 LogicalResult runUnverified(ModuleOp module,
@@ -68,15 +86,20 @@ LogicalResult buildStep(ModuleOp module, const Plan &plan) {
 
 LogicalResult shard(ModuleOp module, const Plan &plan,
                     function_ref<void(ModuleOp)> inspect) {
-  if (plan.mesh && !plan.mesh->empty())
-    return emitError(plan.mesh->front().name.location) << "only one device is supported";
-  return annotate(module, plan);
+  if (failed(annotate(module, plan)))
+    return failure();
+  return runUnverified(module, [&](PassManager &passes) {
+    spmd::buildShardingPipeline(passes, {.strict = plan.strict});
+    if (inspect)
+      passes.addInstrumentation(std::make_unique<BeforeLocalShapes>(inspect));
+  });
 }
 
 LogicalResult lowerToCore(ModuleOp module) {
   if (failed(verify(module)))
     return failure();
   return run(module, [](PassManager &passes) {
+    nn::buildLocalizePipeline(passes);
     passes.addPass(createToCorePass());
   });
 }

@@ -34,5 +34,6 @@ pass_library(
         "//dialects/nn",
         "//dialects/spmd",
         "//passes/annotate",
+        "//passes/sharding",
     ],
 )

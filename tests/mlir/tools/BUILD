@@ -1,0 +1,9 @@
+load("//mlir:lit.bzl", "lit_suite")
+
+lit_suite(
+    name = "tools",
+    tools = [
+        "//mlir/tools:spmd-compile",
+        "//mlir/tools:spmd-opt",
+    ],
+)
