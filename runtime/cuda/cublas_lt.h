@@ -7,16 +7,20 @@
 
 #define SW_CUBLAS_LT_FUNCTIONS(X)                                              \
   X(cublasLtCreate)                                                            \
-  X(cublasLtDestroy) X(cublasLtGetStatusString) X(cublasLtGetVersion)          \
-      X(cublasLtMatmul) X(cublasLtMatmulAlgoGetHeuristic)                      \
-          X(cublasLtMatmulDescCreate) X(cublasLtMatmulDescDestroy)             \
-              X(cublasLtMatmulDescSetAttribute)                                \
-                  X(cublasLtMatmulPreferenceCreate)                            \
-                      X(cublasLtMatmulPreferenceDestroy)                       \
-                          X(cublasLtMatmulPreferenceSetAttribute)              \
-                              X(cublasLtMatrixLayoutCreate)                    \
-                                  X(cublasLtMatrixLayoutDestroy)               \
-                                      X(cublasLtMatrixLayoutSetAttribute)
+  X(cublasLtDestroy)                                                           \
+  X(cublasLtGetStatusString)                                                   \
+  X(cublasLtGetVersion)                                                        \
+  X(cublasLtMatmul)                                                            \
+  X(cublasLtMatmulAlgoGetHeuristic)                                            \
+  X(cublasLtMatmulDescCreate)                                                  \
+  X(cublasLtMatmulDescDestroy)                                                 \
+  X(cublasLtMatmulDescSetAttribute)                                            \
+  X(cublasLtMatmulPreferenceCreate)                                            \
+  X(cublasLtMatmulPreferenceDestroy)                                           \
+  X(cublasLtMatmulPreferenceSetAttribute)                                      \
+  X(cublasLtMatrixLayoutCreate)                                                \
+  X(cublasLtMatrixLayoutDestroy)                                               \
+  X(cublasLtMatrixLayoutSetAttribute)
 
 namespace shardwright::runtime::cuda {
 

@@ -7,23 +7,45 @@
 
 #define SW_DRIVER_FUNCTIONS(X)                                                 \
   X(cuCtxGetStreamPriorityRange)                                               \
-  X(cuCtxPopCurrent) X(cuCtxPushCurrent) X(cuDeviceGet) X(                     \
-      cuDeviceGetAttribute) X(cuDeviceGetCount) X(cuDevicePrimaryCtxRelease)   \
-      X(cuDevicePrimaryCtxRetain) X(cuDriverGetVersion) X(cuEventCreate) X(    \
-          cuEventDestroy) X(cuEventElapsedTime) X(cuEventRecord)               \
-          X(cuGetErrorString) X(cuGraphDestroy) X(cuGraphExecDestroy) X(       \
-              cuGraphInstantiateWithFlags) X(cuGraphLaunch) X(cuInit)          \
-              X(cuLaunchHostFunc) X(cuLaunchKernel) X(cuMemAlloc) X(cuMemFree) \
-                  X(cuMemFreeHost) X(cuMemGetInfo) X(cuMemHostAlloc)           \
-                      X(cuMemcpyDtoDAsync) X(cuMemcpyDtoHAsync)                \
-                          X(cuMemcpyHtoDAsync) X(cuMemsetD8Async)              \
-                              X(cuModuleGetFunction) X(cuModuleLoadData)       \
-                                  X(cuModuleUnload) X(cuStreamBeginCapture) X( \
-                                      cuStreamCreateWithPriority)              \
-                                      X(cuStreamDestroy) X(cuStreamEndCapture) \
-                                          X(cuStreamSynchronize)               \
-                                              X(cuStreamWaitEvent)             \
-                                                  X(cuStreamWriteValue32)
+  X(cuCtxPopCurrent)                                                           \
+  X(cuCtxPushCurrent)                                                          \
+  X(cuDeviceGet)                                                               \
+  X(cuDeviceGetAttribute)                                                      \
+  X(cuDeviceGetCount)                                                          \
+  X(cuDevicePrimaryCtxRelease)                                                 \
+  X(cuDevicePrimaryCtxRetain)                                                  \
+  X(cuDriverGetVersion)                                                        \
+  X(cuEventCreate)                                                             \
+  X(cuEventDestroy)                                                            \
+  X(cuEventElapsedTime)                                                        \
+  X(cuEventRecord)                                                             \
+  X(cuGetErrorString)                                                          \
+  X(cuGraphDestroy)                                                            \
+  X(cuGraphExecDestroy)                                                        \
+  X(cuGraphInstantiateWithFlags)                                               \
+  X(cuGraphLaunch)                                                             \
+  X(cuInit)                                                                    \
+  X(cuLaunchHostFunc)                                                          \
+  X(cuLaunchKernel)                                                            \
+  X(cuMemAlloc)                                                                \
+  X(cuMemFree)                                                                 \
+  X(cuMemFreeHost)                                                             \
+  X(cuMemGetInfo)                                                              \
+  X(cuMemHostAlloc)                                                            \
+  X(cuMemcpyDtoDAsync)                                                         \
+  X(cuMemcpyDtoHAsync)                                                         \
+  X(cuMemcpyHtoDAsync)                                                         \
+  X(cuMemsetD8Async)                                                           \
+  X(cuModuleGetFunction)                                                       \
+  X(cuModuleLoadData)                                                          \
+  X(cuModuleUnload)                                                            \
+  X(cuStreamBeginCapture)                                                      \
+  X(cuStreamCreateWithPriority)                                                \
+  X(cuStreamDestroy)                                                           \
+  X(cuStreamEndCapture)                                                        \
+  X(cuStreamSynchronize)                                                       \
+  X(cuStreamWaitEvent)                                                         \
+  X(cuStreamWriteValue32)
 
 namespace shardwright::runtime::cuda {
 

@@ -7,11 +7,20 @@
 
 #define SW_NCCL_FUNCTIONS(X)                                                   \
   X(ncclAllGather)                                                             \
-  X(ncclAllReduce) X(ncclCommAbort) X(ncclCommGetAsyncError)                   \
-      X(ncclCommInitRankConfig) X(ncclCommSplit) X(ncclGetErrorString)         \
-          X(ncclGetLastError) X(ncclGetUniqueId) X(ncclGetVersion)             \
-              X(ncclGroupEnd) X(ncclGroupStart) X(ncclRecv)                    \
-                  X(ncclReduceScatter) X(ncclSend)
+  X(ncclAllReduce)                                                             \
+  X(ncclCommAbort)                                                             \
+  X(ncclCommGetAsyncError)                                                     \
+  X(ncclCommInitRankConfig)                                                    \
+  X(ncclCommSplit)                                                             \
+  X(ncclGetErrorString)                                                        \
+  X(ncclGetLastError)                                                          \
+  X(ncclGetUniqueId)                                                           \
+  X(ncclGetVersion)                                                            \
+  X(ncclGroupEnd)                                                              \
+  X(ncclGroupStart)                                                            \
+  X(ncclRecv)                                                                  \
+  X(ncclReduceScatter)                                                         \
+  X(ncclSend)
 
 namespace shardwright::runtime::cuda {
 

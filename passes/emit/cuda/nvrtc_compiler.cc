@@ -11,9 +11,14 @@
 #define SW_NVRTC_FUNCTIONS(X)                                                  \
   X(nvrtcCompileProgram)                                                       \
   X(nvrtcCreateProgram)                                                        \
-  X(nvrtcDestroyProgram) X(nvrtcGetCUBIN) X(nvrtcGetCUBINSize)                 \
-      X(nvrtcGetErrorString) X(nvrtcGetPTX) X(nvrtcGetPTXSize)                 \
-          X(nvrtcGetProgramLog) X(nvrtcGetProgramLogSize)
+  X(nvrtcDestroyProgram)                                                       \
+  X(nvrtcGetCUBIN)                                                             \
+  X(nvrtcGetCUBINSize)                                                         \
+  X(nvrtcGetErrorString)                                                       \
+  X(nvrtcGetPTX)                                                               \
+  X(nvrtcGetPTXSize)                                                           \
+  X(nvrtcGetProgramLog)                                                        \
+  X(nvrtcGetProgramLogSize)
 
 namespace shardwright::cuda {
 namespace {
