@@ -14,7 +14,10 @@ Prototypes = Mapping[str, Sequence[Any]]
 
 
 def load_library(bazel_package: str, file_name: str, prototypes: Prototypes) -> ctypes.CDLL:
-    path = _PACKAGE.parents[1] / ".out" / "bin" / bazel_package / file_name
+    """Takes a library that lies in the package, or else the one built in the checkout."""
+    path = _PACKAGE / file_name
+    if not path.exists():
+        path = _PACKAGE.parents[1] / ".out" / "bin" / bazel_package / file_name
     if not path.exists():
         raise Error(f"{path} does not exist; run './dev build'")
     try:
