@@ -38,7 +38,7 @@ public:
         launch.block[0], launch.symbol,
         fmt::join(spellParameters(kernel, stages, points), ",\n    "));
     writeTask();
-    if (kernel.getColumns().empty())
+    if (kernel.getColumns().empty() && stages.size() <= 1)
       points.write(select([](Operation *) { return true; }), rowPoint);
     else
       for (unsigned stage = 0; stage < stages.size(); ++stage)

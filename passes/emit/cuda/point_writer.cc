@@ -195,6 +195,8 @@ void PointWriter::writeScalar(Operation *op, const Point &point, bool inLane) {
                   spellLinear(index.getStrides(),
                               static_cast<int64_t>(index.getOffset()), inLane));
   if (auto scan = dyn_cast<exec::ScanOp>(op)) {
+    if (plan.steps == 1)
+      return define(result, spell(scan.getValue()));
     // Threads without a point come last, so what they bring is never used.
     Accumulator total(scan.getCombiner(), result.getType());
     return define(result,
