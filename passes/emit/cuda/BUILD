@@ -1,3 +1,4 @@
+load("//build:cc.bzl", "sw_cc_library")
 load("//build:embed.bzl", "embed_text")
 load("//mlir:cc.bzl", "mlir_library")
 
@@ -9,16 +10,31 @@ embed_text(
     out = "prelude.inc",
 )
 
+sw_cc_library(
+    name = "nvrtc_compiler",
+    srcs = ["nvrtc_compiler.cc"],
+    hdrs = ["nvrtc_compiler.h"],
+    deps = [
+        "//runtime/cuda:library",
+        "@toolchain//:cuda_headers",
+    ],
+)
+
 mlir_library(
     name = "cuda",
-    srcs = glob(["*.cc"]),
-    hdrs = glob(["*.h"]) + ["prelude.inc"],
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["nvrtc_compiler.cc"],
+    ),
+    hdrs = glob(
+        ["*.h"],
+        exclude = ["nvrtc_compiler.h"],
+    ) + ["prelude.inc"],
     deps = [
+        ":nvrtc_compiler",
         "//dialects/exec",
         "//passes/emit:target",
         "//runtime/bundle",
-        "//runtime/cuda:library",
-        "@toolchain//:cuda_headers",
         "@toolchain//:fmt",
     ],
 )
