@@ -3,7 +3,18 @@
 from shardwright.api import compile, export
 from shardwright.errors import Error
 from shardwright.layer_drop import LayerDrop
+from shardwright.loss import linear_cross_entropy
 from shardwright.native.runtime import join_checkpoint
 from shardwright.step import Layout, Shard, Step
 
-__all__ = ["Error", "LayerDrop", "Layout", "Shard", "Step", "compile", "export", "join_checkpoint"]
+__all__ = [
+    "Error",
+    "LayerDrop",
+    "Layout",
+    "Shard",
+    "Step",
+    "compile",
+    "export",
+    "join_checkpoint",
+    "linear_cross_entropy",
+]

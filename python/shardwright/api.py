@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,10 +12,10 @@ import safetensors.torch
 import torch
 
 from shardwright.errors import Error
-from shardwright.importer import import_module
+from shardwright.importer import Model, import_module
 from shardwright.native.compiler import ShardedProgram
 from shardwright.optimizer import OptimizerLink
-from shardwright.step import PathLike, RunOptions, Step
+from shardwright.step import Layout, PathLike, RunOptions, Step
 
 _PRECISIONS = {torch.float32: "f32", torch.float16: "f16", torch.bfloat16: "bf16"}
 
@@ -59,6 +60,9 @@ def compile(
     link = None if optimizer is None else OptimizerLink(optimizer, module)
     training = grad or link is not None
     model = import_module(module, args, kwargs or {}, only_loss=training, for_gradients=training)
+    if state is not None:
+        mesh = mesh or state.report()["mesh"]
+        shard = _follow(state, model, shard or {})
     plan |= {
         "mesh": mesh,
         "shard": shard,
@@ -115,6 +119,29 @@ def export(
             os.replace(Path(staging, path.name), path)
     except (OSError, safetensors.SafetensorError) as error:
         raise Error(f"cannot write '{path}': {error}") from None
+
+
+def _follow(state: Step, model: Model, shard: Mapping[str, Any]) -> dict[str, Any]:
+    """`shard`, with the tensors that `state` has pinned to the shardings that they have there."""
+    known = {tensor["name"] for tensor in state.report()["tensors"]}
+    shared = [tensor for tensor in model.tensors if tensor.name in known]
+    names = [name for tensor in shared for name in (tensor.name, *tensor.aliases)]
+
+    def names_shared_tensor(pattern: str) -> bool:
+        expression = re.compile(".*".join(map(re.escape, pattern.split("*"))))
+        return any(map(expression.fullmatch, names))
+
+    own = {pattern: dims for pattern, dims in shard.items() if not names_shared_tensor(pattern)}
+    return own | {tensor.name: _user_sharding(state.layout(tensor.name)) for tensor in shared}
+
+
+def _user_sharding(layout: Layout) -> list[list[str] | None]:
+    """Drops the dimension that numbers the parts of a fused weight."""
+    dims = [list(axes) or None for axes in layout.sharding]
+    if layout.view_shape != layout.shape:
+        pairs = zip(layout.shape, layout.view_shape, strict=False)
+        del dims[next(dim for dim, (size, viewed) in enumerate(pairs) if size != viewed)]
+    return dims
 
 
 def _check_choice(name: str, value: str, choices: Sequence[str]) -> None:

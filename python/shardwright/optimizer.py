@@ -27,7 +27,7 @@ class OptimizerLink:
             )
         self._optimizer = optimizer
         self._kind = _KINDS[type(optimizer)]
-        self._names = {parameter: name for name, parameter in module.named_parameters()}
+        self._names: dict[torch.Tensor, str] = {x: name for name, x in module.named_parameters()}
         self._compiled_groups = self._groups()
 
     def plan(self) -> dict[str, Any]:
@@ -45,7 +45,9 @@ class OptimizerLink:
                     steps.add(int(entries.get("step", 1)))
         if len(steps) > 1:
             raise Error(f"the optimizer's parameters have different step counts: {sorted(steps)}")
-        return state | {"optimizer.step": torch.tensor(count) for count in steps}
+        if steps:
+            state["optimizer.step"] = torch.tensor(steps.pop())
+        return state
 
     def write_settings(self, program: LoadedProgram) -> None:
         """Copies `param_groups`, which a scheduler may have changed, into the program."""

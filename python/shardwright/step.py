@@ -109,8 +109,8 @@ class Step:
         return {alias: values[name] for alias, name in self._state_names.items()}
 
     def layout(self, name: str) -> Layout:
-        """The type and sharding of an input, a parameter or other state, and this process's shards."""
-        program = self._loaded()
+        """The type and sharding of an input or of state, and the shards in this process."""
+        program = self._loaded(needs_values=False)
         entry = program.inputs.get(name) or program.describe(name)
         return Layout(
             DTYPES[entry["type"]],

@@ -27,7 +27,7 @@ def _out_of_place(op: OpOverload) -> OpOverload | None:
     name = re.sub("^__i", "__", name) if name.endswith("__") else name.removesuffix("_")
     packet = getattr(torch.ops.aten, name, None)
     found: OpOverload | None = getattr(packet, op._overloadname, None)
-    return None if found is op else found
+    return None if found is None or found._schema.is_mutable else found
 
 
 class OpApplier:
@@ -42,8 +42,11 @@ class OpApplier:
         """Returns Variables in the structure of `examples`, the op's result in fake tensors."""
         if not all(map(has_static_shape, pytree.tree_leaves(examples))):
             raise UnsupportedError("whose result's shape, or Python value, depends on the data")
-        if op._schema.is_mutable or torch.Tag.inplace_view in op.tags:
-            return self._apply_in_place(op, args, kwargs, examples)
+        in_place = op._schema.is_mutable and isinstance(examples, torch.Tensor)
+        if in_place and (functional := _out_of_place(op)):
+            if torch.Tag.inplace_view in op.tags:  # Later ops use its result, not its operand.
+                return self.apply(functional, args, kwargs, examples)
+            return self._apply_in_place(functional, args, kwargs, examples)
         if op in TRANSLATIONS:
             results = self._translate(op, args, kwargs, examples)
             if results is not NotImplemented:
@@ -53,7 +56,9 @@ class OpApplier:
         self._decomposing.append(op)
         try:
             return decompose(op, args, kwargs, self._fake_mode, self.apply)
-        except UnsupportedError:
+        except UnsupportedError as error:
+            if len(self._decomposing) > 1 and not error.args:
+                raise UnsupportedError(f"which needs {op}") from None
             raise
         except Exception as error:
             raise UnsupportedError(f"whose decomposition fails: {error}") from error
@@ -63,16 +68,11 @@ class OpApplier:
     def _apply_in_place(
         self, op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any], example: Any
     ) -> Variable:
-        functional = _out_of_place(op)
-        if functional is None or not isinstance(example, torch.Tensor):
-            raise UnsupportedError
+        """Writes the result of the out-of-place `op` to its first argument."""
         target: Variable = args[0]
-        if torch.Tag.inplace_view in op.tags:
-            view: Variable = self.apply(functional, args, kwargs, example)
-            return view
         with self._fake_mode:
             fresh = torch.empty_like(example)
-        result = self.apply(functional, args, kwargs, fresh).read()
+        result = self.apply(op, args, kwargs, fresh).read()
         target.write(self._ir.cast(result, example.dtype))
         return target
 

@@ -19,7 +19,7 @@ Apply = Callable[[OpOverload, Sequence[Any], Mapping[str, Any], Any], Any]
 
 class _Recorder(TorchDispatchMode):
     def __init__(self, apply: Apply):
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self._apply = apply
         # Holds the tensors too, so that no id is used twice.
         self._variables: dict[int, tuple[torch.Tensor, Variable]] = {}

@@ -12,19 +12,12 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from shardwright.errors import Error
-
-_library = torch.library.Library("shardwright", "DEF")  # type: ignore[no-untyped-call]
-torch.library.define("shardwright::enter", "(Tensor x, float p, int? seed) -> Tensor", lib=_library)
-torch.library.define("shardwright::leave", "(Tensor x, Tensor y) -> Tensor", lib=_library)
-torch.library.register_fake("shardwright::enter", lambda x, p, seed: x.clone(), lib=_library)
-torch.library.register_fake("shardwright::leave", lambda x, y: y.clone(), lib=_library)
-ENTER = torch.ops.shardwright.enter.default
-LEAVE = torch.ops.shardwright.leave.default
+from shardwright.importer.markers import ENTER_LAYER, LEAVE_LAYER
 
 
 def enter_layer(x: torch.Tensor, p: float, seed: int | None) -> torch.Tensor:
     """Returns the tensor that the layer must take in place of `x`."""
-    entered: torch.Tensor = ENTER(x, float(p), seed)
+    entered: torch.Tensor = ENTER_LAYER(x, float(p), seed)
     return entered
 
 
@@ -36,7 +29,7 @@ def leave_layer(entered: torch.Tensor, result: object) -> torch.Tensor:
             "a layer under LayerDrop must return one tensor with the shape and type of its input, "
             f"{list(entered.shape)} and {entered.dtype}"
         )
-    left: torch.Tensor = LEAVE(entered, result)
+    left: torch.Tensor = LEAVE_LAYER(entered, result)
     return left
 
 

@@ -2,11 +2,12 @@
 
 import contextlib
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 
 from shardwright.errors import Error
 from shardwright.importer.call_signature import Inputs, Outputs, select_loss
@@ -32,6 +33,9 @@ def trace(
 ) -> Trace:
     """Exports `module` as a function from `inputs.examples` to a flat list of tensors."""
     seen: list[Outputs] = []
+    hooks = _RefuseGradientHooks() if for_gradients else contextlib.nullcontext()
+    if for_gradients:
+        _refuse_parameter_hooks(module)
 
     class Flat(torch.nn.Module):
         def __init__(self) -> None:
@@ -40,7 +44,7 @@ def trace(
 
         def forward(self, *tensors: torch.Tensor) -> list[torch.Tensor]:
             args, kwargs = inputs.unflatten(tensors)
-            with marking_coin_flips(module):
+            with marking_coin_flips(module), hooks:
                 result = getattr(self, ROOT)(*args, **kwargs)
             if only_loss:
                 result = {"loss": select_loss(result)}
@@ -91,3 +95,22 @@ def _refuse_custom_backward(results: Sequence[torch.Tensor]) -> None:
                 "ordinary ops, using detach() to shape the gradient"
             )
         pending += [source for source, _ in node.next_functions]
+
+
+def _refuse_parameter_hooks(module: torch.nn.Module) -> None:
+    for name, parameter in module.named_parameters():
+        if parameter._backward_hooks:
+            raise Error(f"'{name}' has a gradient hook, which cannot be imported")
+
+
+class _RefuseGradientHooks(TorchFunctionMode):
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: Sequence[type],
+        args: Sequence[Any] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        if func is torch.Tensor.register_hook:
+            raise Error("forward() registers a gradient hook, which cannot be imported")
+        return func(*args, **(kwargs or {}))

@@ -12,7 +12,7 @@ from torch.fx import GraphModule, Node
 from torch.utils import _pytree as pytree
 
 from shardwright.errors import Error
-from shardwright.importer import layer_drop
+from shardwright.importer import markers
 from shardwright.importer.aliases import Variable
 from shardwright.importer.apply import OpApplier, has_static_shape
 from shardwright.importer.builder import Builder, Value
@@ -72,7 +72,8 @@ class Translator:
         )
 
     def _call(self, node: Node, args: Any, kwargs: Any) -> Any:
-        target, examples = node.target, node.meta.get("val")
+        target = node.target
+        examples: Any = node.meta.get("val")
         if target is operator.getitem:
             return args[0][args[1]]
         if target is _aten._assert_tensor_metadata.default:
@@ -88,9 +89,9 @@ class Translator:
             if enabled:
                 raise UnsupportedError("(torch.autocast; use precision= instead)")
             return self._walk(module, arguments)
-        if target is layer_drop.ENTER:
+        if target is markers.ENTER_LAYER:
             return Variable(examples, self._enter_layer(examples, *args))
-        if target is layer_drop.LEAVE:
+        if target is markers.LEAVE_LAYER:
             return Variable(examples, self._leave_layer(*args))
         if not isinstance(target, OpOverload) or examples is None:
             raise UnsupportedError

@@ -84,6 +84,13 @@ def _div(ir: Builder, result: Result, x: Value, y: Operand, rounding_mode: str |
     return _trunc(ir, result, quotient) if rounding_mode == "trunc" else quotient
 
 
+@translates("fmod")
+def _fmod(ir: Builder, result: Result, x: Value, y: Operand) -> Value:
+    x, divisor = ir.cast(x, result.dtype), ir.cast(y, result.dtype)
+    size = ir.map("rem", ir.map("abs", x), ir.map("abs", divisor))
+    return ir.select(ir.compare("lt", x, 0), ir.map("neg", size), size)
+
+
 @translates("reciprocal")
 def _reciprocal(ir: Builder, result: Result, x: Value) -> Value:
     return _map("div", ir, result, 1, x)

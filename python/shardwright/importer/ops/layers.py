@@ -7,6 +7,7 @@ import torch
 
 from shardwright.importer import syntax
 from shardwright.importer.builder import Builder, Value
+from shardwright.importer.markers import LINEAR_CROSS_ENTROPY
 from shardwright.importer.ops.table import Result, translates
 
 _REDUCTIONS = ("none", "mean", "sum")  # By ATen's numbers.
@@ -117,3 +118,21 @@ def _cross_entropy(
     options = f"ignore_index = {ignore_index}, label_smoothing = {syntax.real(label_smoothing)}"
     text = f"cross_entropy {_REDUCTIONS[reduction]} {logits}, {labels}{keywords} {{{options}}}"
     return ir.ops(text, [logits, labels, *weights], result, (labels.shape, torch.float32))[0]
+
+
+@translates(LINEAR_CROSS_ENTROPY.name())
+def _linear_cross_entropy(
+    ir: Builder,
+    result: Result,
+    x: Value,
+    weight: Value,
+    labels: Value,
+    bias: Value | None,
+    reduction: str,
+    ignore_index: int,
+    tile_factor: int,
+) -> Value:
+    keywords, biases = _optional(bias=bias)
+    options = f"ignore_index = {ignore_index}, tile_factor = {tile_factor}"
+    text = f"linear_cross_entropy {reduction} {x}, {weight}, {labels}{keywords} {{{options}}}"
+    return ir.op(text, [x, weight, labels, *biases], ())

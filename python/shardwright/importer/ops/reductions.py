@@ -54,6 +54,11 @@ def _var(
     return ir.reshape(ir.cast(ir.map("div", squares, max(count, 0)), result.dtype), result.shape)
 
 
+@translates("var_mean.correction")
+def _var_mean(ir: Builder, result: Result, x: Value, dims: Dims = None, **options: Any) -> Any:
+    return [_var(ir, result, x, dims, **options), _reduce("mean", ir, result, x, dims)]
+
+
 def _extremes(
     smallest: bool, ir: Builder, result: Result, x: Value, dim: int | None = None, *_: Any
 ) -> list[Value]:
