@@ -84,9 +84,7 @@ LogicalResult Compilation::printHtml(raw_ostream &os) const {
   ScopedDiagnosticHandler quiet(model.get().getContext(), dropWarning);
   OwningOpRef<ModuleOp> step = copyStep();
   std::vector<report::GraphNode> graph;
-  auto inspect = [&](ModuleOp module) {
-    graph = report::buildGraph(findMain(module));
-  };
+  auto inspect = [&](ModuleOp module) { graph = report::buildGraph(module); };
   if (!step || failed(shard(*step, plan, inspect)))
     return failure();
   report::printHtml(report, graph, report::sampleMemory(findMain(*scheduled)),
@@ -105,7 +103,8 @@ FailureOr<std::string> Compilation::explain(StringRef name) const {
   std::string text = chain->front().text + "\n";
   for (const spmd::ExplanationStep &link : llvm::drop_begin(*chain))
     text += "  " +
-            report::formatMessage(report::findSource(link.location), link.text);
+            report::formatMessage(
+                report::findSource(link.location).withoutFolder(), link.text);
   return text;
 }
 

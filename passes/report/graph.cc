@@ -1,5 +1,6 @@
 #include "shardwright/passes/report/graph.h"
 
+#include "shardwright/dialects/spmd/mesh.h"
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/annotate/tensors.h"
 #include "shardwright/passes/report/report.h"
@@ -19,21 +20,29 @@ std::string join(ArrayRef<AxisAttr> axes) {
   return llvm::join(llvm::map_range(axes, formatAxis), "·");
 }
 
-GraphNode describe(StringRef kind, std::string name, Value value,
-                   Source source) {
+/// Without the axes of microbatches and tiles, which are not devices.
+std::string joinDeviceAxes(ArrayRef<AxisAttr> axes, const Mesh &mesh) {
+  return join(llvm::filter_to_vector(
+      axes, [&](AxisAttr axis) { return !mesh.isSerial(mesh.resolve(axis)); }));
+}
+
+GraphNode describe(StringRef kind, std::string name, Value value, Source source,
+                   const Mesh &mesh) {
   auto type = cast<RankedTensorType>(value.getType());
   ShardingAttr sharding = getSharding(value);
   std::vector<std::string> dims;
   std::set<std::string> splits;
   for (auto [dim, size] : llvm::enumerate(type.getShape())) {
-    std::string axes = sharding ? join(sharding.getDims()[dim].getAxes()) : "";
+    std::string axes =
+        sharding ? joinDeviceAxes(sharding.getDims()[dim].getAxes(), mesh) : "";
     dims.push_back(llvm::itostr(size) + (axes.empty() ? "" : "@" + axes));
     if (!axes.empty())
       splits.insert(axes);
   }
-  std::string partial;
-  if (sharding && !sharding.getPartial().empty())
-    partial = "partial over " + join(sharding.getPartial());
+  std::string partial =
+      sharding ? joinDeviceAxes(sharding.getPartial(), mesh) : "";
+  if (!partial.empty())
+    partial.insert(0, "partial over ");
 
   std::string layout = llvm::join(splits, " + ");
   layout += (layout.empty() || partial.empty() ? "" : ", ") + partial;
@@ -44,11 +53,17 @@ GraphNode describe(StringRef kind, std::string name, Value value,
           layout.empty() ? "replicated" : layout, std::move(source)};
 }
 
-/// Makes a node of every value, with its own layer as its block.
+bool isScalar(Value value) {
+  return !isTensor(value) ||
+         cast<RankedTensorType>(value.getType()).getRank() == 0;
+}
+
+/// Makes a node of every value, with its own layer as its block. It leaves out
+/// constants, and the scalars that only keep count of steps and rates.
 class GraphBuilder {
 public:
-  explicit GraphBuilder(func::FuncOp function)
-      : function(function), tensors(getTensors(function)) {}
+  GraphBuilder(func::FuncOp function, const Mesh &mesh)
+      : function(function), mesh(mesh), tensors(getTensors(function)) {}
 
   std::vector<GraphNode> build() && {
     function.getBody().walk([&](Operation *op) { addOp(op); });
@@ -67,13 +82,15 @@ private:
       return;
     GraphNode node = describe(isCollective(op) ? "collective" : "op",
                               op->getName().stripDialect().str(),
-                              op->getResult(0), findSource(op->getLoc()));
+                              op->getResult(0), findSource(op->getLoc()), mesh);
     if (auto axes = op->getAttrOfType<AxisListAttr>("axes"))
       node.name += " over " + join(axes.getAxes());
     connect(node, op->getOperands());
     for (Region &region : op->getRegions())
       for (Block &block : region)
         connect(node, block.back().getOperands());
+    if (node.inputs.empty() && isScalar(op->getResult(0)))
+      return;
     for (Value result : op->getResults())
       positions[result] = nodes.size();
     nodes.push_back(std::move(node));
@@ -81,27 +98,37 @@ private:
 
   void addResult(const NamedTensor &tensor) {
     Value value = function.getBody().back().back().getOperand(tensor.index);
-    GraphNode node = describe("result", tensor.names.front(), value,
-                              findSource(value.getLoc()));
+    GraphNode node =
+        describeTensor("result", tensor, value, findSource(value.getLoc()));
     connect(node, value);
     nodes.push_back(std::move(node));
   }
 
-  /// An argument joins the graph just before its first user, in its layer.
+  /// An argument or result is in the layer of the op beside it only if it is
+  /// named after that layer.
+  GraphNode describeTensor(StringRef kind, const NamedTensor &tensor,
+                           Value value, const Source &beside) {
+    StringRef name = tensor.names.front();
+    std::string layer = getLayer(beside.module).str();
+    return describe(kind, name.str(), value,
+                    {.module = name.contains(layer + ".") ? layer : ""}, mesh);
+  }
+
+  /// An argument joins the graph just before its first user.
   void connect(GraphNode &user, ValueRange inputs) {
     for (Value input : inputs) {
       auto argument = dyn_cast<BlockArgument>(input);
       if (argument && argument.getOwner()->getParentOp() == function &&
-          positions.try_emplace(input, nodes.size()).second)
-        nodes.push_back(describe("argument",
-                                 tensors[argument.getArgNumber()].names.front(),
-                                 input, {.module = user.source.module}));
+          !isScalar(input) && positions.try_emplace(input, nodes.size()).second)
+        nodes.push_back(describeTensor(
+            "argument", tensors[argument.getArgNumber()], input, user.source));
       if (auto found = positions.find(input); found != positions.end())
         user.inputs.insert(found->second);
     }
   }
 
   func::FuncOp function;
+  const Mesh &mesh;
   std::vector<NamedTensor> tensors;
   std::vector<GraphNode> nodes;
   DenseMap<Value, size_t> positions;
@@ -159,8 +186,10 @@ std::vector<GraphNode> fold(ArrayRef<GraphNode> nodes) {
 
 } // namespace
 
-std::vector<GraphNode> buildGraph(func::FuncOp function) {
-  return fold(GraphBuilder(function).build());
+std::vector<GraphNode> buildGraph(ModuleOp module) {
+  MeshOp op = *module.getOps<MeshOp>().begin();
+  Mesh mesh(FlatSymbolRefAttr::get(op), op.getMesh());
+  return fold(GraphBuilder(findMain(module), mesh).build());
 }
 
 } // namespace shardwright::report

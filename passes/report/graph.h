@@ -3,7 +3,7 @@
 
 #include "shardwright/passes/report/source.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
 
 #include <set>
 #include <vector>
@@ -26,10 +26,10 @@ struct GraphNode {
   std::set<size_t> inputs;
 };
 
-/// The values of a function that has its collectives but is not yet
+/// The values of a program that has its mesh and its collectives but is not yet
 /// partitioned, in program order. Of layers with the same ops, shapes and
 /// shardings only the first is kept, and it takes the edges of all.
-std::vector<GraphNode> buildGraph(mlir::func::FuncOp function);
+std::vector<GraphNode> buildGraph(mlir::ModuleOp module);
 
 } // namespace shardwright::report
 

@@ -1,7 +1,6 @@
 #include "shardwright/passes/report/html.h"
 
 #include "llvm/Support/JSON.h"
-#include "llvm/Support/Path.h"
 
 using namespace mlir;
 using llvm::json::OStream;
@@ -20,7 +19,7 @@ constexpr StringLiteral kScript =
     ;
 
 std::string abbreviate(const Source &source) {
-  return (source.module + "  " + llvm::sys::path::filename(source.line)).str();
+  return source.module + "  " + source.withoutFolder().line;
 }
 
 void write(OStream &json, const GraphNode &node) {

@@ -25,7 +25,8 @@ function show(id, ...children) {
 function quantity(value, unit = "B") {
   if (value < 1000) return `${Math.round(value)} ${unit}`;
   const power = Math.min(6, Math.floor(Math.log10(value) / 3));
-  return `${(value / 1000 ** power).toFixed(1)} ${"kMGTPE"[power - 1]}${unit}`;
+  const scaled = value / 1000 ** power;
+  return `${scaled.toFixed(scaled < 10 ? 2 : 1)} ${"kMGTPE"[power - 1]}${unit}`;
 }
 
 function sum(items, valueOf) {

@@ -40,7 +40,8 @@ std::string formatQuantity(double value, StringRef unit) {
   StringRef prefixes = "kMGTPE";
   for (value /= 1000; value >= 999.95 && prefixes.size() > 1; value /= 1000)
     prefixes = prefixes.drop_front();
-  return llvm::formatv("{0:F1} {1}{2}", value, prefixes.front(), unit);
+  return llvm::formatv(value < 9.995 ? "{0:F2} {1}{2}" : "{0:F1} {1}{2}", value,
+                       prefixes.front(), unit);
 }
 
 } // namespace shardwright::report

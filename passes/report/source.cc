@@ -2,10 +2,15 @@
 
 #include "mlir/IR/BuiltinAttributes.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Path.h"
 
 using namespace mlir;
 
 namespace shardwright::report {
+
+Source Source::withoutFolder() const {
+  return {llvm::sys::path::filename(line).str(), module};
+}
 
 Source findSource(Location location) {
   Source source;

@@ -13,6 +13,8 @@ struct Source {
   std::string line;
   /// The module's path: "h.3.mlp".
   std::string module;
+
+  Source withoutFolder() const;
 };
 
 Source findSource(mlir::Location location);

@@ -2,7 +2,6 @@
 
 #include "llvm/ADT/MapVector.h"
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/Path.h"
 #include "llvm/Support/Unicode.h"
 
 #include <map>
@@ -136,7 +135,7 @@ void printCollectives(const Report &report, raw_ostream &os) {
       remark += formatv("{0}{1} -> {2}", remark.empty() ? "" : ": ",
                         collective.from, collective.to);
     table.add({collective.kind, llvm::join(collective.axes, ", "),
-               llvm::sys::path::filename(source.line).str(), source.module},
+               source.withoutFolder().line, source.module},
               remark, collective.count, collective.bytesSent);
   }
   table.print(os << "\n");

@@ -4,17 +4,17 @@
 //      CHECK:Mesh model=2: 2 devices
 //CHECK-EMPTY:
 // CHECK-NEXT:  count  per device  tensor      role       type       sharding  local shape
-// CHECK-NEXT:      2      8.0 kB  h.*.weight  parameter  f32[2000]  [model]   [1000]
-// CHECK-NEXT:      1      4.0 kB  ?[31m.0     input      f32[1000]  [null]    [1000]
+// CHECK-NEXT:      2     8.00 kB  h.*.weight  parameter  f32[2000]  [model]   [1000]
+// CHECK-NEXT:      1     4.00 kB  ?[31m.0     input      f32[1000]  [null]    [1000]
 //CHECK-EMPTY:
-// CHECK-NEXT:  count    sent  collective  axes   source    module
-// CHECK-NEXT:      2  8.0 kB  all_reduce  model  net.py:7  h.*.mlp
-// CHECK-NEXT:                   a sum: before -> after
+// CHECK-NEXT:  count     sent  collective  axes   source    module
+// CHECK-NEXT:      2  8.00 kB  all_reduce  model  net.py:7  h.*.mlp
+// CHECK-NEXT:                    a sum: before -> after
 //CHECK-EMPTY:
 // CHECK-NEXT:Per device and step
-// CHECK-NEXT:  sent     8.0 kB
+// CHECK-NEXT:  sent     8.00 kB
 // CHECK-NEXT:  products 0 FLOP
-// CHECK-NEXT:  memory   12.0 kB: inputs 4.0 kB, parameters 8.0 kB
+// CHECK-NEXT:  memory   12.0 kB: inputs 4.00 kB, parameters 8.00 kB
 spmd.mesh @mesh = <["model"=2]>
 #split = #spmd.sharding<@mesh, [{"model"}]>
 func.func @main(
