@@ -43,13 +43,13 @@ DenseElementsAttr ConstantOp::getElements() {
   return cast<DenseElementsAttr>(getValue());
 }
 
-ParseResult ConstantOp::parse(OpAsmParser &parser, OperationState &state) {
+ParseResult ConstantOp::parse(OpAsmParser &parser, OperationState &result) {
   DenseElementsAttr elements;
-  if (parser.parseOptionalAttrDict(state.attributes) ||
+  if (parser.parseOptionalAttrDict(result.attributes) ||
       parser.parseAttribute(elements))
     return failure();
   OpBuilder builder(parser.getContext());
-  build(builder, state, elements);
+  build(builder, result, elements);
   return success();
 }
 

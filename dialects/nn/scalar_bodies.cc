@@ -165,27 +165,33 @@ DEFINE_BODY(SelectOp, b.select(x[0], x[1], x[2]))
 
 #undef DEFINE_BODY
 
-Value DetachOp::buildScalar(OpBuilder &, ValueRange x) { return x[0]; }
-
-Value RemOp::buildScalar(OpBuilder &builder, ValueRange x) {
-  Body b(*this, builder, x);
-  Value remainder = b.truncatedRemainder(x[0], x[1]);
-  Value further = b.roundsFurther(remainder, x[1]);
-  return b.select(further, b.add(remainder, x[1]), remainder);
+Value DetachOp::buildScalar(OpBuilder &, ValueRange scalars) {
+  return scalars[0];
 }
 
-Value FloorDivOp::buildScalar(OpBuilder &builder, ValueRange x) {
-  Body b(*this, builder, x);
-  Value remainder = b.truncatedRemainder(x[0], x[1]);
-  Value further = b.roundsFurther(remainder, x[1]);
-  Value quotient = b.divide(x[0], x[1]);
+Value RemOp::buildScalar(OpBuilder &builder, ValueRange scalars) {
+  Body b(*this, builder, scalars);
+  Value x = scalars[0];
+  Value y = scalars[1];
+  Value remainder = b.truncatedRemainder(x, y);
+  Value further = b.roundsFurther(remainder, y);
+  return b.select(further, b.add(remainder, y), remainder);
+}
+
+Value FloorDivOp::buildScalar(OpBuilder &builder, ValueRange scalars) {
+  Body b(*this, builder, scalars);
+  Value x = scalars[0];
+  Value y = scalars[1];
+  Value remainder = b.truncatedRemainder(x, y);
+  Value further = b.roundsFurther(remainder, y);
+  Value quotient = b.divide(x, y);
   if (!b.isFloat())
-    return b.select(further, b.sub(quotient, b.integer(1, x[0])), quotient);
+    return b.select(further, b.sub(quotient, b.integer(1, x)), quotient);
   // Flooring the rounded quotient would give 10 for 1 // 0.1, where 9 is right.
-  Value whole = b.divide(b.sub(x[0], remainder), x[1]);
+  Value whole = b.divide(b.sub(x, remainder), y);
   whole = b.make<math::FloorOp>(b.add(whole, b.real(0.5)));
   whole = b.select(further, b.sub(whole, b.real(1)), whole);
-  return b.select(b.compare(Comparison::Eq, x[1], b.zero()), quotient, whole);
+  return b.select(b.compare(Comparison::Eq, y, b.zero()), quotient, whole);
 }
 
 /// The factor by which GELU multiplies `x`.
@@ -199,9 +205,10 @@ static Value buildGeluGate(Body &b, Value x, bool approximate) {
   return b.add(b.mul(erf, half), half);
 }
 
-Value GeluOp::buildScalar(OpBuilder &builder, ValueRange x) {
-  Body b(*this, builder, x);
-  return b.mul(x[0], buildGeluGate(b, x[0], getApproximate()));
+Value GeluOp::buildScalar(OpBuilder &builder, ValueRange scalars) {
+  Body b(*this, builder, scalars);
+  Value x = scalars[0];
+  return b.mul(x, buildGeluGate(b, x, getApproximate()));
 }
 
 Value GeluGradOp::buildScalar(OpBuilder &builder, ValueRange scalars) {
