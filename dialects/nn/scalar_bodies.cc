@@ -244,10 +244,15 @@ Value CastOp::buildScalar(OpBuilder &builder, ValueRange scalars) {
     if (!b.isFloat())
       x = from.isInteger(1) ? b.make<arith::UIToFPOp>(wide, x)
                             : b.make<arith::SIToFPOp>(wide, x);
-    if (to.isF32())
-      return x;
-    return b.make<arith::ExtFOp>(wide,
-                                 b.make<arith::TruncFOp>(b.typeOf(to), x));
+    auto roundTo = [&](Type narrow) {
+      return b.make<arith::ExtFOp>(
+          wide, b.make<arith::TruncFOp>(b.typeOf(narrow), x));
+    };
+    // Whether an f16 gradient has overflowed must not depend on whether fusion
+    // stored it.
+    if (from.isF16())
+      x = roundTo(from);
+    return to.isF32() ? x : roundTo(to);
   }
 
   Type type = b.typeOf(to);
