@@ -39,6 +39,9 @@ struct Factor {
   bool masksPadding = false;
   /// Counts towards the op's matrix arithmetic.
   bool inProduct = false;
+  /// Splitting it leaves a product inside the expanded op partial, which is as
+  /// large as the other factors in the product together.
+  bool inner = false;
   /// The expanded op may work through this factor in tiles.
   bool tileable = false;
   /// An integer attribute of the op that holds the factor's local size.

@@ -243,6 +243,8 @@ private:
       return parseFactors([](Factor &f) { f.kind = FactorKind::Expand; });
     if (keyword == "masks")
       return parseFactors([](Factor &f) { f.masksPadding = true; });
+    if (keyword == "inner")
+      return parseFactors([](Factor &f) { f.inner = true; });
     if (keyword == "product")
       return parseFactors([](Factor &f) { f.inProduct = true; });
     if (keyword == "keeps" || keyword == "defers")

@@ -48,6 +48,11 @@ bool addTiles(LayoutTable &layouts, const OpRule &rule, FactorAxes &factors) {
     if (!factor.tileable || factor.multipleOf != 0 || size < 2 || wanted < 2)
       continue;
     int64_t tile = llvm::divideCeilSigned(size, wanted);
+    // Where the count is ours to choose, somewhat smaller tiles beat padding.
+    for (int64_t even = tile;
+         rule.tiles == 0 && size % tile != 0 && even > tile / 2; --even)
+      if (size % even == 0)
+        tile = even;
     int64_t tiles = llvm::divideCeilSigned(size, tile);
     double merit = static_cast<double>(size) / static_cast<double>(tile);
     if (merit > bestMerit)
@@ -71,8 +76,10 @@ public:
     fsdp = getFsdpAxis(layouts.getMesh(), function);
     SmallVector<Operation *> worklist;
     function.walk([&](ExpandOpInterface op) { worklist.push_back(op); });
-    for (size_t next = 0; next < worklist.size(); ++next) {
-      Operation *op = worklist[next];
+    // Last first: a gradient knows more of the cost than its forward op, which
+    // then finds the operands in the layouts that the gradient chose.
+    while (!worklist.empty()) {
+      Operation *op = worklist.pop_back_val();
       FailureOr<const OpRule *> rule = rules.lookup(op);
       if (failed(rule))
         return failure();
@@ -104,13 +111,19 @@ private:
         state.available = {
             layouts.intern(layouts.read(value)->withoutPartial(),
                            rule.tensors[tensor].type.getShape())};
+        llvm::append_range(state.available, chosenLayouts.lookup(value));
         state.fromParameters = dependsOnParametersAlone(value);
       } else {
         state.planned = getSharding(value) ? layouts.read(value) : nullptr;
         state.free = value.use_empty();
       }
     }
-    FactorAxes factors = chooser.choose(query).factors;
+    const Strategy &strategy = chooser.choose(query);
+    for (auto [operand, layout] :
+         llvm::zip(op->getOperands(), strategy.layouts))
+      if (layout && !llvm::is_contained(chosenLayouts[operand], layout))
+        chosenLayouts[operand].push_back(layout);
+    FactorAxes factors = strategy.factors;
     bool inTiles = addTiles(layouts, rule, factors);
     for (auto [factor, axes] : llvm::zip(rule.factors, factors))
       if (inTiles || (isExpand(factor) && !axes.empty()))
@@ -167,6 +180,8 @@ private:
     for (auto [result, replacement] : llvm::zip(op->getResults(), replacements))
       if (!result.use_empty())
         result.replaceAllUsesWith(handOver(builder, result, replacement));
+    for (Value result : op->getResults())
+      chosenLayouts.erase(result);
     op->erase();
     expanded = true;
     llvm::copy_if(parts, std::back_inserter(worklist),
@@ -198,6 +213,8 @@ private:
   StrategyChooser chooser;
   RuleCache &rules;
   std::optional<Axis> fsdp;
+  /// The layouts in which the ops visited so far take each value.
+  DenseMap<Value, SmallVector<const Layout *, 2>> chosenLayouts;
   bool expanded = false;
 };
 

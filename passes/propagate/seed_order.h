@@ -7,11 +7,12 @@ namespace shardwright::spmd {
 
 /// The graph's split dimensions, in the order in which they are to spread.
 ///
-/// Priorities come first. Within one, each dimension is judged by its class:
-/// all the dimensions that rules tie to it. Splitting a class divides the work
-/// of its ops, and sends the results that reduce over it and the operands that
-/// need it whole. The class that sends least for its work goes first. In a
-/// training step with many tokens that is the batch, ahead of a weight's width.
+/// Priorities come first. Within one, each dimension stands for its class: all
+/// the dimensions that rules tie to it. Two classes are rivals if they are
+/// annotated with one axis and meet in some op. The one that would send less
+/// in the ops where they meet goes first. With many tokens the batch thus beats
+/// an MLP's hidden width, whose activations outweigh its weights, and loses to
+/// the vocabulary, whose table outweighs its activations.
 llvm::SmallVector<DimRef> orderSeeds(const PropagationGraph &graph);
 
 } // namespace shardwright::spmd

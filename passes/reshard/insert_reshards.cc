@@ -143,6 +143,46 @@ private:
            });
   }
 
+  /// If `result` is only added to a value that is partial already, their
+  /// layout: reaching that is enough, since one reduction will serve both.
+  const Layout *findPartialPartner(Value result) {
+    if (!result.hasOneUse() || result.user_begin()->getNumOperands() < 2)
+      return nullptr;
+    OpOperand &use = *result.use_begin();
+    for (OpOperand &other : use.getOwner()->getOpOperands()) {
+      const Layout *layout = versions.getPartialLayout(other.get());
+      if (!layout || other.get().getType() != result.getType())
+        continue;
+      const OpRule *rule =
+          module.rules.lookup(use.getOwner()).value_or(nullptr);
+      if (!rule ||
+          llvm::none_of(rule->linearities, [&](const Linearity &linearity) {
+            return linearity.reduction == layout->reduction &&
+                   llvm::is_contained(linearity.operands,
+                                      use.getOperandNumber()) &&
+                   llvm::is_contained(linearity.operands,
+                                      other.getOperandNumber());
+          }))
+        continue;
+      Layout shared = *layout;
+      llvm::erase_if(shared.partial, [&](Axis axis) {
+        return layouts.getMesh().isSerial(axis);
+      });
+      if (!shared.partial.empty())
+        return layouts.intern(shared,
+                              cast<ShapedType>(result.getType()).getShape());
+    }
+    return nullptr;
+  }
+
+  /// The layout that a result should reach at the least cost.
+  const Layout *getGoal(Value result) {
+    if (!isTensor(result))
+      return nullptr;
+    const Layout *partner = findPartialPartner(result);
+    return partner ? partner : getPlanned(result);
+  }
+
   LogicalResult visitWithRule(Operation *op, const OpRule &rule) {
     StrategyQuery query{.rule = &rule,
                         .keepsSerial = op->getParentOp() != function,
@@ -159,7 +199,7 @@ private:
     }
     for (Value result : op->getResults())
       query.tensors.push_back(
-          {.planned = isTensor(result) ? getPlanned(result) : nullptr,
+          {.planned = getGoal(result),
            .free = result.use_empty(),
            .feedsLinearOp = anyPartial && feedsLinearOp(result)});
 

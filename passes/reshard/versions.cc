@@ -79,6 +79,13 @@ ValueVersions::Entry &ValueVersions::getEntry(Value value, Operation *user) {
   return entry;
 }
 
+const Layout *ValueVersions::getPartialLayout(Value value) const {
+  auto entry = entries.find(value);
+  const Layout *layout =
+      entry == entries.end() ? nullptr : entry->second.versions.front().layout;
+  return layout && !layout->partial.empty() ? layout : nullptr;
+}
+
 TensorState ValueVersions::getState(OpOperand &operand) {
   const Entry &entry = getEntry(operand.get(), operand.getOwner());
   TensorState state{.planned = entry.planned,

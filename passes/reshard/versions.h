@@ -31,6 +31,9 @@ public:
   void settle(mlir::Value value, const Layout *layout,
               const llvm::Twine &cause);
 
+  /// The layout of a value that is defined already and still partial, or null.
+  const Layout *getPartialLayout(mlir::Value value) const;
+
   /// What a strategy needs to know of an operand.
   TensorState getState(mlir::OpOperand &operand);
 

@@ -65,23 +65,40 @@ bool isSearchable(const Layout &from, const Layout &to) {
   return axes.size() <= kMaxSearchAxes && from.dims.size() <= kMaxSearchRank;
 }
 
-/// Reduces, gathers and slices, which works for any two layouts.
-std::vector<ReshardStep> reshardThroughWhole(Layout layout, const Layout &to) {
+using AxisFilter = function_ref<bool(Axis)>;
+
+/// Gathers minor axes, one by one, until `layout` has none that is `unwanted`.
+std::vector<ReshardStep> gatherAll(Layout &layout, AxisFilter unwanted) {
   std::vector<ReshardStep> steps;
-  if (Axes partial = std::exchange(layout.partial, {}); !partial.empty())
-    steps.push_back({Kind::AllReduce, partial, 0, 0, {}, layout});
-  for (unsigned dim = 0; dim < to.dims.size(); ++dim) {
-    while (!layout.dims[dim].empty()) {
+  for (unsigned dim = 0; dim < layout.dims.size(); ++dim) {
+    while (llvm::any_of(layout.dims[dim], unwanted)) {
       Axis axis = layout.dims[dim].pop_back_val();
       steps.push_back({Kind::Gather, {axis}, dim, 0, {}, layout});
     }
   }
-  for (unsigned dim = 0; dim < to.dims.size(); ++dim) {
-    for (Axis axis : to.dims[dim]) {
-      layout.dims[dim].push_back(axis);
-      steps.push_back({Kind::Slice, {axis}, 0, dim, {}, layout});
-    }
+  return steps;
+}
+
+/// Takes off `layout` what `gatherAll` would, and returns the slices that put
+/// it back.
+std::vector<ReshardStep> sliceAll(Layout &layout, AxisFilter unwanted) {
+  std::vector<ReshardStep> steps = gatherAll(layout, unwanted);
+  std::reverse(steps.begin(), steps.end());
+  for (ReshardStep &step : steps) {
+    step.kind = Kind::Slice;
+    std::swap(step.fromDim, step.toDim);
+    step.result.dims[step.toDim].push_back(step.axes.front());
   }
+  return steps;
+}
+
+/// Reduces, gathers and slices, which works for any two layouts.
+std::vector<ReshardStep> reshardThroughWhole(Layout from, Layout to) {
+  std::vector<ReshardStep> steps;
+  if (Axes partial = std::exchange(from.partial, {}); !partial.empty())
+    steps.push_back({Kind::AllReduce, partial, 0, 0, {}, from});
+  llvm::append_range(steps, gatherAll(from, [](Axis) { return true; }));
+  llvm::append_range(steps, sliceAll(to, [](Axis) { return true; }));
   return steps;
 }
 
@@ -110,13 +127,19 @@ public:
       llvm::erase(from.partial, axis);
       append({Kind::AllReduce, {axis}, 0, 0, {}, from});
     }
+    // Leaving a loop comes first and entering one last, since to send a tensor
+    // in parts saves nothing.
+    auto isSerial = [&](Axis axis) { return mesh.isSerial(axis); };
+    std::vector<ReshardStep> steps = gatherAll(from, isSerial);
+    std::vector<ReshardStep> slices = sliceAll(to, isSerial);
     if (from.dims != to.dims || !from.partial.empty())
-      for (ReshardStep &step :
-           isSearchable(from, to)
-               ? searchReshard(mesh, costs, shared.getLocalShape(shape),
-                               elementBytes, from, to)
-               : reshardThroughWhole(from, to))
-        append(std::move(step));
+      llvm::append_range(steps, isSearchable(from, to)
+                                    ? searchReshard(mesh, costs,
+                                                    shared.getLocalShape(shape),
+                                                    elementBytes, from, to)
+                                    : reshardThroughWhole(from, to));
+    for (ReshardStep &step : llvm::concat<ReshardStep>(steps, slices))
+      append(std::move(step));
     if (!madePartial.empty())
       plan.steps.push_back({Kind::MakePartial, madePartial, 0, 0, {}, target});
     finish();

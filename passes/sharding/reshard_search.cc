@@ -136,11 +136,6 @@ private:
     return bytes;
   }
 
-  bool hasSerial(ArrayRef<uint8_t> picks) const {
-    return llvm::any_of(picks,
-                        [&](uint8_t i) { return mesh.isSerial(axes[i]); });
-  }
-
   State withAppended(State state, ArrayRef<uint8_t> picks, unsigned dim) const {
     size_t position =
         llvm::count_if(state, [&](uint8_t c) { return c / 8 == dim; });
@@ -203,12 +198,10 @@ private:
     Picks split = getPicks(current, dim);
     for (size_t count = 1; count <= split.size(); ++count) {
       Picks picks(ArrayRef(split).take_back(count));
-      bool serial = hasSerial(picks);
-      if (serial && count > 1)
-        return;
+
       State gathered = withUnused(current, picks);
       offer(gathered, {Kind::Gather, picks, dim}, getBytes(current));
-      for (unsigned other = 0; other < shape.size() && !serial; ++other) {
+      for (unsigned other = 0; other < shape.size(); ++other) {
         if (other == dim || ShapedType::isDynamic(shape[other]))
           continue;
         State next = withAppended(gathered, picks, other);
@@ -248,7 +241,7 @@ private:
     for (uint8_t index : first)
       if (!llvm::is_contained(second, index))
         lists.second.push_back(index);
-    if (lists.first.empty() || hasSerial(lists.first))
+    if (lists.first.empty())
       return std::nullopt;
     return lists;
   }

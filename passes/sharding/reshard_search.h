@@ -12,8 +12,8 @@ inline constexpr size_t kMaxSearchAxes = 6;
 inline constexpr size_t kMaxSearchRank = 30;
 
 /// The cheapest steps between two layouts of a tensor of `shape`, in which any
-/// two axes are equal or independent. `to` is not partial. Neighbouring steps
-/// are not merged, and their results are not normalized.
+/// two axes are equal or independent and none is serial. `to` is not partial.
+/// Neighbouring steps are not merged, and their results are not normalized.
 std::vector<ReshardStep> searchReshard(const Mesh &mesh, const CostModel &costs,
                                        llvm::ArrayRef<int64_t> shape,
                                        int64_t elementBytes, const Layout &from,

@@ -1,6 +1,7 @@
 #include "shardwright/passes/sharding/strategy.h"
 
 #include "shardwright/dialects/spmd/signature.h"
+#include "shardwright/passes/sharding/reshard_search.h"
 
 using namespace mlir;
 
@@ -243,6 +244,23 @@ private:
                         });
   }
 
+  /// The time to reduce what is partial inside an op that is yet to be
+  /// expanded.
+  double getInnerSeconds() const {
+    Axes group;
+    double bytes = sizeof(float);
+    for (auto [factor, axes] : llvm::zip(rule.factors, factors)) {
+      if (factor.inner)
+        llvm::append_range(group, axes);
+      else if (factor.inProduct)
+        bytes *= static_cast<double>(getChunkSize(factor.size, axes));
+    }
+    return group.empty()
+               ? 0
+               : getStepSeconds(layouts.getMesh(), planner.getCosts(),
+                                ReshardStep::Kind::AllReduce, group, bytes);
+  }
+
   void evaluate(ArrayRef<Layout> candidate, Score score) {
     if (rule.isProduct()) {
       score.productDevices = 1;
@@ -252,6 +270,7 @@ private:
           score.deferredAxes <= bestScore->deferredAxes)
         return;
     }
+    score.seconds = getInnerSeconds();
     Strategy strategy{factors};
     for (auto [tensor, described] : llvm::enumerate(rule.tensors)) {
       if (!described.type) {

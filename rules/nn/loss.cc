@@ -13,7 +13,7 @@ static std::string writeCrossEntropyRule(Operation *op) {
 }
 
 static std::string writeTiledClauses(int64_t tiles) {
-  return "  expand ... c d; product ... c d; tile ... = " +
+  return "  expand ... c d; product ... c d; inner d; tile ... = " +
          std::to_string(tiles);
 }
 
