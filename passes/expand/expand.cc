@@ -1,4 +1,5 @@
 #include "shardwright/dialects/spmd/interfaces.h"
+#include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/expand/passes.h"
 #include "shardwright/passes/propagate/flood.h"
 #include "shardwright/passes/sharding/annotations.h"
@@ -74,6 +75,7 @@ public:
 
   LogicalResult run(FunctionOpInterface function) {
     fsdp = getFsdpAxis(layouts.getMesh(), function);
+    regather = function->hasAttr(kRegatherAttr);
     SmallVector<Operation *> worklist;
     function.walk([&](ExpandOpInterface op) { worklist.push_back(op); });
     // Last first: a gradient knows more of the cost than its forward op, which
@@ -113,6 +115,8 @@ private:
                            rule.tensors[tensor].type.getShape())};
         llvm::append_range(state.available, chosenLayouts.lookup(value));
         state.fromParameters = dependsOnParametersAlone(value);
+        state.sharesReshards =
+            state.fromParameters && !regather && !value.hasOneUse();
       } else {
         state.planned = getSharding(value) ? layouts.read(value) : nullptr;
         state.free = value.use_empty();
@@ -213,6 +217,7 @@ private:
   StrategyChooser chooser;
   RuleCache &rules;
   std::optional<Axis> fsdp;
+  bool regather = false;
   /// The layouts in which the ops visited so far take each value.
   DenseMap<Value, SmallVector<const Layout *, 2>> chosenLayouts;
   bool expanded = false;

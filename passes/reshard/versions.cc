@@ -90,7 +90,9 @@ TensorState ValueVersions::getState(OpOperand &operand) {
   const Entry &entry = getEntry(operand.get(), operand.getOwner());
   TensorState state{.planned = entry.planned,
                     .free = entry.traits.isConstant,
-                    .fromParameters = entry.traits.fromParameters};
+                    .fromParameters = entry.traits.fromParameters,
+                    .sharesReshards = entry.traits.fromParameters &&
+                                      !regather && !operand.get().hasOneUse()};
   if (state.free)
     state.planned = nullptr;
   else

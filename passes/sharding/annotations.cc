@@ -138,6 +138,8 @@ bool isParameter(Value value) {
 }
 
 std::string describe(Value value) {
+  while (isa_and_present<ConstraintOp, ReshardOp>(value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
   if (Operation *op = value.getDefiningOp())
     return (op->getNumResults() == 1 ? "the result of " : "a result of ") +
            op->getName().getStringRef().str();

@@ -133,11 +133,11 @@ public:
     std::vector<ReshardStep> steps = gatherAll(from, isSerial);
     std::vector<ReshardStep> slices = sliceAll(to, isSerial);
     if (from.dims != to.dims || !from.partial.empty())
-      llvm::append_range(steps, isSearchable(from, to)
-                                    ? searchReshard(mesh, costs,
-                                                    shared.getLocalShape(shape),
-                                                    elementBytes, from, to)
-                                    : reshardThroughWhole(from, to));
+      llvm::append_range(steps,
+                         isSearchable(from, to)
+                             ? searchReshard(costs, shared.getLocalShape(shape),
+                                             elementBytes, from, to)
+                             : reshardThroughWhole(from, to));
     for (ReshardStep &step : llvm::concat<ReshardStep>(steps, slices))
       append(std::move(step));
     if (!madePartial.empty())
@@ -196,6 +196,31 @@ private:
     plan.steps.push_back(std::move(step));
   }
 
+  void addCost(const ReshardStep &step, const Layout &piece) {
+    auto getBytes = [&](const Layout &layout) {
+      return layout.getLocalElements(shape) * static_cast<double>(elementBytes);
+    };
+    if (step.kind == Kind::Slice || step.kind == Kind::MakePartial)
+      return;
+    if (mesh.isSerial(step.axes.front())) {
+      // Such a gather sends nothing, but it ends a loop and so undoes its
+      // purpose. It is the last resort, however the tensor is split.
+      constexpr double kWeight = 1e3;
+      Layout whole;
+      whole.dims.resize(shape.size());
+      if (step.kind == Kind::Gather)
+        plan.seconds += kWeight * costs.getSeconds(step.axes, getBytes(whole));
+      return;
+    }
+    double iterations = 1;
+    for (const Axes &axes : piece.dims)
+      for (Axis axis : axes)
+        iterations *= mesh.isSerial(axis) ? axis.size : 1;
+    plan.seconds += iterations * getStepSeconds(costs, step.kind, step.axes,
+                                                getBytes(piece));
+    ++plan.collectives;
+  }
+
   /// Joins each step's sub-axes where it can, and adds up the cost.
   void finish() {
     const Layout *before = &source;
@@ -227,12 +252,7 @@ private:
       case Kind::Permute:
         break;
       }
-      plan.seconds += getStepSeconds(mesh, costs, step.kind, step.axes,
-                                     piece.getLocalElements(shape) *
-                                         static_cast<double>(elementBytes));
-      plan.collectives += step.kind != Kind::Slice &&
-                          step.kind != Kind::MakePartial &&
-                          !mesh.isSerial(step.axes.front());
+      addCost(step, piece);
       before = &step.result;
     }
   }

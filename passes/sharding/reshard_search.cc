@@ -11,27 +11,19 @@ namespace shardwright::spmd {
 
 using Kind = ReshardStep::Kind;
 
-double getStepSeconds(const Mesh &mesh, const CostModel &costs, Kind kind,
-                      ArrayRef<Axis> axes, double pieceBytes) {
-  // Gathering a serial axis sends nothing, but ends its loop and so undoes its
-  // purpose. It is the last resort.
-  constexpr double kSerialGatherWeight = 1e4;
-  bool serial = mesh.isSerial(axes.front());
+double getStepSeconds(const CostModel &costs, Kind kind, ArrayRef<Axis> axes,
+                      double pieceBytes) {
   auto peers = static_cast<double>(getGroupSize(axes) - 1);
   switch (kind) {
   case Kind::Slice:
   case Kind::MakePartial:
     return 0;
   case Kind::Gather:
-    return costs.getSeconds(axes, peers * pieceBytes) *
-           (serial ? kSerialGatherWeight : 1);
   case Kind::AllToAll:
   case Kind::ReduceScatter:
     return costs.getSeconds(axes, peers * pieceBytes);
   case Kind::AllReduce:
-    return serial
-               ? 0
-               : costs.getSeconds(axes, 2 * peers / (peers + 1) * pieceBytes);
+    return costs.getSeconds(axes, 2 * peers / (peers + 1) * pieceBytes);
   case Kind::Permute:
     return costs.getSeconds(axes, pieceBytes);
   }
@@ -57,9 +49,9 @@ struct Move {
 
 class Search {
 public:
-  Search(const Mesh &mesh, const CostModel &costs, ArrayRef<int64_t> shape,
-         int64_t elementBytes, const Layout &from, const Layout &to)
-      : mesh(mesh), costs(costs), shape(shape),
+  Search(const CostModel &costs, ArrayRef<int64_t> shape, int64_t elementBytes,
+         const Layout &from, const Layout &to)
+      : costs(costs), shape(shape),
         elementBytes(static_cast<double>(elementBytes)), source(encode(from)),
         target(encode(to)) {}
 
@@ -154,10 +146,10 @@ private:
   void offer(const State &next, Move move, double pieceBytes) {
     if (getBytes(next) > memoryBound)
       return;
-    double seconds = currentSeconds +
-                     getStepSeconds(mesh, costs, move.kind, getAxes(move.picks),
-                                    pieceBytes) +
-                     stepPenalty * (move.kind == Kind::Slice ? 1.0 / 64 : 1);
+    double seconds =
+        currentSeconds +
+        getStepSeconds(costs, move.kind, getAxes(move.picks), pieceBytes) +
+        stepPenalty * (move.kind == Kind::Slice ? 1.0 / 64 : 1);
     Visit &visit = visits[std::bit_cast<uint64_t>(next)];
     if (seconds >= visit.seconds)
       return;
@@ -306,7 +298,6 @@ private:
     return step;
   }
 
-  const Mesh &mesh;
   const CostModel &costs;
   ArrayRef<int64_t> shape;
   double elementBytes;
@@ -325,11 +316,11 @@ private:
 
 } // namespace
 
-std::vector<ReshardStep> searchReshard(const Mesh &mesh, const CostModel &costs,
+std::vector<ReshardStep> searchReshard(const CostModel &costs,
                                        ArrayRef<int64_t> shape,
                                        int64_t elementBytes, const Layout &from,
                                        const Layout &to) {
-  return Search(mesh, costs, shape, elementBytes, from, to).run();
+  return Search(costs, shape, elementBytes, from, to).run();
 }
 
 } // namespace shardwright::spmd

@@ -14,7 +14,7 @@ inline constexpr size_t kMaxSearchRank = 30;
 /// The cheapest steps between two layouts of a tensor of `shape`, in which any
 /// two axes are equal or independent and none is serial. `to` is not partial.
 /// Neighbouring steps are not merged, and their results are not normalized.
-std::vector<ReshardStep> searchReshard(const Mesh &mesh, const CostModel &costs,
+std::vector<ReshardStep> searchReshard(const CostModel &costs,
                                        llvm::ArrayRef<int64_t> shape,
                                        int64_t elementBytes, const Layout &from,
                                        const Layout &to);
@@ -22,9 +22,8 @@ std::vector<ReshardStep> searchReshard(const Mesh &mesh, const CostModel &costs,
 /// The time of a step over `axes`. A piece is what an all-to-all sends to one
 /// device; an all-gather's is its input, a reduce-scatter's its result, and
 /// any other step's the shard.
-double getStepSeconds(const Mesh &mesh, const CostModel &costs,
-                      ReshardStep::Kind kind, llvm::ArrayRef<Axis> axes,
-                      double pieceBytes);
+double getStepSeconds(const CostModel &costs, ReshardStep::Kind kind,
+                      llvm::ArrayRef<Axis> axes, double pieceBytes);
 
 } // namespace shardwright::spmd
 

@@ -257,7 +257,7 @@ private:
     }
     return group.empty()
                ? 0
-               : getStepSeconds(layouts.getMesh(), planner.getCosts(),
+               : getStepSeconds(planner.getCosts(),
                                 ReshardStep::Kind::AllReduce, group, bytes);
   }
 
@@ -284,7 +284,8 @@ private:
       if (query.tensors[tensor].free)
         continue;
       const ReshardPlan &plan = getReshard(tensor, layout);
-      score.seconds += plan.seconds;
+      score.seconds +=
+          plan.seconds / (query.tensors[tensor].sharesReshards ? 2 : 1);
       score.collectives += plan.collectives;
       if (movesActivationOffFsdpAxis(tensor, *layout))
         score.seconds +=
@@ -318,7 +319,8 @@ const Strategy &StrategyChooser::choose(const StrategyQuery &query) {
       static_cast<uintptr_t>(query.fsdp ? query.fsdp->index : -1)};
   for (const TensorState &state : query.tensors) {
     key.append({state.available.size(), state.free, state.fromParameters,
-                state.feedsLinearOp, address(state.planned)});
+                state.sharesReshards, state.feedsLinearOp,
+                address(state.planned)});
     for (const Layout *layout : state.available)
       key.push_back(address(layout));
   }

@@ -29,6 +29,9 @@ struct TensorState {
   bool free = false;
   /// An operand that depends on parameters alone.
   bool fromParameters = false;
+  /// An operand whose reshard another user will likely need too, and pay half
+  /// of: a parameter with several users that is gathered once.
+  bool sharesReshards = false;
   /// A result whose only user might take it as a partial value.
   bool feedsLinearOp = false;
 };
