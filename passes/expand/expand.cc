@@ -198,12 +198,9 @@ private:
     if (!isTensor(result))
       return replacement;
     ShardingAttr planned = getSharding(result);
-    if (!planned) {
-      auto open = DimShardingAttr::get(builder.getContext(), {}, true, 0);
-      int64_t rank = cast<ShapedType>(result.getType()).getRank();
-      planned = ShardingAttr::get(layouts.getMesh().getSymbol(),
-                                  SmallVector<DimShardingAttr>(rank, open));
-    }
+    if (!planned)
+      planned = getOpenSharding(layouts.getMesh(),
+                                cast<ShapedType>(result.getType()).getRank());
     if (hasClosedPart(planned) || !replacement.getDefiningOp() ||
         isa<ConstraintOp>(replacement.getDefiningOp()))
       return builder.create<ConstraintOp>(result.getLoc(), replacement,

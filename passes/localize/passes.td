@@ -10,7 +10,8 @@ def SerializePass : Pass<"nn-serialize", "::mlir::ModuleOp"> {
     inlined first.
   }];
   let dependentDialects = [
-    "::mlir::scf::SCFDialect", "::shardwright::nn::NNDialect"
+    "::mlir::scf::SCFDialect", "::shardwright::nn::NNDialect",
+    "::shardwright::spmd::SpmdDialect"
   ];
 }
 
@@ -22,7 +23,7 @@ def LocalizePass : Pass<"nn-localize", "::mlir::ModuleOp"> {
     transposes that fuse into its neighbours.
   }];
   let dependentDialects = [
-    "::mlir::arith::ArithDialect", "::shardwright::nn::NNDialect"
+    "::shardwright::nn::NNDialect", "::shardwright::spmd::SpmdDialect"
   ];
 }
 

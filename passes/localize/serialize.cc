@@ -30,7 +30,8 @@ struct SerializePass : impl::SerializePassBase<SerializePass> {
       if (!axis || !named.getSerial())
         continue;
       // A tile uses the same weight as the one before; a microbatch, all.
-      bool sinksGathers = named.getName().getValue().starts_with("microbatch");
+      bool sinksGathers =
+          named.getName().getValue().starts_with(spmd::kMicrobatchAxis);
       for (auto function : module.getOps<FunctionOpInterface>())
         if (spmd::isPartitioned(function) &&
             failed(buildSerialLoops(function, mesh, *axis, sinksGathers)))

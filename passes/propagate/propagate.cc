@@ -15,13 +15,17 @@ LogicalResult propagate(ModuleOp module, LayoutTable &layouts,
   if (failed(specializeCalls(module)))
     return failure();
   SmallVector<FunctionOpInterface> functions = getGlobalFunctions(module);
+  for (FunctionOpInterface function : functions)
+    if (failed(markBatch(layouts.getMesh(), function)))
+      return failure();
   if (failed(graph.addFunctions(functions)))
     return failure();
   floodAnnotations(graph);
-  for (FunctionOpInterface function : functions)
-    if (failed(splitParameters(graph, function)) ||
-        failed(splitBatch(graph, layouts, function)))
+  for (FunctionOpInterface function : functions) {
+    if (failed(splitParameters(graph, function)))
       return failure();
+    splitBatch(graph, layouts, function);
+  }
   return success();
 }
 

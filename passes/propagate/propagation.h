@@ -15,11 +15,16 @@ mlir::LogicalResult specializeCalls(mlir::ModuleOp module);
 mlir::LogicalResult splitParameters(PropagationGraph &graph,
                                     mlir::FunctionOpInterface function);
 
-/// Splits each device's part of the batch over a serial axis of the function's
-/// `spmd.microbatches`. The batch is the first dimension of the first input,
-/// and of the other inputs where it has that size.
-mlir::LogicalResult splitBatch(PropagationGraph &graph, LayoutTable &layouts,
-                               mlir::FunctionOpInterface function);
+/// If the function has `spmd.microbatches`, puts an open constraint on each
+/// input that has the batch, to stand for one microbatch of it. The batch is
+/// the first dimension of the first input, and of others where it has that
+/// size.
+mlir::LogicalResult markBatch(const Mesh &mesh,
+                              mlir::FunctionOpInterface function);
+
+/// Splits each device's part of that batch over a serial axis.
+void splitBatch(PropagationGraph &graph, LayoutTable &layouts,
+                mlir::FunctionOpInterface function);
 
 /// Builds the graph of `module`, whose calls it specializes, and finds every
 /// node's sharding without writing it.

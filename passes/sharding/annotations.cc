@@ -125,6 +125,13 @@ void setSignatureShardings(FunctionOpInterface function,
   function.setAllResultAttrs(resultAttrs);
 }
 
+ShardingAttr getOpenSharding(const Mesh &mesh, int64_t rank) {
+  auto open = DimShardingAttr::get(mesh.getContext(), {}, /*open=*/true,
+                                   /*priority=*/0);
+  return ShardingAttr::get(mesh.getSymbol(),
+                           SmallVector<DimShardingAttr>(rank, open));
+}
+
 bool hasClosedPart(ShardingAttr sharding) {
   return sharding && (!sharding.getPartial().empty() ||
                       llvm::any_of(sharding.getDims(), [](DimShardingAttr dim) {

@@ -3,6 +3,7 @@
 
 // Where the IR keeps each value's sharding.
 
+#include "shardwright/dialects/spmd/mesh.h"
 #include "shardwright/dialects/spmd/ops.h"
 
 #include "mlir/IR/BuiltinOps.h"
@@ -14,6 +15,9 @@ namespace shardwright::spmd {
 /// its arguments' shardings.
 inline constexpr llvm::StringLiteral kRegionShardingsAttr =
     "spmd.region_shardings";
+
+/// The name of the serial axis of microbatches, or how that name begins.
+inline constexpr llvm::StringLiteral kMicrobatchAxis = "microbatch";
 
 inline bool isTensor(mlir::Value value) {
   return llvm::isa<mlir::RankedTensorType>(value.getType());
@@ -36,6 +40,9 @@ ShardingAttr getResultSharding(mlir::FunctionOpInterface function,
 void setSignatureShardings(mlir::FunctionOpInterface function,
                            llvm::ArrayRef<ShardingAttr> arguments,
                            llvm::ArrayRef<ShardingAttr> results);
+
+/// A sharding that leaves everything to propagation.
+ShardingAttr getOpenSharding(const Mesh &mesh, int64_t rank);
 
 /// Whether the user fixed some part of the sharding.
 bool hasClosedPart(ShardingAttr sharding);
