@@ -29,3 +29,13 @@ mlir_binary(
         "//mlir:stages",
     ],
 )
+
+mlir_binary(
+    name = "spmd-check",
+    srcs = ["spmd_check.cc"],
+    deps = [
+        ":version",
+        "//mlir/check",
+        "//mlir/check/random",
+    ],
+)

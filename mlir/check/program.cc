@@ -1,0 +1,120 @@
+#include "shardwright/mlir/check/program.h"
+
+#include <set>
+
+#include "shardwright/dialects/spmd/ops.h"
+#include "shardwright/dialects/spmd/signature.h"
+#include "shardwright/mlir/interpreter/collectives.h"
+#include "shardwright/mlir/interpreter/interpreter.h"
+#include "shardwright/mlir/stages.h"
+#include "shardwright/passes/annotate/plan.h"
+#include "shardwright/passes/annotate/tensors.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace shardwright::interpreter;
+
+namespace shardwright::check {
+namespace {
+
+void eraseAnnotations(ModuleOp module) {
+  module.walk([](Operation *op) {
+    op->removeDiscardableAttr(spmd::kShardingAttr);
+    if (isa<spmd::ConstraintOp, spmd::ReshardOp>(op))
+      op->replaceAllUsesWith(op->getOperands());
+    if (isa<spmd::ConstraintOp, spmd::ReshardOp, spmd::MeshOp>(op))
+      op->erase();
+  });
+  auto sharding = StringAttr::get(module.getContext(), spmd::kShardingAttr);
+  for (auto function : module.getOps<func::FuncOp>()) {
+    for (StringRef name :
+         {spmd::kFsdpAttr, spmd::kRegatherAttr, spmd::kMicrobatchesAttr})
+      function->removeDiscardableAttr(name);
+    for (unsigned index : llvm::seq(function.getNumArguments()))
+      function.removeArgAttr(index, sharding);
+    for (unsigned index : llvm::seq(function.getNumResults()))
+      function.removeResultAttr(index, sharding);
+  }
+}
+
+Tensor getInitialValue(const NamedTensor &argument, const Tensors &inputs) {
+  // The compiler may have chosen another shape or float type for the argument.
+  Tensor value(getGlobalType(argument.type, argument.attributes));
+  if (auto given = inputs.find(argument.names[0]); given != inputs.end())
+    value.elements = given->second.elements;
+  else if (Attribute init = getAttribute(argument, spmd::kInitAttr))
+    std::ranges::fill(value.elements, Scalar::of(init));
+  value.narrow();
+  return value;
+}
+
+} // namespace
+
+Attribute getAttribute(const NamedTensor &tensor, StringRef name) {
+  return tensor.attributes ? tensor.attributes.get(name) : nullptr;
+}
+
+std::string getOutputName(StringRef result, int64_t step) {
+  return step == 0 ? result.str()
+                   : llvm::formatv("{0} (step {1})", result, step + 1).str();
+}
+
+OwningOpRef<ModuleOp> compileSharded(ModuleOp model, const Plan &plan) {
+  OwningOpRef<ModuleOp> program = model.clone();
+  if (failed(buildStep(*program, plan)) || failed(shard(*program, plan)) ||
+      failed(lowerToCore(*program)))
+    return nullptr;
+  return program;
+}
+
+OwningOpRef<ModuleOp> compileForOneDevice(ModuleOp model, Plan plan) {
+  OwningOpRef<ModuleOp> bare = model.clone();
+  eraseAnnotations(*bare);
+  plan.mesh.reset();
+  plan.fsdp.reset();
+  plan.microbatches.reset();
+  plan.shard.clear();
+  plan.links.clear();
+  plan.budget.clear();
+  plan.forbid.clear();
+  return compileSharded(*bare, plan);
+}
+
+FailureOr<Interpretation> interpretSteps(ModuleOp program,
+                                         const Tensors &inputs, int64_t steps,
+                                         Arithmetic arithmetic) {
+  func::FuncOp main = findMain(program);
+  std::vector<NamedTensor> signature = getTensors(main);
+  std::vector<Tensor> arguments;
+  for (const NamedTensor &tensor : signature)
+    if (!tensor.isResult())
+      arguments.push_back(getInitialValue(tensor, inputs));
+
+  Interpretation run;
+  std::set<size_t> updated;
+  for (int64_t step = 0; step < steps; ++step) {
+    FailureOr<Execution> execution = interpret(main, arguments, arithmetic);
+    if (failed(execution))
+      return failure();
+    for (Operation *collective : execution->collectives)
+      run.collectives.push_back(describeCollective(collective));
+    for (const NamedTensor &result :
+         ArrayRef(signature).drop_front(arguments.size())) {
+      Tensor &value = execution->results[result.index];
+      if (auto target = cast_if_present<IntegerAttr>(
+              getAttribute(result, spmd::kUpdatesAttr))) {
+        arguments[target.getInt()] = std::move(value);
+        updated.insert(target.getInt());
+      } else {
+        run.outputs.emplace_back(getOutputName(result.names[0], step),
+                                 std::move(value));
+      }
+    }
+  }
+  for (size_t index : updated)
+    run.outputs.emplace_back(signature[index].names[0],
+                             std::move(arguments[index]));
+  return run;
+}
+
+} // namespace shardwright::check

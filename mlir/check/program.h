@@ -1,0 +1,52 @@
+// A model compiled as far as the core, and its run on the interpreter.
+
+#ifndef SHARDWRIGHT_MLIR_CHECK_PROGRAM_H
+#define SHARDWRIGHT_MLIR_CHECK_PROGRAM_H
+
+#include <map>
+
+#include "mlir/IR/BuiltinOps.h"
+#include "shardwright/mlir/interpreter/tensor.h"
+
+namespace shardwright {
+struct NamedTensor;
+struct Plan;
+} // namespace shardwright
+
+namespace shardwright::check {
+
+/// Whole tensors by name.
+using Tensors = std::map<std::string, interpreter::Tensor>;
+
+/// What a user can see of some steps: each step's results, and then the
+/// tensors that they updated.
+using Outputs = std::vector<std::pair<std::string, interpreter::Tensor>>;
+
+/// The name in `Outputs` of a result of step `step`, counted from 0.
+std::string getOutputName(llvm::StringRef result, int64_t step);
+
+/// Null if the tensor has none of that name.
+mlir::Attribute getAttribute(const NamedTensor &tensor, llvm::StringRef name);
+
+/// Null after an error.
+mlir::OwningOpRef<mlir::ModuleOp> compileSharded(mlir::ModuleOp model,
+                                                 const Plan &plan);
+
+/// Compiles the same computation with no trace of the model's or the plan's
+/// annotations: no mesh, shardings, FSDP or microbatches.
+mlir::OwningOpRef<mlir::ModuleOp> compileForOneDevice(mlir::ModuleOp model,
+                                                      Plan plan);
+
+struct Interpretation {
+  Outputs outputs;
+  std::vector<std::string> collectives;
+};
+
+/// `inputs` has a value for each argument but the compiler's own state.
+mlir::FailureOr<Interpretation>
+interpretSteps(mlir::ModuleOp program, const Tensors &inputs, int64_t steps,
+               interpreter::Arithmetic arithmetic);
+
+} // namespace shardwright::check
+
+#endif // SHARDWRIGHT_MLIR_CHECK_PROGRAM_H

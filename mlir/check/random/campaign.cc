@@ -1,0 +1,86 @@
+#include "shardwright/mlir/check/random/campaign.h"
+
+#include "shardwright/mlir/check/random/random_program.h"
+#include "shardwright/mlir/check/random/shrink.h"
+#include "llvm/ADT/Sequence.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/WithColor.h"
+
+using namespace llvm;
+
+namespace shardwright::check {
+namespace {
+
+/// What a smaller program must share with a failure to count as the same one:
+/// the verdict, and how the error begins.
+std::pair<Verdict, std::string> classify(const Outcome &outcome) {
+  if (outcome.verdict == Verdict::Differs)
+    return {outcome.verdict, ""};
+  StringRef error = StringRef(outcome.diagnostics).split("error: ").second;
+  return {outcome.verdict, error.take_until(isDigit).split('\n').first.str()};
+}
+
+/// A model file whose comments give the command and the failure.
+void printReproducer(const Trial &trial, raw_ostream &os) {
+  os << formatv("// spmd-check {0} --plan '{1}' --seed {2} --steps {3}{4}\n",
+                trial.name, trial.plan, trial.seed, trial.steps,
+                trial.engine == Engine::Cpu ? " --target cpu" : "");
+  std::string diagnostics = runTrialGuarded(trial).diagnostics;
+  for (StringRef line : split(StringRef(diagnostics).rtrim(), '\n'))
+    os << "// " << line << '\n';
+  os << StringRef(trial.model).rtrim() << "\n\n";
+  os.flush();
+}
+
+Error writeFile(const Twine &path, StringRef contents) {
+  return writeToOutput(path.str(), [&](raw_ostream &os) {
+    os << contents;
+    return Error::success();
+  });
+}
+
+} // namespace
+
+LogicalResult runCampaign(const Campaign &campaign, raw_ostream &os) {
+  uint64_t tried = 0;
+  int64_t failures = 0;
+  int64_t collectives = 0;
+  for (; tried < campaign.count && failures < campaign.maxFailures; ++tried) {
+    Trial trial =
+        generateTrial(campaign.firstSeed + tried, campaign.maxDevices);
+    trial.engine = campaign.engine;
+    Outcome outcome = runTrialGuarded(trial);
+    collectives += std::ssize(outcome.collectives);
+    if (outcome.verdict == Verdict::Agrees)
+      continue;
+    ++failures;
+    auto failsAlike = [&](const Trial &candidate) {
+      return classify(runTrialGuarded(candidate)) == classify(outcome);
+    };
+    printReproducer(shrink(trial, failsAlike), os);
+  }
+  os << formatv("{0} of {1} programs agree with one device; they ran {2} "
+                "collectives\n",
+                tried - failures, tried, collectives);
+  return success(failures == 0);
+}
+
+LogicalResult writeCampaign(const Campaign &campaign, StringRef folder) {
+  Error error = errorCodeToError(sys::fs::create_directories(folder));
+  for (uint64_t index = 0; !error && index < campaign.count; ++index) {
+    Trial trial =
+        generateTrial(campaign.firstSeed + index, campaign.maxDevices);
+    std::string stem = formatv("{0}/random_{1}", folder, trial.seed);
+    error = joinErrors(writeFile(stem + ".mlir", trial.model),
+                       writeFile(stem + ".yaml", trial.plan + "\n"));
+  }
+  if (!error)
+    return success();
+  WithColor::error() << "cannot write to '" << folder
+                     << "': " << toString(std::move(error)) << '\n';
+  return failure();
+}
+
+} // namespace shardwright::check

@@ -1,0 +1,14 @@
+#ifndef SHARDWRIGHT_MLIR_CHECK_RANDOM_RANDOM_PROGRAM_H
+#define SHARDWRIGHT_MLIR_CHECK_RANDOM_RANDOM_PROGRAM_H
+
+#include "shardwright/mlir/check/trial.h"
+
+namespace shardwright::check {
+
+/// A small valid model with a mesh and annotations, and a plan that may train
+/// it. The seed fixes all of it, and is also the seed of its data.
+Trial generateTrial(uint64_t seed, int64_t maxDevices);
+
+} // namespace shardwright::check
+
+#endif // SHARDWRIGHT_MLIR_CHECK_RANDOM_RANDOM_PROGRAM_H

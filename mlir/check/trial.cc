@@ -1,0 +1,172 @@
+#include "shardwright/mlir/check/trial.h"
+
+#include "shardwright/mlir/check/compare.h"
+#include "shardwright/mlir/check/cpu_run.h"
+#include "shardwright/mlir/check/inputs.h"
+#include "shardwright/mlir/diagnostics.h"
+#include "shardwright/mlir/interpreter/ranks.h"
+#include "shardwright/mlir/stages.h"
+#include "shardwright/passes/annotate/plan.h"
+#include "llvm/Support/CrashRecoveryContext.h"
+
+using namespace mlir;
+using namespace shardwright::interpreter;
+
+namespace shardwright::check {
+namespace {
+
+/// Wide arithmetic differs only by constants that are rounded to f32.
+constexpr double kWideTolerance = 1e-6;
+
+/// Real kernels round each value, to the narrowest type at worst.
+double getKernelTolerance(ModuleOp program) {
+  double tolerance = 1e-4;
+  program.walk([&](Operation *op) {
+    for (Type type : op->getResultTypes()) {
+      Type element = getElementTypeOrSelf(type);
+      if (element.isF16() || element.isBF16())
+        tolerance = std::max(tolerance, element.isF16() ? 0x1p-8 : 0x1p-5);
+    }
+  });
+  return tolerance;
+}
+
+int64_t getLargestTensor(ModuleOp program) {
+  int64_t largest = 0;
+  program.walk([&](Operation *op) {
+    for (Type type : op->getOperandTypes())
+      if (auto tensor = dyn_cast<RankedTensorType>(type))
+        largest = std::max(largest, tensor.getNumElements());
+  });
+  return largest;
+}
+
+const Tensor *lookUp(const Outputs &outputs, StringRef name) {
+  auto found = std::ranges::find(outputs, name, &Outputs::value_type::first);
+  return found == outputs.end() ? nullptr : &found->second;
+}
+
+class Judge {
+public:
+  Judge(const Trial &trial, Outcome &outcome)
+      : trial(trial), outcome(outcome) {}
+
+  void run() {
+    DiagnosticLog log(context.get());
+    outcome.verdict = decide();
+    outcome.diagnostics =
+        llvm::join(log.getWarnings(), "") + llvm::join(log.getErrors(), "");
+  }
+
+private:
+  Verdict decide() {
+    if (failed(runReference()))
+      return Verdict::Invalid;
+    OwningOpRef<ModuleOp> program = compileSharded(*model, plan);
+    if (!program)
+      return Verdict::Refused;
+    outcome.devices = Ranks(*program).size();
+    outcome.largestTensor = getLargestTensor(*program);
+
+    FailureOr<Interpretation> run =
+        interpretSteps(*program, inputs, trial.steps, Arithmetic::Wide);
+    if (failed(run))
+      return Verdict::Fails;
+    outcome.collectives = std::move(run->collectives);
+    Verdict verdict = compare(run->outputs, kWideTolerance, "when sharded");
+    if (verdict != Verdict::Agrees || trial.engine != Engine::Cpu)
+      return verdict;
+
+    FailureOr<Outputs> outputs = runStepsOnCpu(*program, inputs, trial.steps);
+    if (failed(outputs))
+      return Verdict::Fails;
+    return compare(*outputs, getKernelTolerance(*program), "on the CPU");
+  }
+
+  LogicalResult runReference() {
+    model = parseModel(trial.model, trial.name, context.get());
+    FailureOr<Plan> parsed =
+        parsePlan(trial.plan, trial.planName, context.get());
+    if (!model || failed(parsed))
+      return failure();
+    plan = std::move(*parsed);
+
+    reference = compileForOneDevice(*model, plan);
+    if (!reference)
+      return failure();
+    FailureOr<Tensors> made = makeInputs(*model, trial.inputFiles, trial.seed);
+    if (failed(made))
+      return failure();
+    inputs = std::move(*made);
+    return interpretReference(Arithmetic::Wide, expected);
+  }
+
+  LogicalResult interpretReference(Arithmetic arithmetic, Outputs &outputs) {
+    FailureOr<Interpretation> run =
+        interpretSteps(*reference, inputs, trial.steps, arithmetic);
+    if (failed(run))
+      return failure();
+    outputs = std::move(run->outputs);
+    return success();
+  }
+
+  std::optional<std::string> explain(const Tensor *actual, StringRef name,
+                                     double tolerance) {
+    const Tensor &right = *lookUp(expected, name);
+    if (!actual)
+      return "it is missing";
+    if (!findDifference(*actual, right, tolerance))
+      return std::nullopt;
+    if (rounded.empty() &&
+        failed(interpretReference(Arithmetic::Rounded, rounded)))
+      return "and one device fails once it rounds";
+    return findDifference(*actual, right, tolerance, lookUp(rounded, name));
+  }
+
+  Verdict compare(const Outputs &outputs, double tolerance, StringRef where) {
+    Verdict verdict = Verdict::Agrees;
+    outcome.values.clear();
+    for (const std::string &name : llvm::make_first_range(expected)) {
+      const Tensor *actual = lookUp(outputs, name);
+      if (actual && trial.keepsValues)
+        llvm::raw_string_ostream(outcome.values.emplace_back())
+            << name << " = " << *actual;
+      if (auto difference = explain(actual, name, tolerance)) {
+        emitError(UnknownLoc::get(context.get()))
+            << "'" << name << "' differs " << where << ": " << *difference;
+        verdict = Verdict::Differs;
+      }
+    }
+    return verdict;
+  }
+
+  const Trial &trial;
+  Outcome &outcome;
+  std::unique_ptr<MLIRContext> context = createContext();
+
+  OwningOpRef<ModuleOp> model;
+  OwningOpRef<ModuleOp> reference;
+  Plan plan;
+  Tensors inputs;
+  Outputs expected;
+  /// Computed only if something is not plainly equal.
+  Outputs rounded;
+};
+
+} // namespace
+
+Outcome runTrial(const Trial &trial) {
+  Outcome outcome;
+  Judge(trial, outcome).run();
+  return outcome;
+}
+
+Outcome runTrialGuarded(const Trial &trial) {
+  llvm::CrashRecoveryContext::Enable();
+  Outcome outcome{.verdict = Verdict::Crashes,
+                  .diagnostics = "error: the compiler crashes\n"};
+  llvm::CrashRecoveryContext().RunSafely([&] { outcome = runTrial(trial); });
+  return outcome;
+}
+
+} // namespace shardwright::check

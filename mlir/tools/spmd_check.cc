@@ -1,0 +1,152 @@
+#include "mlir/Support/FileUtilities.h"
+#include "shardwright/mlir/check/random/campaign.h"
+#include "shardwright/mlir/check/trial.h"
+#include "shardwright/mlir/tools/version.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/WithColor.h"
+
+using namespace llvm;
+using namespace shardwright::check;
+
+namespace {
+
+enum class Detail : uint8_t { Collectives, Largest, Values };
+
+struct Options {
+  cl::OptionCategory category{"spmd-check options"};
+  cl::SubCommand random{"random", "Check random programs on random meshes"};
+  cl::cat listed{category};
+  cl::sub forModel{cl::SubCommand::getTopLevel()};
+  cl::sub forRandom{random};
+
+  cl::opt<Engine> engine{
+      "target",
+      cl::desc("What runs the sharded program"),
+      cl::values(
+          clEnumValN(Engine::Interpreter, "interpreter",
+                     "the reference interpreter (default)"),
+          clEnumValN(Engine::Cpu, "cpu", "also the CPU back end and runtime")),
+      listed,
+      forModel,
+      forRandom};
+  cl::opt<uint64_t> seed{
+      "seed", cl::desc("The seed of the data, or of the first random program"),
+      listed, forModel, forRandom};
+
+  cl::opt<std::string> model{cl::Positional, cl::desc("MODEL.mlir"),
+                             cl::Required, listed};
+  cl::opt<std::string> plan{
+      "plan", cl::desc("The plan: a file, or the plan itself in braces"),
+      cl::value_desc("PLAN.yaml"), listed};
+  cl::list<std::string> inputs{
+      "inputs", cl::desc("Values for arguments; may be repeated"),
+      cl::value_desc("FILE.safetensors"), listed};
+  cl::opt<unsigned> steps{"steps", cl::desc("The number of calls (1)"),
+                          cl::init(1), listed};
+  cl::bits<Detail> print{
+      "print", cl::desc("What to print of the sharded run"), cl::CommaSeparated,
+      cl::values(clEnumValN(Detail::Collectives, "collectives",
+                            "the collectives, as they ran"),
+                 clEnumValN(Detail::Largest, "largest",
+                            "the size of the largest tensor on a device"),
+                 clEnumValN(Detail::Values, "values",
+                            "the results and the updated tensors")),
+      listed};
+
+  cl::opt<uint64_t> count{"count", cl::desc("The number of programs (500)"),
+                          cl::init(500), listed, forRandom};
+  cl::opt<unsigned> maxDevices{"max-devices", cl::desc("The largest mesh (64)"),
+                               cl::init(64), listed, forRandom};
+  cl::opt<unsigned> maxFailures{"max-failures",
+                                cl::desc("Stop after so many failures (1)"),
+                                cl::init(1), listed, forRandom};
+  cl::opt<std::string> folder{
+      "write", cl::desc("Only write the programs and their plans"),
+      cl::value_desc("FOLDER"), listed, forRandom};
+};
+
+LogicalResult verifyPositive(const cl::opt<unsigned> &option) {
+  if (option == 0)
+    WithColor::error() << "--" << option.ArgStr << " must be at least 1\n";
+  return success(option > 0);
+}
+
+LogicalResult readFile(StringRef path, std::string &contents) {
+  std::string error;
+  std::unique_ptr<MemoryBuffer> file = mlir::openInputFile(path, &error);
+  if (!file) {
+    WithColor::error() << error << '\n';
+    return failure();
+  }
+  contents = file->getBuffer();
+  return success();
+}
+
+void printDetails(const Outcome &outcome, Options &options) {
+  if (options.print.isSet(Detail::Collectives)) {
+    outs() << "collectives: " << outcome.collectives.size() << '\n';
+    for (const std::string &collective : outcome.collectives)
+      outs() << "  " << collective << '\n';
+  }
+  if (options.print.isSet(Detail::Largest))
+    outs() << "largest tensor: " << outcome.largestTensor << " elements\n";
+  for (const std::string &value : outcome.values)
+    outs() << value << '\n';
+}
+
+LogicalResult checkModel(Options &options) {
+  Trial trial{.name = options.model,
+              .plan = options.plan,
+              .inputFiles = options.inputs,
+              .seed = options.seed,
+              .steps = options.steps,
+              .engine = options.engine,
+              .keepsValues = options.print.isSet(Detail::Values)};
+  if (failed(verifyPositive(options.steps)) ||
+      failed(readFile(options.model, trial.model)))
+    return failure();
+  if (!trial.plan.empty() && !trial.plan.starts_with('{')) {
+    trial.planName = options.plan;
+    if (failed(readFile(options.plan, trial.plan)))
+      return failure();
+  }
+
+  Outcome outcome = runTrial(trial);
+  if (outcome.verdict == Verdict::Agrees || outcome.verdict == Verdict::Differs)
+    printDetails(outcome, options);
+  outs().flush();
+  errs() << outcome.diagnostics;
+  if (outcome.verdict != Verdict::Agrees)
+    return failure();
+  outs() << "ok: the one-device result on " << outcome.devices
+         << (outcome.devices == 1 ? " device\n" : " devices\n");
+  return success();
+}
+
+LogicalResult checkRandomPrograms(const Options &options) {
+  if (failed(verifyPositive(options.maxDevices)) ||
+      failed(verifyPositive(options.maxFailures)))
+    return failure();
+  Campaign campaign{.firstSeed = options.seed,
+                    .count = options.count,
+                    .maxDevices = options.maxDevices,
+                    .maxFailures = options.maxFailures,
+                    .engine = options.engine};
+  return options.folder.empty() ? runCampaign(campaign, outs())
+                                : writeCampaign(campaign, options.folder);
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+  InitLLVM init(argc, argv);
+  Options options;
+  shardwright::setVersionPrinter("spmd-check");
+  cl::HideUnrelatedOptions(options.category);
+  cl::ParseCommandLineOptions(argc, argv,
+                              "Compares sharded with unsharded execution\n");
+  return failed(options.random ? checkRandomPrograms(options)
+                               : checkModel(options));
+}
