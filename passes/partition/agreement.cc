@@ -64,6 +64,21 @@ std::optional<FactorAxes> findFactorAxes(const Mesh &mesh, const OpRule &rule,
   return std::nullopt;
 }
 
+/// The part of `split` that is major to `first`, which may be a piece of one of
+/// its axes.
+static Axes getAxesBefore(Axis first, ArrayRef<Axis> split) {
+  Axes major;
+  for (Axis axis : split) {
+    if (axis.overlaps(first)) {
+      if (axis.preSize < first.preSize)
+        major.push_back(axis.split(first.preSize / axis.preSize).first);
+      break;
+    }
+    major.push_back(axis);
+  }
+  return major;
+}
+
 /// Whether each dimension's shards move from their positions in one list to the
 /// same positions in the other. The lists name the dimensions' minor axes in
 /// order, and end with axes that only one of the layouts splits over.
@@ -74,16 +89,16 @@ static bool permutes(ArrayRef<Axis> from, ArrayRef<Axis> to,
   // split's major axes and those.
   auto takeMinor = [](ArrayRef<Axis> &list, ArrayRef<Axis> split,
                       int64_t size) -> std::optional<std::pair<Axes, Axes>> {
-    for (size_t major = 0; major <= split.size(); ++major) {
-      for (size_t count = 1; count <= list.size(); ++count) {
-        Axes joined(split.take_front(major));
-        llvm::append_range(joined, list.take_front(count));
-        if (ArrayRef(normalizeSplit(size, joined)) != split)
-          continue;
-        Axes minor(list.take_front(count));
-        list = list.drop_front(count);
-        return std::pair(Axes(split.take_front(major)), minor);
-      }
+    if (list.empty())
+      return std::nullopt;
+    Axes major = getAxesBefore(list.front(), split);
+    for (size_t count = 1; count <= list.size(); ++count) {
+      Axes minor(list.take_front(count)), joined = major;
+      llvm::append_range(joined, minor);
+      if (ArrayRef(normalizeSplit(size, joined)) != split)
+        continue;
+      list = list.drop_front(count);
+      return std::pair(major, minor);
     }
     return std::nullopt;
   };
