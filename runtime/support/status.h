@@ -41,7 +41,7 @@ public:
 
   template <typename U>
     requires std::is_convertible_v<U, T>
-  Result(U &&value) : value(std::forward<U>(value)) {}
+  Result(U &&value) : value(std::in_place, std::forward<U>(value)) {}
 
   bool ok() const { return value.has_value(); }
   const Status &status() const { return outcome; }
