@@ -1,0 +1,122 @@
+"""Shards a GPT over four CPU ranks and compares it with one device."""
+
+import argparse
+import sys
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+from small_gpt import SmallGpt
+
+import shardwright as sw
+
+EXAMPLES = Path(__file__).parent
+TOLERANCE = 1e-4
+BATCH, LENGTH = 13, 32
+
+
+def show(title: str, text: str = "") -> None:
+    print(f"\n{title}\n", flush=True)
+    if text:
+        print(textwrap.indent(text.rstrip(), "  "), flush=True)
+
+
+def read_plan(name: str) -> dict[str, Any]:
+    text = (EXAMPLES / "plans" / name).read_text()
+    show(f"The plan, examples/plans/{name}", text)
+    return dict(yaml.safe_load(text))
+
+
+def relative_error(actual: torch.Tensor, expected: torch.Tensor) -> float:
+    return ((actual - expected).abs().max() / expected.abs().max()).item()
+
+
+def sample_batch(text: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    windows = text[torch.randint(len(text) - LENGTH, (BATCH, 1)) + torch.arange(LENGTH + 1)]
+    return windows[:, :-1], windows[:, 1:]
+
+
+def run_forward(model: SmallGpt, tokens: torch.Tensor, plan: dict[str, Any]) -> float:
+    step = sw.compile(model.eval(), (tokens,), **plan)
+    show("What the compiler made of it, for the forward pass", step.format_report())
+    error = relative_error(step(tokens), model(tokens))
+    show(f"The logits of a batch of {BATCH} differ from PyTorch's by {error:.1e} of the largest.")
+    return error
+
+
+def train(model: SmallGpt, text: torch.Tensor, plan: dict[str, Any], steps: int) -> float:
+    optimizer = torch.optim.AdamW(model.train().parameters(), lr=3e-3)
+    one, four = (
+        sw.compile(model, sample_batch(text), optimizer=optimizer, clip_norm=1.0, **keys)
+        for keys in ({}, plan)
+    )
+    print(f"Training with dropout and AdamW\n\n  step  {'1 rank':<29}4 ranks", flush=True)
+    losses = torch.empty(steps, 2)
+    for number in range(steps):
+        batch = sample_batch(text)
+        losses[number] = torch.stack([one(*batch), four(*batch)])
+        if number % 5 == 0 or number == steps - 1:
+            bars = (
+                f"{x:.5f} {'#' * round(20 * x / losses[0, 0].item()):<21}"
+                for x in losses[number].tolist()
+            )
+            print(f"  {number + 1:>4}  {''.join(bars).rstrip()}", flush=True)
+    error = (losses[:, 0] - losses[:, 1]).abs().max().item()
+    show(f"The two curves differ by at most {error:.1e}.")
+    return error
+
+
+def small_gpt_demo() -> float:
+    model = SmallGpt(length=LENGTH)
+    text = torch.tensor(list((EXAMPLES / "plans" / "small_gpt.yaml").read_bytes()))
+    plan = read_plan("small_gpt.yaml")
+    return max(run_forward(model, sample_batch(text)[0], plan), train(model, text, plan, steps=40))
+
+
+def gpt2_demo(prompt: str, count: int) -> float:
+    import transformers  # It takes seconds to load, and the other demo does without.
+
+    name = "openai-community/gpt2"
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    model = transformers.AutoModelForCausalLM.from_pretrained(name)
+    start = tokenizer.encode(prompt or tokenizer.bos_token)
+    if len(start) + count > model.config.n_positions:
+        sys.exit(f"GPT-2 takes at most {model.config.n_positions} tokens, prompt included")
+    # Shapes are static. Attention is causal, so the zeros after the text do not affect it.
+    tokens = torch.tensor([start + [0] * count])
+    plan = read_plan("gpt2_megatron.yaml") | {"mesh": {"data": 1, "model": 4}}
+    step = sw.compile(model, (tokens,), **plan)
+    show(
+        "What the compiler made of it, with data=1 and model=4 for one prompt", step.format_report()
+    )
+
+    print(f"\n{prompt}", end="", flush=True)
+    for position in range(len(start), tokens.shape[1]):
+        tokens[0, position] = step(tokens).logits[0, position - 1].argmax()
+        print(tokenizer.decode(tokens[0, position]), end="", flush=True)
+    error = relative_error(step(tokens).logits, model(tokens).logits)
+    show(f"\nThe logits differ from PyTorch's by {error:.1e} of the largest.")
+    return error
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev demo", description=__doc__)
+    parser.add_argument("model", nargs="?", choices=["gpt2"], help="download and run GPT-2")
+    parser.add_argument("--prompt", default="Alan Turing theorized that computers would one day")
+    parser.add_argument("--tokens", type=int, default=20, help="how many GPT-2 generates")
+    arguments = parser.parse_args()
+    torch.manual_seed(0)
+    try:
+        error = (
+            gpt2_demo(arguments.prompt, arguments.tokens) if arguments.model else small_gpt_demo()
+        )
+    except sw.Error as refusal:
+        sys.exit(str(refusal))
+    if not error <= TOLERANCE:
+        sys.exit(f"That is more than the tolerance, {TOLERANCE}.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,4 @@
+mesh: {data: 4}
+shard:
+  input_ids: [data, null]
+fsdp: data
