@@ -1,0 +1,179 @@
+"""The step object: its state, its checkpoints and its refusals."""
+
+import copy
+import resource
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import safetensors.torch
+import torch
+from support import assert_close, assert_gradients_match, pytorch_gradients
+from torch import nn
+
+import shardwright as sw
+
+PLAN = {
+    "mesh": {"data": 2, "model": 2},
+    "shard": {"x": ["data", None], "up.weight": ["model", None]},
+}
+
+
+class Mlp(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.up = nn.Linear(6, 9)
+        self.down = nn.Linear(9, 2)
+
+    def forward(self, x):
+        return self.down(self.up(x).tanh()).square().mean()
+
+
+@pytest.fixture
+def x():
+    return torch.randn(5, 6)
+
+
+def test_frozen_parameters_get_no_gradient(x):
+    model = Mlp()
+    model.up.weight.requires_grad_(False)
+    assert_gradients_match(model, (x,), **PLAN)
+
+
+def test_layout_tells_each_ranks_shard(x):
+    model = Mlp()
+    step = sw.compile(model, (x,), **PLAN)
+    expected = model.up.weight.detach().clone()
+    nn.init.zeros_(model.up.weight)  # The step has its own copy.
+    layout = step.layout("up.weight")
+    assert (layout.dtype, layout.shape, layout.sharding) == (
+        torch.float32,
+        (9, 6),
+        (("model",), ()),
+    )
+    assert [shard.shape for shard in layout.shards] == [(5, 6), (4, 6)] * 2
+    assert len({shard.device for shard in layout.shards}) == 4
+    assert torch.equal(step.read_shard("up.weight", 3), expected[5:])
+
+
+def test_meta_module_takes_its_weights_from_a_file(x, tmp_path):
+    model = Mlp()
+    safetensors.torch.save_file(model.state_dict(), tmp_path / "weights.safetensors")
+    empty = copy.deepcopy(model).to("meta")
+    step = sw.compile(empty, (x,), weights=tmp_path / "weights.safetensors", **PLAN)
+    assert_close(step(x), model(x))
+    with pytest.raises(sw.Error, match=r"'down\.bias' is a meta tensor"):
+        sw.compile(empty, (x,))(x)
+
+
+def test_optimizer_continues_from_pytorchs_state(x, tmp_path):
+    model = Mlp()
+    optimizer = torch.optim.AdamW(model.parameters(), lr=0.1)
+
+    def train():
+        model(x).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    train()
+    step = sw.compile(model, (x,), optimizer=optimizer, fsdp="data", **PLAN)
+    optimizer.param_groups[0].update(betas=(0.5, 0.9), weight_decay=0.3)
+    train()
+    step(x)
+    assert_close(step.state_dict(), dict(model.state_dict()))
+
+    step.save_checkpoint(tmp_path / "checkpoint")
+    sw.join_checkpoint(tmp_path / "checkpoint", tmp_path / "joined.safetensors")
+    joined = safetensors.torch.load_file(tmp_path / "joined.safetensors")
+    assert_close(joined, step.state_dict(), tolerance=0)
+
+
+@pytest.mark.parametrize(
+    ("precision", "stored"),
+    [(torch.bfloat16, torch.bfloat16), ({"compute": "f16", "reduce": "f16"}, torch.float32)],
+)
+def test_precision(x, precision, stored):
+    model = Mlp()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.5)
+    step = sw.compile(model, (x,), optimizer=optimizer, precision=precision, **PLAN)
+    loss, gradients = pytorch_gradients(model, x)
+    # A loss scale that overflows is halved, and that step changes nothing.
+    for _ in range(8):
+        assert_close(step(x).float(), loss, 2**-6)
+        if not torch.equal(step.state_dict()["up.bias"], model.up.bias.to(stored)):
+            break
+    for name, value in step.state_dict().items():
+        assert value.dtype == stored
+        assert_close(value.float(), model.get_parameter(name) - 0.5 * gradients[name], 2**-6, name)
+    assert ("loss_scale" in step.metrics) == (stored == torch.float32)
+
+
+def test_step_works_after_a_bad_call(x):
+    model = Mlp()
+    step = sw.compile(model, (x,), **PLAN)
+    for arguments, message in [
+        ((x[:4],), r"'x'.*\[4, 6\]"),
+        ((x.long(),), "'x'"),
+        ((x.to("meta"),), "'x' is a meta tensor"),
+        ((x, x), "do not fit"),
+        ((1.0,), "'x' must be a torch.float32 tensor"),
+    ]:
+        with pytest.raises(sw.Error, match=message):
+            step(*arguments)
+    assert_close(step(x=x.t().contiguous().t()), model(x))
+    step.close()
+    with pytest.raises(sw.Error, match="closed"):
+        step(x)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"mesh": {"model": 2}, "shard": {"up.weight": ["modle", None]}}, 'did you mean "model"'),
+        ({"mesh": {"model": 2}, "shard": {"up.wieght": ["model", None]}}, r"up\.weight"),
+        ({"mesh": {"model": 2}, "shard": {"up.weight": ["model"]}}, r"up\.weight"),
+        ({"mesh": {"model": object()}}, "malformed"),
+        ({"micro_batches": 2}, "microbatches"),
+        ({"target": "tpu"}, "'cpu' or 'cuda'"),
+        ({"weights": "no such file"}, "does not exist"),
+        ({"optimizer": torch.optim.Adagrad(Mlp().parameters())}, "Adagrad"),
+        ({"optimizer": torch.optim.SGD(Mlp().parameters())}, "not the module's"),
+    ],
+)
+def test_bad_options(x, options, message):
+    with pytest.raises(sw.Error, match=message):
+        sw.compile(Mlp(), (x,), **options)
+
+
+def counting_step():
+    """Each call lowers every weight by 1, so a checkpoint tells its own step."""
+    model = nn.Linear(1 << 18, 1, bias=False)
+    nn.init.zeros_(model.weight)
+    ones = torch.ones(1 << 18)
+    optimizer = torch.optim.SGD(model.parameters(), lr=1)
+    plan = {"mesh": {"data": 2}, "shard": {"weight": [None, "data"]}}
+    return sw.compile(model, (ones,), optimizer=optimizer, **plan), ones
+
+
+def save_until_killed(folder):
+    """The kernel kills this process in its second save, at a write that passes the size limit."""
+    step, ones = counting_step()
+    step(ones)
+    step.save_checkpoint(folder, extra={"step": 1})
+    step(ones)
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+    step.save_checkpoint(folder, extra={"step": 2})
+
+
+def test_kill_during_a_save_leaves_the_last_checkpoint(tmp_path):
+    code = "import sys, test_step; test_step.save_until_killed(sys.argv[1])"
+    command = [sys.executable, "-c", code, tmp_path / "checkpoint"]
+    assert subprocess.run(command, cwd=Path(__file__).parent).returncode == -signal.SIGXFSZ
+    step, _ = counting_step()
+    assert step.load_checkpoint(tmp_path / "checkpoint") == {"step": 1}
+    assert step.state_dict()["weight"].unique().tolist() == [-1]
+    step.save_checkpoint(tmp_path / "checkpoint")
