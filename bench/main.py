@@ -1,0 +1,47 @@
+"""Measures Shardwright beside its peers. Times vary between runs, so compare within one."""
+
+import argparse
+import platform
+from pathlib import Path
+
+import communication
+import compile_time
+import jax_peer
+import speed
+import torch
+import transformers
+
+SECTIONS = {
+    "forward": speed.forward,
+    "step": speed.training_step,
+    "bytes": communication.bytes_sent,
+    "compile": compile_time.beside_jax,
+    "scaling": compile_time.scaling,
+}
+
+
+def processor() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(names, platform.machine())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument("sections", nargs="*", choices=SECTIONS, help="by default, all")
+    parser.add_argument(
+        "--install-jax",
+        action="store_true",
+        help="first install JAX beside the toolchain; without it, its columns are left out",
+    )
+    arguments = parser.parse_args()
+    if arguments.install_jax:
+        jax_peer.install()
+    transformers.logging.set_verbosity_error()
+    print(f"{processor()}, {torch.get_num_threads()} threads, PyTorch {torch.__version__}")
+    for name in arguments.sections or SECTIONS:
+        SECTIONS[name]()
+
+
+if __name__ == "__main__":
+    main()
