@@ -1,5 +1,7 @@
 #include "shardwright/runtime/bundle/mesh.h"
 
+#include <ranges>
+
 namespace shardwright::runtime {
 
 int64_t rankCount(const Mesh &mesh) {
@@ -27,9 +29,9 @@ int64_t positionIn(const Group &group, int64_t rank) {
 
 int64_t rankAt(const Group &group, int64_t rank, int64_t position) {
   int64_t peer = rank;
-  for (auto axis = group.rbegin(); axis != group.rend(); ++axis) {
-    peer += (position % axis->size - axis->coordinate(rank)) * axis->stride;
-    position /= axis->size;
+  for (const AxisRef &axis : std::views::reverse(group)) {
+    peer += (position % axis.size - axis.coordinate(rank)) * axis.stride;
+    position /= axis.size;
   }
   return peer;
 }

@@ -36,7 +36,7 @@ Result<HostTensor> readEntry(const std::string &name, const JsonReader &entry,
   std::string typeName = entry["dtype"].string();
   Shape shape = entry["shape"].integers();
   std::vector<int64_t> range = entry["data_offsets"].integers();
-  auto known = std::ranges::find(kTypeNames, typeName);
+  const auto *known = std::ranges::find(kTypeNames, typeName);
   auto type = static_cast<ElementType>(known - kTypeNames.begin());
 
   if (range.size() != 2 || range[0] < 0 || range[0] > range[1] ||

@@ -20,9 +20,8 @@ struct Flag {
 
 template <typename T>
 Status parseNumber(std::string_view value, T &number) {
-  const char *end = value.data() + value.size();
-  auto [stop, code] = std::from_chars(value.data(), end, number);
-  if (code != std::errc() || stop != end || !std::isfinite(number))
+  auto [stop, code] = std::from_chars(value.begin(), value.end(), number);
+  if (code != std::errc() || stop != value.end() || !std::isfinite(number))
     return error("'{}' is not {}", value,
                  std::is_integral_v<T> ? "an integer" : "a number");
   return {};
