@@ -46,12 +46,10 @@ public:
   bool ok() const { return value.has_value(); }
   const Status &status() const { return outcome; }
 
-  // NOLINTBEGIN(bugprone-unchecked-optional-access): callers check ok().
   T &operator*() { return *value; }
   const T &operator*() const { return *value; }
   T *operator->() { return &*value; }
   const T *operator->() const { return &*value; }
-  // NOLINTEND(bugprone-unchecked-optional-access)
 
 private:
   Status outcome;
