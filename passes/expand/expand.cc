@@ -59,10 +59,16 @@ bool addTiles(LayoutTable &layouts, const OpRule &rule, FactorAxes &factors) {
     if (merit > bestMerit)
       std::tie(bestMerit, best, bestTiles) = std::tuple(merit, &axes, tiles);
   }
-  if (best)
-    best->push_back(
-        layouts.getSerialAxis("tile" + std::to_string(bestTiles), bestTiles));
-  return best != nullptr;
+  if (!best)
+    return false;
+  // Each tile needs all of the other factors, which an outer loop would cut up.
+  for (auto [factor, axes] : llvm::zip(rule.factors, factors))
+    if (!factor.tileable)
+      llvm::erase_if(
+          axes, [&](Axis axis) { return layouts.getMesh().isSerial(axis); });
+  best->push_back(
+      layouts.getSerialAxis("tile" + std::to_string(bestTiles), bestTiles));
+  return true;
 }
 
 class Expander {

@@ -89,7 +89,8 @@ private:
         FailureOr<bool> nestedVaries = mark(&nested);
         if (failed(nestedVaries))
           return failure();
-        result |= *nestedVaries;
+        // What has users leads to such an op, or only to an exit.
+        result |= *nestedVaries && nested.use_empty();
       }
     }
     if (result)

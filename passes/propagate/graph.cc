@@ -5,6 +5,8 @@
 #include "shardwright/passes/sharding/data_flow.h"
 #include "shardwright/passes/sharding/strategy.h"
 
+#include "mlir/Interfaces/LoopLikeInterface.h"
+
 using namespace mlir;
 
 namespace shardwright::spmd {
@@ -131,6 +133,8 @@ LogicalResult PropagationGraph::addOp(Operation *op) {
         getOrCreateNode(first == flow.targets.end() ? flow.targets[0] : *first);
     for (Value target : flow.targets)
       valueNodes.try_emplace(target, node);
+    // One turn of a loop may need all parts of what the last one left.
+    nodes[node].isBoundary |= isa<LoopLikeOpInterface>(op);
     link(op, getOrCreateNode(flow.source->get()), node);
   }
   if (FunctionOpInterface callee = getCallee(op, symbols)) {

@@ -45,7 +45,7 @@ struct Node {
   bool changed = false;
   /// Defined outside the ops that the graph covers.
   bool frozen = false;
-  /// Passed to or from the host, which knows nothing of serial axes.
+  /// Never split over a serial axis: the host sees it, or a loop carries it.
   bool isBoundary = false;
   /// Each user may have its own copy, so it ties no users together.
   bool isConstant = false;

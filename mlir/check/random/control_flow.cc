@@ -55,7 +55,6 @@ void writeBranch(ProgramWriter &w) {
 }
 
 void writeLoop(ProgramWriter &w) {
-  w.module.loops = true;
   Variables carried = pickCarried(w);
   std::vector<std::string> bindings;
   for (Variable &x : carried) {

@@ -48,7 +48,6 @@ struct RandomModule {
   /// The type of most values.
   llvm::StringRef floatType;
   bool trains;
-  bool loops = false;
   /// The text of the functions other than `@main`.
   std::vector<std::string> callees;
 };

@@ -97,8 +97,7 @@ json::Object pickPlan(ProgramWriter &w, int64_t batch) {
     plan["fsdp"] = w.module.mesh.pickAxis();
     plan["regather"] = w.dice.chance(0.5);
   }
-  // A loop that needs all of the batch in each turn cannot run in parts.
-  if (batch > 1 && !w.module.loops && w.dice.chance(trains ? 0.35 : 0.1))
+  if (batch > 1 && w.dice.chance(trains ? 0.35 : 0.1))
     plan["microbatches"] = w.dice.between(2, std::min<int64_t>(batch, 4));
   if (w.dice.chance(0.4))
     plan["bucket_bytes"] = w.dice.pick({0, 256, 1 << 20});
