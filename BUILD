@@ -27,6 +27,7 @@ package_group(
 package_group(
     name = "above_runtime",
     packages = [
+        "//bench/...",
         "//mlir/...",
         "//runtime/...",
         "//tests/...",

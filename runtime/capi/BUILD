@@ -2,6 +2,8 @@ load("//build:cc.bzl", "sw_cc_binary", "sw_cc_library")
 
 package(default_visibility = ["//visibility:public"])
 
+exports_files(["exports.lds"])
+
 sw_cc_library(
     name = "capi",
     srcs = ["runtime.cc"],

@@ -33,6 +33,18 @@ void requireInitialized() {
 
 void *toPointer(CUdeviceptr address) { return std::bit_cast<void *>(address); }
 
+/// A huge tensor that is mostly zeros then takes little of the host's memory.
+void copyChangedPages(void *target, const void *source, size_t size) {
+  constexpr size_t kPage = 4096;
+  for (size_t offset = 0; offset < size; offset += kPage) {
+    char *to = static_cast<char *>(target) + offset;
+    const char *from = static_cast<const char *>(source) + offset;
+    if (size_t length = std::min(kPage, size - offset);
+        std::memcmp(to, from, length) != 0)
+      std::memcpy(to, from, length);
+  }
+}
+
 CUresult enqueue(CUstream stream, std::string name,
                  const std::function<void(Footprint &)> &work) {
   return apiCall([&] {
@@ -201,7 +213,7 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr target, const void *host, size_t size,
                            CUstream stream) {
   return copyWithHost(stream, host, "cuMemcpyHtoDAsync", [=](Footprint &use) {
     use.open(toPointer(target), size).write(0, size);
-    std::memcpy(toPointer(target), host, size);
+    copyChangedPages(toPointer(target), host, size);
   });
 }
 

@@ -49,6 +49,9 @@ struct ModuleEntry {
   const DeviceHooks *hooks;
   const char *sharedBegin;
   const char *sharedEnd;
+  /// The whole module, which holds the constants that the host compiler makes.
+  const char *imageBegin;
+  const char *imageEnd;
 };
 
 } // namespace shardwright::simulator

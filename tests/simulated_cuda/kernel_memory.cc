@@ -47,9 +47,13 @@ void KernelMemory::access(unsigned thread, const void *address, size_t size,
   }
 
   size_t offset = offsetIn(module.sharedBegin);
-  if (!fits(offset, shared.size()))
+  if (!fits(offset, shared.size())) {
+    if (kind == AccessKind::Read &&
+        fits(offsetIn(module.imageBegin), module.imageEnd - module.imageBegin))
+      return;
     fail(CUDA_ERROR_ILLEGAL_ADDRESS,
          "out-of-bounds access: {} bytes outside every argument", size);
+  }
   for (size_t i = 0; i < size && kind != AccessKind::Write; ++i)
     if (phaseOf(shared[offset + i].writer) < blockStart)
       fail(CUDA_ERROR_LAUNCH_FAILED, "read of unwritten shared memory");

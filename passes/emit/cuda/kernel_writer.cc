@@ -141,6 +141,9 @@ private:
     if (packets.arePartial())
       out.line("const int end = minimum<{}>({} - i{}, {});", type,
                packets.size(), d, packets.lanes);
+    // Only the rows that are shifted far need their last packet.
+    if (packets.anchor)
+      out.line("if (end <= 0) {};", plan.packsRows() ? "return" : "continue");
   }
 
   /// Finds the thread's task and its place in the group.

@@ -22,19 +22,6 @@ int64_t getWidth(const exec::Access &access) {
       getElementTypeOrSelf(access.array).getIntOrFloatBitWidth(), 8);
 }
 
-/// Whether `value` is known to be a multiple of the power of two `divisor`.
-bool isMultiple(Value value, int64_t divisor) {
-  APInt constant;
-  if (matchPattern(value, m_ConstantInt(&constant)))
-    return constant.getSExtValue() % divisor == 0;
-  Operation *op = value.getDefiningOp();
-  auto qualifies = [&](Value operand) { return isMultiple(operand, divisor); };
-  if (isa_and_present<arith::MulIOp>(op))
-    return llvm::any_of(op->getOperands(), qualifies);
-  return isa_and_present<arith::AddIOp, arith::SubIOp>(op) &&
-         llvm::all_of(op->getOperands(), qualifies);
-}
-
 struct Traffic {
   exec::Access access;
   double bytes;
@@ -65,6 +52,22 @@ double sumBytes(ArrayRef<Traffic> traffic,
 }
 
 } // namespace
+
+bool isMultiple(Value value, int64_t divisor) {
+  APInt constant;
+  if (matchPattern(value, m_ConstantInt(&constant)))
+    return constant.getSExtValue() % divisor == 0;
+  Operation *op = value.getDefiningOp();
+  if (auto index = dyn_cast_if_present<exec::IndexOp>(op))
+    return index.getOffset() % divisor == 0 &&
+           llvm::all_of(index.getStrides(),
+                        [&](int64_t stride) { return stride % divisor == 0; });
+  auto qualifies = [&](Value operand) { return isMultiple(operand, divisor); };
+  if (isa_and_present<arith::MulIOp>(op))
+    return llvm::any_of(op->getOperands(), qualifies);
+  return isa_and_present<arith::AddIOp, arith::SubIOp>(op) &&
+         llvm::all_of(op->getOperands(), qualifies);
+}
 
 Packets Packets::choose(exec::KernelOp kernel, const exec::KernelStages &stages,
                         uint64_t allowed) {

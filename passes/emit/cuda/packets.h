@@ -43,6 +43,9 @@ struct Packets {
   std::optional<exec::Access> anchor;
 };
 
+/// Whether `value` is known to be a multiple of the power of two `divisor`.
+bool isMultiple(mlir::Value value, int64_t divisor);
+
 } // namespace shardwright::cuda
 
 #endif // SHARDWRIGHT_PASSES_EMIT_CUDA_PACKETS_H

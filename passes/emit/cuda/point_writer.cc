@@ -1,12 +1,15 @@
 #include "shardwright/passes/emit/cuda/point_writer.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "shardwright/passes/emit/cuda/scalar_code.h"
 
 using namespace mlir;
 
 namespace shardwright::cuda {
+
+static constexpr size_t kLongestInlinedExpression = 40;
 
 static bool hasEffect(Operation *op) {
   return isa<exec::StoreOp, exec::AccumulateOp, exec::CheckOp, exec::ReduceOp>(
@@ -206,7 +209,65 @@ void PointWriter::writeScalar(Operation *op, const Point &point, bool inLane) {
   }
   SmallVector<std::string> operands = llvm::map_to_vector(
       op->getOperands(), [&](Value operand) { return spell(operand); });
-  define(result, spellOp(op, operands).value_or(""));
+  if (isa<arith::ShRUIOp>(op))
+    operands[0] = spellShifted(op);
+  std::string expression = spellOp(op, operands).value_or("");
+  if (canInline(op) && expression.size() <= kLongestInlinedExpression)
+    uses[result] =
+        fmt::format("{}({})", spellType(result.getType()).str(), expression);
+  else
+    define(result, expression);
+}
+
+std::optional<std::string>
+PointWriter::spellRunStart(Value value, int64_t run, unsigned stage) const {
+  Operation *op = value.getDefiningOp();
+  if (!op || !variesInLanes(op) || stages.getFirstUse(op) != stage)
+    return std::nullopt;
+  if (auto index = dyn_cast<exec::IndexOp>(op)) {
+    for (auto [d, stride] : llvm::enumerate(index.getStrides()))
+      if (std::cmp_equal(d, plan.packets.dimension) ? stride != 1
+                                                    : stride % run != 0)
+        return std::nullopt;
+    if (index.getOffset() % run != 0)
+      return std::nullopt;
+    return fmt::format("u64({0} + k / {1} * {1})",
+                       spellLinear(index.getStrides(),
+                                   static_cast<int64_t>(index.getOffset())),
+                       run);
+  }
+  if (!isa<arith::AddIOp>(op))
+    return std::nullopt;
+  for (unsigned side : {0, 1}) {
+    Value base = op->getOperand(1 - side);
+    if ((stages.getDimensions(base) & plan.packets.dimensionBit()) ||
+        !isMultiple(base, run))
+      continue;
+    if (auto start = spellRunStart(op->getOperand(side), run, stage))
+      return fmt::format("({} + {})", spell(base), *start);
+  }
+  return std::nullopt;
+}
+
+std::string PointWriter::spellShifted(Operation *shift) const {
+  Value value = shift->getOperand(0);
+  APInt distance;
+  if (!plan.packets.anchor &&
+      matchPattern(shift->getOperand(1), m_ConstantInt(&distance)))
+    for (int64_t run = plan.packets.lanes; run > 1; run /= 2)
+      if (distance.uge(llvm::Log2_64(run)))
+        if (auto start = spellRunStart(value, run, stages.getFirstUse(shift)))
+          return *start;
+  return spell(value);
+}
+
+bool PointWriter::canInline(Operation *op) const {
+  if (!op->hasOneUse() || isa<FloatType>(op->getResult(0).getType()))
+    return false;
+  Operation *user = *op->user_begin();
+  return !isa<exec::ExecDialect>(user->getDialect()) &&
+         stages.getDimensions(user) == stages.getDimensions(op) &&
+         stages.getFirstUse(user) == stages.getFirstUse(op);
 }
 
 void PointWriter::writeEffect(Operation *op, const Point &point, bool inLane) {

@@ -50,10 +50,23 @@ public:
 
 private:
   bool movesPacket(mlir::Operation *op) const;
+  /// Whether an integer can be spelled in its only user, which keeps a round of
+  /// Philox to a few lines.
+  bool canInline(mlir::Operation *op) const;
   std::string spellIndex(const exec::Access &access, bool inLane) const;
   std::string spellCondition(mlir::Operation *op, const Point &point,
                              bool inLane) const;
   std::string spellLoad(mlir::Operation *op, const Point &point) const;
+
+  /// If `value` counts up through each aligned run of `run` lanes, from a
+  /// multiple of `run`: its value in the first lane of the present run.
+  std::optional<std::string> spellRunStart(mlir::Value value, int64_t run,
+                                           unsigned stage) const;
+  /// The operand of a right shift. Where the shift drops what tells the lanes of
+  /// a run apart, they all get one expression. That lets NVRTC see that four
+  /// lanes need only one evaluation of Philox.
+  std::string spellShifted(mlir::Operation *shift) const;
+
   std::string spellPacketType(mlir::Operation *op) const;
   std::string spellPacketCall(mlir::Operation *op, const char *function,
                               const std::string &packet) const;

@@ -1,0 +1,137 @@
+"""What the kit runs, in plain PyTorch. make.py compiles it, and the kit compares with it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+
+@dataclass(frozen=True)
+class GPT2Size:
+    layers: int
+    width: int
+    heads: int
+    vocabulary: int
+    batch: int
+    length: int
+
+
+@dataclass(frozen=True)
+class Sizes:
+    checked: GPT2Size
+    timed: GPT2Size
+    # Of the memory-bound kernels' input.
+    matrix: tuple[int, int]
+    # Of the tensor that needs 64-bit indices.
+    large_elements: int
+
+
+SIZES = {
+    "gpu": Sizes(
+        checked=GPT2Size(layers=2, width=128, heads=4, vocabulary=1003, batch=5, length=33),
+        timed=GPT2Size(layers=12, width=768, heads=12, vocabulary=50257, batch=8, length=1024),
+        matrix=(65536, 1024),
+        large_elements=2**31 + 21,
+    ),
+    # Only to test the kit itself, on the simulator.
+    "tiny": Sizes(
+        checked=GPT2Size(layers=1, width=16, heads=2, vocabulary=19, batch=3, length=5),
+        timed=GPT2Size(layers=1, width=16, heads=2, vocabulary=19, batch=3, length=5),
+        matrix=(8, 64),
+        large_elements=1021,
+    ),
+}
+
+DROPOUT = 0.1
+
+SHARDED = {
+    "mesh": {"data": 2, "model": 2},
+    "shard": {
+        "tokens": ["data", None],
+        "*.qkv.weight": ["model", None],
+        "*.up.weight": ["model", None],
+        "embedding.weight": ["model", None],
+    },
+    "fsdp": "data",
+}
+
+
+class Block(nn.Module):
+    def __init__(self, size: GPT2Size, dropout: float):
+        super().__init__()
+        self.heads, self.dropout = size.heads, dropout
+        self.attention_norm, self.mlp_norm = nn.LayerNorm(size.width), nn.LayerNorm(size.width)
+        self.qkv = nn.Linear(size.width, 3 * size.width)
+        self.out = nn.Linear(size.width, size.width)
+        self.up = nn.Linear(size.width, 4 * size.width)
+        self.down = nn.Linear(4 * size.width, size.width)
+
+    def forward(self, x):
+        batch, length, width = x.shape
+        q, k, v = (
+            part.view(batch, length, self.heads, -1).transpose(1, 2)
+            for part in self.qkv(self.attention_norm(x)).split(width, dim=2)
+        )
+        mixed = F.scaled_dot_product_attention(q, k, v, dropout_p=self.dropout, is_causal=True)
+        x = x + F.dropout(self.out(mixed.transpose(1, 2).reshape(x.shape)), self.dropout)
+        hidden = F.gelu(self.up(self.mlp_norm(x)), approximate="tanh")
+        return x + F.dropout(self.down(hidden), self.dropout)
+
+
+class GPT2(nn.Module):
+    """GPT-2's architecture, giving the loss."""
+
+    def __init__(self, size: GPT2Size, dropout: float):
+        super().__init__()
+        self.dropout = dropout
+        self.embedding = nn.Embedding(size.vocabulary, size.width)
+        self.positions = nn.Parameter(0.02 * torch.randn(size.length, size.width))
+        self.blocks = nn.Sequential(*(Block(size, dropout) for _ in range(size.layers)))
+        self.norm = nn.LayerNorm(size.width)
+        nn.init.normal_(self.embedding.weight, std=0.02)
+
+    def forward(self, tokens, labels):
+        x = self.blocks(F.dropout(self.embedding(tokens) + self.positions, self.dropout))
+        logits = F.linear(self.norm(x), self.embedding.weight)
+        return F.cross_entropy(logits.flatten(0, 1), labels.flatten())
+
+
+def token_batch(size: GPT2Size) -> dict[str, torch.Tensor]:
+    shape = (size.batch, size.length)
+    return {name: torch.randint(size.vocabulary, shape) for name in ("tokens", "labels")}
+
+
+def _layer_norm(x, scale, bias):
+    return F.layer_norm(x, scale.shape, scale, bias)
+
+
+def _residual_norm(x, residual, bias, scale, shift):
+    total = residual + F.dropout(x + bias, DROPOUT)
+    return total, _layer_norm(total, scale, shift)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A memory-bound function of `matrices` bf16 matrices and then `vectors` rows."""
+
+    function: Callable
+    matrices: int
+    vectors: int
+    results: int
+
+    def inputs(self, shape: tuple[int, int], make=torch.randn) -> list[torch.Tensor]:
+        shapes = [shape] * self.matrices + [shape[1:]] * self.vectors
+        return [make(each, dtype=torch.bfloat16) for each in shapes]
+
+    def least_bytes(self, shape: tuple[int, int]) -> int:
+        return 2 * shape[0] * shape[1] * (self.matrices + self.results)
+
+
+KERNELS = {
+    "layer_norm": Kernel(_layer_norm, matrices=1, vectors=2, results=1),
+    "dropout": Kernel(lambda x: F.dropout(x, DROPOUT), matrices=1, vectors=0, results=1),
+    "softmax": Kernel(lambda x: x.softmax(-1), matrices=1, vectors=0, results=1),
+    "bias_dropout_residual_norm": Kernel(_residual_norm, matrices=2, vectors=3, results=2),
+}

@@ -1,0 +1,41 @@
+"""The CUDA back end at work: on the simulator always, and on GPUs where there are any."""
+
+import sys
+from pathlib import Path
+
+import pytest
+from cuda_support import ROOT, require_gpus, run, simulated
+
+CASES = sorted(Path(__file__).parent.glob("cuda_*_cases.py"))
+PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *CASES]
+
+
+def test_cases_on_the_simulator():
+    run(*PYTEST, env=simulated())
+
+
+@pytest.mark.gpu
+def test_cases_on_a_gpu():
+    require_gpus(1)
+    run(*PYTEST, "-m", "not multigpu")
+
+
+@pytest.mark.multigpu
+def test_cases_on_several_gpus():
+    require_gpus(4)
+    run(*PYTEST, "-m", "multigpu")
+
+
+def test_random_programs_on_the_simulator():
+    output = run("spmd-check", "random", "--target=cuda", "--count=40", env=simulated())
+    assert "40" in output
+
+
+def test_the_gpu_kit_runs_on_the_simulator_without_the_checkout(tmp_path):
+    kit = tmp_path / "kit"
+    run(sys.executable, ROOT / "bench/gpu_kit/make.py", kit, "--sizes=tiny", env=simulated())
+    environment = simulated(SIMULATED_CUDA_DEVICES="1", PYTHONPATH="", CUDA_VISIBLE_DEVICES="")
+    parts = ["values", "processes", "benchmark"]
+    output = run(sys.executable, kit / "run.py", "--only", *parts, env=environment)
+    assert [line.split() for line in output.splitlines()[-3:]] == [[p, "passed"] for p in parts]
+    assert "libdnnl" not in run("ldd", kit / "shardwright/libshardwright_runtime.so")
