@@ -84,6 +84,9 @@ LogicalResult MatmulOp::verify() {
   if (!type)
     return emitOpError("cannot multiply ")
            << getLhs().getType() << " by " << getRhs().getType();
+  // As an einsum, the product has a letter for each leading dimension.
+  if (type.getRank() - 2 > 26)
+    return emitOpError("has more than 26 leading dimensions");
   return verifyType(*this, "result", *this, type);
 }
 

@@ -7,7 +7,6 @@ pass_library(
     group = "ToCore",
     deps = [
         "//dialects/nn",
-        "//dialects/nn/expansions",
         "//dialects/spmd",
     ],
 )

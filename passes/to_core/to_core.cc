@@ -1,4 +1,4 @@
-#include "shardwright/dialects/nn/expansions/expansions.h"
+#include "shardwright/dialects/nn/dialect.h"
 #include "shardwright/dialects/spmd/ops.h"
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/to_core/passes.h"
@@ -22,10 +22,6 @@ static void expandAll(Block &block) {
   while (Operation *op = getNext()) {
     if (succeeded(expandOnce(op)))
       continue;
-    if (auto check = dyn_cast<nn::CheckOp>(op)) {
-      OpBuilder builder(check);
-      nn::ignorePadding(builder, check);
-    }
     op->removeDiscardableAttr(spmd::kPositionAttr);
     for (Region &region : op->getRegions())
       llvm::for_each(region, expandAll);

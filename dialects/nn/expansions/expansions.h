@@ -9,10 +9,6 @@ namespace shardwright::nn {
 /// and to the core ops whose meaning depends on their shard's position.
 void registerExpansions(mlir::DialectRegistry &registry);
 
-/// Makes a partitioned check pass on its shard's padding. This stands in for an
-/// expansion, which works by replacing results.
-void ignorePadding(mlir::OpBuilder &builder, CheckOp check);
-
 struct Contraction {
   std::string equation;
   mlir::Value lhs;

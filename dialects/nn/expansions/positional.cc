@@ -1,6 +1,5 @@
 // Core ops on a shard, restated so that they need not know its position.
 
-#include "shardwright/dialects/nn/expansions/expansions.h"
 #include "shardwright/dialects/nn/expansions/model.h"
 #include "shardwright/dialects/spmd/position.h"
 
@@ -61,21 +60,6 @@ static Values buildExpansion(GraphBuilder &g, GatherGradOp op) {
   Value indices = localize(g, op.getIndices(), source, op.getDim());
   return {
       g.make<GatherGradOp>(op.getType(), op.getGrad(), indices, op.getDim())};
-}
-
-void ignorePadding(OpBuilder &builder, CheckOp check) {
-  GraphBuilder g(builder, check.getLoc());
-  spmd::ShardView view = spmd::Position(check).operand(0);
-  Value passes = check.getCondition();
-  for (int64_t dim = 0; dim < getRank(passes); ++dim) {
-    if (!view.isPadded(dim))
-      continue;
-    Value extent = g.fromIndex(view.buildExtent(builder, g.loc, dim));
-    Value isPadding =
-        g.compare(Comparison::Ge, g.iota(getShape(passes), dim), extent);
-    passes = g.make<OrOp>(passes, isPadding);
-  }
-  check.getConditionMutable().assign(passes);
 }
 
 void attachPositionalExpansions(MLIRContext &context) {
