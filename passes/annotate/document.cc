@@ -58,6 +58,17 @@ std::string joinSurrogates(StringRef text) {
   return joined;
 }
 
+/// Advice for the usual causes of a syntax error at `column` of `line`.
+StringRef findAdvice(StringRef line, size_t column) {
+  if (line.substr(column).starts_with("?"))
+    return "put \"?\" in quotes";
+  if (line.ltrim().starts_with("//"))
+    return "a comment begins with '#'";
+  if (line.take_while(llvm::isSpace).contains('\t'))
+    return "YAML is indented with spaces, not tabs";
+  return {};
+}
+
 int64_t countNodes(const Node &node) {
   int64_t count = 1 + std::ssize(node.keys);
   for (const Node &item : node.items)
@@ -110,10 +121,14 @@ private:
 
   void reportSyntaxError(const llvm::SMDiagnostic &diagnostic) {
     StringRef message = diagnostic.getMessage();
-    emitError(FileLineColLoc::get(file, diagnostic.getLineNo(),
-                                  diagnostic.getColumnNo() + 1))
-        << "invalid YAML or JSON: " << message.take_front().lower()
-        << message.substr(1);
+    InFlightDiagnostic error = emitError(FileLineColLoc::get(
+        file, diagnostic.getLineNo(), diagnostic.getColumnNo() + 1));
+    error << "invalid YAML or JSON: " << message.take_front().lower()
+          << message.substr(1);
+    StringRef advice =
+        findAdvice(diagnostic.getLineContents(), diagnostic.getColumnNo());
+    if (!advice.empty())
+      error.attachNote() << advice;
   }
 
   /// An absent value has no place of its own, and takes `parent`.
@@ -131,7 +146,7 @@ private:
     if (auto *scalar = dyn_cast<yaml::ScalarNode>(source)) {
       SmallString<64> storage;
       node.text = joinSurrogates(scalar->getValue(storage));
-      if (!llvm::is_contained({"null", "Null", "NULL", "~"},
+      if (!llvm::is_contained({"null", "Null", "NULL", "~", "None"},
                               scalar->getRawValue().rtrim()))
         node.kind = Node::Kind::Scalar;
     } else if (auto *block = dyn_cast<yaml::BlockScalarNode>(source)) {

@@ -96,7 +96,9 @@ Reader boolean(bool &value) {
 
 Reader integer(int64_t &value, int64_t least) {
   return [&value, least](const Node &node) -> LogicalResult {
-    if (StringRef(node.text).getAsInteger(10, value) || value < least)
+    StringRef digits = node.text;
+    digits.consume_back(".0");
+    if (digits.getAsInteger(10, value) || value < least)
       return emitExpected(node, "an integer from " + Twine(least) + " up");
     return success();
   };

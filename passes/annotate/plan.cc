@@ -53,8 +53,7 @@ LogicalResult readLinks(const Node &node, Plan &plan) {
 LogicalResult readDimension(const Node &node, Plan::Dimension &dimension) {
   if (node.kind == Node::Kind::Null)
     return success();
-  // A bare question mark begins a map in YAML.
-  if (failed(words(dimension.axes, "an axis, or \"?\" in quotes")(node)))
+  if (failed(words(dimension.axes, kAnAxis)(node)))
     return failure();
   dimension.open = !dimension.axes.empty() && dimension.axes.back().text == "?";
   if (dimension.open)
@@ -97,6 +96,15 @@ LogicalResult readShard(const Node &node, Plan &plan) {
 LogicalResult readFsdp(const Node &node, Plan &plan) {
   plan.fsdp = readWord(node, kAnAxis);
   return success(plan.fsdp.has_value());
+}
+
+/// Any 64 bits, since PyTorch's seeds are unsigned.
+LogicalResult readSeed(const Node &node, int64_t &seed) {
+  uint64_t bits = 0;
+  if (StringRef(node.text).getAsInteger(10, bits))
+    return emitExpected(node, "an integer from 0 to below 2^64");
+  seed = static_cast<int64_t>(bits);
+  return success();
 }
 
 LogicalResult readBetas(const Node &node, ParameterGroup &settings) {
@@ -180,7 +188,12 @@ LogicalResult readPrecision(const Node &node, Plan &plan) {
   if (failed(readFields(node, {{"compute", into(precision.compute, readType)},
                                {"reduce", into(precision.reduce, readType)}})))
     return failure();
-  return require(node, "compute");
+  if (failed(require(node, "compute")))
+    return failure();
+  if (precision.reduce != FloatKind::F32 &&
+      precision.reduce != precision.compute)
+    return emitExpected(*find(node, "reduce"), "f32 or the compute type");
+  return success();
 }
 
 LogicalResult readBudget(const Node &node, Plan &plan) {
@@ -254,7 +267,7 @@ FailureOr<Plan> parsePlan(StringRef contents, StringRef fileName,
       {"clip_norm", present(plan.step.clipNorm, number, kPositive)},
       {"microbatches", present(plan.microbatches, integer, 1)},
       {"precision", into(plan, readPrecision)},
-      {"seed", integer(plan.step.seed, 0)},
+      {"seed", into(plan.step.seed, readSeed)},
       {"links", into(plan, readLinks)},
       {"strict", boolean(plan.strict)},
       {"budget", into(plan, readBudget)},
