@@ -107,11 +107,8 @@ static bool permutes(ArrayRef<Axis> from, ArrayRef<Axis> to,
       continue;
     auto was = takeMinor(from, before, size), now = takeMinor(to, after, size);
     if (!was || !now || was->first != now->first ||
-        getGroupSize(was->second) != getGroupSize(now->second))
-      return false;
-    if (!splitsEvenly(getChunkSize(size, was->first), was->second) &&
-        !llvm::equal(was->second, now->second,
-                     [](Axis a, Axis b) { return a.size == b.size; }))
+        !haveSameShards(getChunkSize(size, was->first), was->second,
+                        now->second))
       return false;
   }
   auto isIdle = [](ArrayRef<Axis> rest, const Layout &layout) {

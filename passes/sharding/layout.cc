@@ -21,6 +21,23 @@ Axes normalizeSplit(int64_t size, ArrayRef<Axis> axes) {
   return normal;
 }
 
+/// Whether all padding is at the end, as if one axis had cut the dimension.
+static bool isFlat(int64_t size, ArrayRef<Axis> axes) {
+  for (size_t major = 1; major < axes.size(); ++major) {
+    int64_t chunk = getChunkSize(size, axes.take_front(major));
+    if (chunk < size && !splitsEvenly(chunk, axes.drop_front(major)))
+      return false;
+  }
+  return true;
+}
+
+bool haveSameShards(int64_t size, ArrayRef<Axis> lhs, ArrayRef<Axis> rhs) {
+  return llvm::equal(lhs, rhs,
+                     [](Axis a, Axis b) { return a.size == b.size; }) ||
+         (getGroupSize(lhs) == getGroupSize(rhs) && isFlat(size, lhs) &&
+          isFlat(size, rhs));
+}
+
 Axes normalizeSet(ArrayRef<Axis> axes) {
   Axes sorted(axes);
   llvm::erase_if(sorted, [](Axis axis) { return axis.size == 1; });

@@ -40,6 +40,10 @@ struct Layout {
 /// The normal form of a split of `size` elements.
 Axes normalizeSplit(int64_t size, llvm::ArrayRef<Axis> axes);
 
+/// Whether two splits of `size` elements give each position the same shard.
+bool haveSameShards(int64_t size, llvm::ArrayRef<Axis> lhs,
+                    llvm::ArrayRef<Axis> rhs);
+
 /// The normal form of axes whose order does not matter.
 Axes normalizeSet(llvm::ArrayRef<Axis> axes);
 

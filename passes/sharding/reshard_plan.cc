@@ -172,6 +172,13 @@ private:
       return false;
     const ReshardStep &last = plan.steps.back();
     Axis mine = last.axes.front(), theirs = next.axes.front();
+    // One collective would also send the padding that the minor axes add.
+    bool gathers = next.kind == Kind::Gather;
+    unsigned dim = gathers ? next.fromDim : next.toDim;
+    if (next.kind != Kind::Slice && !last.result.dims.empty() &&
+        !splitsEvenly(getChunkSize(shape[dim], last.result.dims[dim]),
+                      gathers ? last.axes : next.axes))
+      return false;
     return last.kind == next.kind && last.toDim == next.toDim &&
            last.fromDim == next.fromDim &&
            llvm::is_contained({Kind::Slice, Kind::ReduceScatter, Kind::Gather},

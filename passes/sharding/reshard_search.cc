@@ -2,7 +2,7 @@
 
 #include <array>
 #include <bit>
-#include <numeric>
+
 #include <queue>
 
 using namespace mlir;
@@ -216,11 +216,7 @@ private:
       Picks before = getPicks(from, dim), after = getPicks(to, dim);
       if (before == after)
         continue;
-      Axes was = getAxes(before), now = getAxes(after);
-      bool sameCuts = llvm::equal(
-          was, now, [](Axis a, Axis b) { return a.size == b.size; });
-      if (getGroupSize(was) != getGroupSize(now) ||
-          !(sameCuts || splitsEvenly(shape[dim], was)))
+      if (!haveSameShards(shape[dim], getAxes(before), getAxes(after)))
         return std::nullopt;
       llvm::append_range(lists.first, before);
       llvm::append_range(lists.second, after);
@@ -238,31 +234,35 @@ private:
     return lists;
   }
 
-  /// Permutes to the target, and those that exchange axes of equal size.
+  void offerPermute(const State &next) {
+    if (auto lists = getPermute(current, next))
+      offer(next, {Kind::Permute, lists->first}, getBytes(current));
+  }
+
+  /// Tries every way to deal `next`'s unused axes to the dimensions from `dim`
+  /// on, so that each has as many shards as now.
+  void dealAxes(const State &next, unsigned dim) {
+    if (dim == shape.size())
+      return offerPermute(next);
+    int64_t missing = getGroupSize(getAxes(getPicks(current, dim))) /
+                      getGroupSize(getAxes(getPicks(next, dim)));
+    if (missing == 1)
+      return dealAxes(next, dim + 1);
+    for (uint8_t index : getPicks(next, kUnused / 8))
+      if (missing % axes[index].size == 0)
+        dealAxes(withAppended(next, index, dim), dim);
+  }
+
   void offerPermutes() {
-    auto offerTo = [&](const State &next) {
-      if (auto lists = getPermute(current, next))
-        offer(next, {Kind::Permute, lists->first}, getBytes(current));
-    };
-    if (axes.size() < 2)
-      return;
-    offerTo(target);
-    // Beyond this many axes there are too many orders to try.
-    constexpr size_t kMaxExchangedAxes = 4;
-    if (axes.size() > kMaxExchangedAxes)
-      return;
-    Picks order(axes.size());
-    std::iota(order.begin(), order.end(), 0);
-    while (std::next_permutation(order.begin(), order.end())) {
-      State next = current;
-      bool sameSizes = true;
-      for (auto [index, other] : llvm::enumerate(order)) {
-        next[index] = current[other];
-        sameSizes &= axes[index].size == axes[other].size;
-      }
-      if (sameSizes)
-        offerTo(next);
-    }
+    // Beyond this many axes there are too many deals to try.
+    constexpr size_t kMaxDealtAxes = 4;
+    if (axes.size() > kMaxDealtAxes)
+      return offerPermute(target);
+    State bare = current;
+    for (uint8_t &place : bare)
+      place = std::max(place, kUnused);
+    if (axes.size() > 1)
+      dealAxes(bare, 0);
   }
 
   bool explore(double bound) {

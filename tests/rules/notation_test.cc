@@ -1,0 +1,152 @@
+#include "shardwright/dialects/nn/dialect.h"
+#include "shardwright/rules/nn/rules.h"
+#include "shardwright/rules/notation.h"
+#include "shardwright/rules/reshape_rule.h"
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/OwningOpRef.h"
+
+#include <gtest/gtest.h>
+
+using namespace mlir;
+
+namespace shardwright::spmd {
+namespace {
+
+using Shapes = std::vector<std::vector<int64_t>>;
+
+class NotationTest : public testing::Test {
+protected:
+  NotationTest() { context.allowUnregisteredDialects(); }
+
+  /// An op of no known kind, with the attribute `dim = 1`.
+  Operation *createOp(const Shapes &operands, const Shapes &results) {
+    OpBuilder builder(&context);
+    builder.setInsertionPointToEnd(&block);
+    OperationState state(builder.getUnknownLoc(), "test.op");
+    for (const auto &shape : operands)
+      state.addOperands(block.addArgument(
+          RankedTensorType::get(shape, builder.getF32Type()), state.location));
+    for (const auto &shape : results)
+      state.addTypes(RankedTensorType::get(shape, builder.getF32Type()));
+    state.addAttribute("dim", builder.getI64IntegerAttr(1));
+    return builder.create(state);
+  }
+
+  /// Each tensor's factors as letters, in capitals where whole; or the error.
+  static std::string fit(StringRef text, Operation *op) {
+    llvm::Expected<RulePattern> pattern = parseRule(text);
+    if (!pattern)
+      return llvm::toString(pattern.takeError());
+    llvm::Expected<OpRule> rule = applyRule(*pattern, op);
+    if (!rule)
+      return llvm::toString(rule.takeError());
+    std::string letters;
+    for (const TensorFactors &tensor : rule->tensors) {
+      letters += "[";
+      for (const DimFactors &dim : tensor.dims) {
+        for (unsigned factor : dim)
+          letters += static_cast<char>(
+              (rule->factors[factor].kind == FactorKind::Whole ? 'A' : 'a') +
+              factor);
+        letters += dim.empty() ? "_ " : " ";
+      }
+      letters = StringRef(letters).rtrim().str() + "]";
+    }
+    return letters;
+  }
+
+  std::string fit(StringRef text, const Shapes &operands,
+                  const Shapes &results) {
+    return fit(text, createOp(operands, results));
+  }
+
+  std::string reshape(const std::vector<int64_t> &from,
+                      const std::vector<int64_t> &to) {
+    Operation *op = createOp({from}, {to});
+    return fit(writeReshapeRule(op), op);
+  }
+
+  MLIRContext context;
+  Block block;
+};
+
+TEST_F(NotationTest, GroupsBroadcastAsInNumPy) {
+  EXPECT_EQ(fit("a(... m k), b(... k n) -> c(... m n) reduce sum k",
+                {{5, 1, 2, 3}, {7, 3, 4}}, {{5, 7, 2, 4}}),
+            "[a _ c d][b d e][a b c e]");
+}
+
+TEST_F(NotationTest, AnAttributeGivesAGroupItsLength) {
+  EXPECT_EQ(fit("x(a... _ b...)* -> y(a... _ b...) length a... = dim",
+                {{2, 3, 4}, {2, 1, 4}}, {{2, 4, 4}}),
+            "[a _ b][a _ b][a _ b]");
+}
+
+TEST_F(NotationTest, AnOptionalOperandMayBeAbsent) {
+  EXPECT_EQ(fit("x(r h), w(h)? -> y(r h)", {{2, 3}}, {{2, 3}}), "[a b][a b]");
+}
+
+TEST_F(NotationTest, AFactorOfSizeOneLeavesTheDimensionItShares) {
+  const char *rule = "q((g r)), k(g) -> y((g r))";
+  EXPECT_EQ(fit(rule, {{8}, {2}}, {{8}}), "[ab][a][ab]");
+  EXPECT_EQ(fit(rule, {{8}, {8}}, {{8}}), "[a][a][a]");
+  EXPECT_EQ(fit(rule, {{8}, {1}}, {{8}}), "[b][A][b]");
+}
+
+TEST_F(NotationTest, AReshapeIsCutIntoCommonFactors) {
+  EXPECT_EQ(reshape({8, 6}, {2, 24}), "[ab c][a bc]");
+  EXPECT_EQ(reshape({3, 1, 4}, {12, 1}), "[a _ b][ab _]");
+  EXPECT_EQ(reshape({6, 4, 5}, {4, 6, 5}), "[aB C d][aE F d]");
+  EXPECT_EQ(reshape({0, 4}, {2, 0}), "[_ _][_ _]");
+}
+
+TEST_F(NotationTest, AMalformedRuleNamesItsColumn) {
+  auto error = [&](StringRef text) { return fit(text, {}, {}); };
+  EXPECT_EQ(error("x(a) y(a)"), "column 6: expected '->'");
+  EXPECT_EQ(error("x(a a) -> y(a)"), "column 6: 'x' has 'a' twice");
+  EXPECT_EQ(error("x(a) -> y(a) whole b"),
+            "column 21: no tensor has the factor 'b'");
+  EXPECT_EQ(error("x(a) -> y(a) keeps sum: y -> y"),
+            "column 26: expected an operand");
+  EXPECT_EQ(error("x(a) -> y(a) split a"),
+            "column 19: 'split' begins no clause");
+  EXPECT_EQ(
+      error("x(a k) -> y(a)"),
+      "column 15: 'y' lacks 'k', so declare it 'reduce', 'whole' or 'expand'");
+  EXPECT_EQ(
+      error("x(a k) -> y() reduce sum a; reduce max k"),
+      "column 39: different reductions do not commute; 'expand' one of them");
+}
+
+TEST_F(NotationTest, ARuleThatDoesNotFitSaysWhy) {
+  EXPECT_EQ(fit("x(a) -> y(a)", {{2}, {2}}, {{2}}),
+            "it does not allow 2 operands");
+  EXPECT_EQ(fit("x(a) -> y(a)", {{2, 2}}, {{2}}), "'x' has rank 2, not 1");
+  EXPECT_EQ(fit("x(a) -> y(a)", {{2}}, {{3}}),
+            "'y' has a dimension of 3 where its factors give 2");
+  EXPECT_EQ(fit("x(a... b...) -> y(a... b...)", {{2}}, {{2}}),
+            "the groups' lengths are ambiguous; give one a 'length'");
+  EXPECT_EQ(fit("x((a b)) -> y((a b))", {{6}}, {{6}}),
+            "the factors' sizes are ambiguous; give one a 'size'");
+}
+
+TEST_F(NotationTest, EveryNnOpHasARule) {
+  DialectRegistry registry;
+  nn::registerShardingRules(registry);
+  context.appendDialectRegistry(registry);
+  context.loadDialect<nn::NNDialect>();
+  RuleTable &rules = RuleTable::get(context.getOrLoadDialect<SpmdDialect>());
+  auto ops = llvm::filter_to_vector(context.getRegisteredOperations(),
+                                    [](RegisteredOperationName op) {
+                                      return op.getDialectNamespace() == "nn";
+                                    });
+  ASSERT_FALSE(ops.empty());
+  for (RegisteredOperationName op : ops)
+    EXPECT_NE(rules.find(op.getStringRef()), nullptr)
+        << op.getStringRef().str();
+}
+
+} // namespace
+} // namespace shardwright::spmd
