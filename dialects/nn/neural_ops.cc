@@ -151,6 +151,8 @@ static LogicalResult verifyAttention(OpT op) {
       return op.emitOpError("needs a mask that broadcasts to [")
              << ArrayRef(scores) << ']';
   }
+  if (!std::isfinite(op.getPenalty().value_or(0)))
+    return op.emitOpError("needs a finite penalty");
   Type keyType =
       resizeDim(resizeDim(getTensorType(q), rank - 3, groups), rank - 2, keys);
   return failure(failed(verifyProbability(op, "dropout", op.getDropout())) ||
@@ -167,7 +169,8 @@ void AttentionOp::build(OpBuilder &builder, OperationState &state, Value q,
                         std::optional<double> scale, double dropout) {
   build(builder, state, replaceLastDim(q, getShape(v).back()),
         getStatisticType(q, getRank(q) - 1), q, k, v, mask, Value(), causal,
-        scale ? builder.getF64FloatAttr(*scale) : FloatAttr(), dropout);
+        scale ? builder.getF64FloatAttr(*scale) : FloatAttr(), dropout,
+        /*stream=*/0, /*penalty=*/FloatAttr());
 }
 
 bool AttentionOp::needsKey() { return !getKey() && getDropout() > 0; }

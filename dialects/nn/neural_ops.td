@@ -145,7 +145,8 @@ defvar NN_AttentionOptions = (ins
     Optional<NN_MaskTensor>:$mask, Optional<NN_Seed>:$key, UnitAttr:$causal,
     OptionalAttr<NN_RealAttr>:$scale,
     DefaultValuedAttr<NN_RealAttr, "0.0">:$dropout,
-    DefaultValuedAttr<NN_IntAttr, "0">:$stream);
+    DefaultValuedAttr<NN_IntAttr, "0">:$stream,
+    OptionalAttr<NN_RealAttr>:$penalty);
 
 def NN_AttentionOp : NN_RandomOp<"attention",
     "$q `,` $k `,` $v (`mask` $mask^)?", [AttrSizedOperandSegments]> {
@@ -160,6 +161,9 @@ def NN_AttentionOp : NN_RandomOp<"attention",
       a boolean one is true where attention is allowed.
     - With `causal`, query `i` sees only keys `0` to `i`.
     - A query that sees no key gives zeros, as in PyTorch.
+    - With a `penalty`, the keys that `causal` or a boolean mask hide stay in the
+      softmax, with that number added to their scores, once. The lowest float
+      gives a query that sees no key the mean of all values.
 
     `log_sum_exp [..., h, s]` holds each row's statistic for the gradient.
 

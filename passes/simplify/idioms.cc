@@ -5,9 +5,8 @@
 #include "shardwright/dialects/nn/layout_ops.h"
 #include "shardwright/dialects/nn/linear_ops.h"
 #include "shardwright/dialects/nn/neural_ops.h"
+#include "shardwright/passes/simplify/numbers.h"
 #include "shardwright/passes/simplify/rewrites.h"
-
-#include "mlir/IR/Matchers.h"
 
 #include <numbers>
 
@@ -17,16 +16,6 @@ namespace shardwright::nn {
 
 /// Coefficients, from that of 1 to that of x^3.
 using Cubic = std::array<double, 4>;
-
-/// How many ops deep a match looks, which keeps the pass linear.
-constexpr int kMaxDepth = 6;
-
-static std::optional<double> getNumber(Value value) {
-  APFloat number(0.0);
-  if (!matchPattern(value, m_ConstantFloat(&number)))
-    return std::nullopt;
-  return number.convertToDouble();
-}
 
 static std::optional<Cubic> multiply(const Cubic &lhs, const Cubic &rhs) {
   Cubic product{};
@@ -78,26 +67,6 @@ static bool isCubic(Value value, Value x, const Cubic &expected) {
   return actual && llvm::all_of_zip(*actual, expected, [&](double a, double b) {
            return std::abs(a - b) <= std::ldexp(std::abs(b), 2 - digits);
          });
-}
-
-/// Peels constant factors off `value`, and multiplies `scale` by them.
-static Value stripScale(Value value, double &scale) {
-  for (int depth = 0; depth < kMaxDepth; ++depth) {
-    Operation *op = value.getDefiningOp();
-    if (!isa_and_present<MulOp, DivOp>(op))
-      break;
-    std::optional<double> lhs = getNumber(op->getOperand(0));
-    if (std::optional<double> rhs = getNumber(op->getOperand(1))) {
-      scale *= isa<MulOp>(op) ? *rhs : 1 / *rhs;
-      value = op->getOperand(0);
-    } else if (lhs && isa<MulOp>(op)) {
-      scale *= *lhs;
-      value = op->getOperand(1);
-    } else {
-      break;
-    }
-  }
-  return value;
 }
 
 /// Splits `value` into an op and the number that is added to it.

@@ -80,7 +80,7 @@ public:
         TypeSwitch<Operation *, Result>(op)
             .Case<ConstantOp, IotaOp, BroadcastOp, ReshapeOp, TransposeOp,
                   SliceOp, ConcatOp, GatherOp, CumsumOp, AddOp, SubOp, MulOp,
-                  NotOp, CompareOp, SelectOp, CastOp>(
+                  NotOp, CompareOp, SelectOp, CastOp, DetachOp, AndOp, OrOp>(
                 [&](auto typed) { return derive(typed); })
             .Default([](Operation *) { return std::nullopt; });
     return formula ? normalize(*formula) : formula;
@@ -262,6 +262,19 @@ private:
     return mapLevels(operands[0], [](double x) { return 1 - x; });
   }
 
+  /// Follows `and` and `or` with a constant, which is `neutral` or decides.
+  Result applyLogic(double neutral) const {
+    for (unsigned side : {0U, 1U})
+      if (std::optional<double> constant = operands[side].getConstant();
+          constant && type.isInteger(1))
+        return operands[*constant == neutral ? 1 - side : side];
+    return std::nullopt;
+  }
+
+  Result derive(AndOp) { return applyLogic(1); }
+  Result derive(OrOp) { return applyLogic(0); }
+  Result derive(DetachOp) { return operands[0]; }
+
   Result derive(CompareOp op) {
     Comparison predicate = op.getPredicate();
     if (!areLinear()) {
@@ -344,6 +357,11 @@ void IndexAnalysis::visit(Operation *op) {
 std::optional<IndexFormula> IndexAnalysis::lookup(Value value) const {
   auto found = formulas.find(value);
   return found == formulas.end() ? Result() : found->second;
+}
+
+std::optional<double> IndexAnalysis::getConstant(Value value) const {
+  std::optional<IndexFormula> formula = lookup(value);
+  return formula ? formula->getConstant() : std::nullopt;
 }
 
 } // namespace shardwright::nn

@@ -52,6 +52,9 @@ public:
 
   std::optional<IndexFormula> lookup(mlir::Value value) const;
 
+  /// The value that all elements are known to have.
+  std::optional<double> getConstant(mlir::Value value) const;
+
 private:
   llvm::DenseMap<mlir::Value, IndexFormula> formulas;
 };

@@ -9,6 +9,8 @@ using namespace mlir;
 
 namespace shardwright::nn {
 
+constexpr double kLowestScore = std::numeric_limits<float>::lowest();
+
 /// The values of a mask where attention is allowed, and where it is not.
 static Levels getMaskLevels(Value mask) {
   if (getElementType(mask).isInteger(1))
@@ -35,6 +37,14 @@ static bool isCausal(Value mask, const IndexAnalysis &analysis) {
   return false;
 }
 
+/// Whether `op` is a broadcast that NumPy's rule would make by itself.
+static bool isImplicitBroadcast(Operation *op) {
+  auto broadcast = dyn_cast_if_present<BroadcastOp>(op);
+  return broadcast && (broadcast.getDims().empty() ||
+                       broadcast.getDims().front() ==
+                           getRank(broadcast) - getRank(broadcast.getInput()));
+}
+
 /// Splits a mask into terms that must all allow a key. Each term broadcasts
 /// to the scores as NumPy does.
 static SmallVector<Value> getMaskTerms(Value mask) {
@@ -44,13 +54,8 @@ static SmallVector<Value> getMaskTerms(Value mask) {
   while (!pending.empty()) {
     Value value = pending.pop_back_val();
     Operation *op = value.getDefiningOp();
-    auto broadcast = dyn_cast_if_present<BroadcastOp>(op);
-    bool isImplicit =
-        broadcast && (broadcast.getDims().empty() ||
-                      broadcast.getDims().front() ==
-                          getRank(value) - getRank(broadcast.getInput()));
     // A term that is added twice counts twice, so it is kept, whole.
-    if ((isImplicit || isa_and_present<AndOp, AddOp>(op)) &&
+    if ((isImplicitBroadcast(op) || isa_and_present<AndOp, AddOp>(op)) &&
         seen.insert(value).second)
       llvm::append_range(pending, op->getOperands());
     else
@@ -59,12 +64,46 @@ static SmallVector<Value> getMaskTerms(Value mask) {
   return terms;
 }
 
-static void simplifyMask(AttentionOp op, const IndexAnalysis &analysis) {
+/// Turns the float mask `allowed ? 0 : penalty` into a boolean one.
+static void makeBoolean(AttentionOp op, IndexAnalysis &analysis) {
+  Value mask = op.getMask();
+  while (isImplicitBroadcast(mask.getDefiningOp()))
+    mask = mask.getDefiningOp()->getOperand(0);
+  auto select = mask.getDefiningOp<SelectOp>();
+  auto type = dyn_cast<FloatType>(getElementType(mask));
+  if (!select || !type || op.getCausal())
+    return;
+  std::optional<double> onTrue = analysis.getConstant(select.getOnTrue());
+  std::optional<double> onFalse = analysis.getConstant(select.getOnFalse());
+  if (!onTrue || !onFalse || (*onTrue != 0 && *onFalse != 0))
+    return;
+  double penalty = *onTrue + *onFalse;
+  if (!(penalty < 0))
+    return;
+
+  Value allowed = select.getCondition();
+  if (*onTrue != 0) {
+    allowed = OpBuilder(op).create<NotOp>(op.getLoc(), allowed);
+    analysis.visit(allowed.getDefiningOp());
+  }
+  op.getMaskMutable().assign(allowed);
+  // A type's lowest number swallows the scores of that type, and attention's
+  // are f32.
+  if (-penalty ==
+      APFloat::getLargest(type.getFloatSemantics()).convertToDouble())
+    penalty = kLowestScore;
+  op.setPenalty(std::isinf(penalty) ? std::nullopt : std::optional(penalty));
+}
+
+static void simplifyMask(AttentionOp op, IndexAnalysis &analysis) {
+  makeBoolean(op, analysis);
+  // Beside a float mask, the flag would hide keys by the penalty.
+  if (op.getPenalty() && !getElementType(op.getMask()).isInteger(1))
+    return;
   OpBuilder builder(op);
   Value rest;
   for (Value term : getMaskTerms(op.getMask())) {
-    std::optional<IndexFormula> formula = analysis.lookup(term);
-    if (formula && formula->getConstant() == getMaskLevels(term).nonNegative)
+    if (analysis.getConstant(term) == getMaskLevels(term).nonNegative)
       continue;
     if (isCausal(term, analysis))
       op.setCausal(true);
@@ -76,9 +115,11 @@ static void simplifyMask(AttentionOp op, const IndexAnalysis &analysis) {
       rest = builder.create<AddOp>(op.getLoc(), rest, term);
   }
   if (rest)
-    op.getMaskMutable().assign(rest);
-  else
-    op.getMaskMutable().clear();
+    return op.getMaskMutable().assign(rest);
+  op.getMaskMutable().clear();
+  // Every query now sees a key, next to which the hidden ones weigh nothing.
+  if (op.getPenalty() == kLowestScore)
+    op.removePenaltyAttr();
 }
 
 /// Whether each element is gathered from where it already is.
@@ -92,8 +133,7 @@ static bool isIdentity(GatherOp op, const IndexAnalysis &analysis) {
 
 static void replaceIfConstant(Operation *op, IndexAnalysis &analysis) {
   Value result = op->getResult(0);
-  std::optional<IndexFormula> formula = analysis.lookup(result);
-  std::optional<double> value = formula ? formula->getConstant() : std::nullopt;
+  std::optional<double> value = analysis.getConstant(result);
   if (!value || isa<ConstantOp>(op))
     return;
   auto constant = OpBuilder(op).create<ConstantOp>(

@@ -11,8 +11,9 @@ def SimplifyPass : Pass<"nn-simplify", "::mlir::ModuleOp"> {
       records its old shape in `spmd.user_shape`.
     - Folds transposes into the products that use them.
     - Evaluates index arithmetic, and turns the causal part of an attention mask
-      into the `causal` flag.
-    - Recognizes GELU and RMSNorm in their primitives.
+      into the `causal` flag, so that only the padding of the keys is left.
+    - Recognizes attention, GELU and RMSNorm in their primitives, and grouped
+      heads in repeated keys and values.
   }];
   let dependentDialects = ["::shardwright::nn::NNDialect"];
 }

@@ -8,6 +8,10 @@
 
 namespace shardwright::nn {
 
+/// Recognizes attention in its primitives, and gives it keys and values whose
+/// heads are not repeated. Leaves the replaced ops in place, without users.
+void recognizeAttention(mlir::func::FuncOp function);
+
 /// Replaces index arithmetic whose outcome is known, and recognizes causal
 /// masks. Leaves the replaced ops in place, without users.
 void simplifyMasks(mlir::func::FuncOp function);

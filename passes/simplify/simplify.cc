@@ -31,6 +31,7 @@ struct Simplify : impl::SimplifyPassBase<Simplify> {
     for (auto function : getOperation().getOps<func::FuncOp>()) {
       if (function.isExternal())
         continue;
+      nn::recognizeAttention(function);
       nn::simplifyMasks(function);
       applyPatterns(function);
       if (callers.useEmpty(function) && nn::viewFusedWeights(function))

@@ -55,7 +55,7 @@ public:
     int64_t size = kMinBlockSize *
                    llvm::divideCeilSigned(rows, kMinBlockSize * kMaxBlocks);
     // A shard of the queries learns where it lies only at run time.
-    bool skips = op.getCausal() && !queries.offsets[rowDim];
+    bool skips = op.getCausal() && !op.getPenalty() && !queries.offsets[rowDim];
     SmallVector<Tile> tiles;
     int64_t start = 0;
     do {
@@ -111,24 +111,26 @@ public:
     return g.reshape(product, shape);
   }
 
-  /// In f32, and minus infinity where attention is not allowed.
+  /// In f32. Without a penalty, minus infinity where attention is not allowed.
   Value buildScores(Tile tile) {
     Value scores =
         multiply("sd,td->st", getQueryRows(op.getQ(), tile),
                  getKeyRows(op.getK(), tile), g.builder.getF32Type());
     scores = applyScale(scores);
-    if (op.getMask()) {
-      Value mask = getMask(tile);
-      scores = hasAdditiveMask() ? g.add(scores, g.toF32(mask))
-                                 : g.select(mask, scores, kMinusInfinity);
-    }
+    if (hasAdditiveMask())
+      scores = g.add(scores, g.toF32(getMask(tile)));
+    GraphBuilder::Operand hidden = kMinusInfinity;
+    if (std::optional<double> penalty = op.getPenalty())
+      hidden = g.add(scores, *penalty);
+    if (op.getMask() && !hasAdditiveMask())
+      scores = g.select(getMask(tile), scores, hidden);
     if (!op.getCausal())
       return scores;
     Window window = getWindow(tile);
     Value visible =
         g.compare(Comparison::Ge, window.buildCoordinates(g, rowDim),
                   window.buildCoordinates(g, rowDim + 1));
-    return g.select(visible, scores, kMinusInfinity);
+    return g.select(visible, scores, hidden);
   }
 
   Softmax buildSoftmax(Value scores) {
@@ -163,6 +165,8 @@ public:
   bool hasAdditiveMask() const {
     return op.getMask() && isa<FloatType>(getElementType(op.getMask()));
   }
+
+  bool hasPenalty() const { return op.getPenalty().has_value(); }
 
   /// Adds a tile's share to the gradient of `keys`, in f32. `total` may be
   /// null.
@@ -235,7 +239,7 @@ static Value recomputeProbabilities(GraphBuilder &g,
                                     Value logSumExp, Tile tile) {
   Value scores = attention.buildScores(tile);
   // Next to a huge mask value, the logarithm in `logSumExp` is rounded away.
-  if (attention.hasAdditiveMask())
+  if (attention.hasAdditiveMask() || attention.hasPenalty())
     return attention.buildSoftmax(scores).probabilities;
   Value shift = attention.getQueryRows(logSumExp, tile);
   return g.make<ExpOp>(g.sub(scores, attention.spread(shift, scores)));

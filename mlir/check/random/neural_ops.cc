@@ -109,6 +109,7 @@ void writeAttention(ProgramWriter &w) {
   op.addAttribute(0.5, "causal");
   op.addAttribute(0.3, "scale = 0.4");
   op.addAttribute(0.3, "dropout = 0.25");
+  op.addAttribute(0.2, "penalty = -2.0");
   op.emit({q.type.withSize(widthDim, width),
            q.type.without(widthDim).withElement("f32")});
 }

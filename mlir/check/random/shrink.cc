@@ -56,7 +56,7 @@ void replaceByArgument(func::FuncOp main, Value value) {
     attributes.set(spmd::kRoleAttr,
                    builder.getStringAttr(spmd::kParameterRole));
   if (auto constraint = value.getDefiningOp<spmd::ConstraintOp>();
- constraint && constraint.getSharding().getPartial().empty())
+      constraint && constraint.getSharding().getPartial().empty())
     attributes.set(spmd::kShardingAttr, constraint.getSharding());
   (void)main.insertArgument(main.getNumArguments(), value.getType(),
                             attributes.getDictionary(main.getContext()),

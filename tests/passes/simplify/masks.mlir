@@ -96,3 +96,37 @@ func.func @narrow_integers_wrap() -> tensor<200xi1> {
   %result = nn.compare ge %narrow, %zero : (tensor<200xi8>, tensor<i8>) -> tensor<200xi1>
   return %result : tensor<200xi1>
 }
+
+!numbers = tensor<f32>
+
+// A query that sees only padding attends to all keys alike, as the sum did.
+// CHECK-LABEL: @lowest_float_beside_padding_is_a_penalty
+// CHECK-NEXT: nn.attention %arg0, %arg0, %arg0 mask %arg1 {causal, penalty = -3.40{{.*}}E+38
+func.func @lowest_float_beside_padding_is_a_penalty(%x: !heads, %real: tensor<2x1x1x8xi1>) -> !heads {
+  %q = nn.iota dim 0 : !queries
+  %k = nn.iota dim 1 : !keys
+  %past = nn.compare le %k, %q : (!keys, !queries) -> !pairs
+  %allowed = nn.and %past, %real : (!pairs, tensor<2x1x1x8xi1>) -> tensor<2x1x8x8xi1>
+  %zero = nn.constant dense<0.0> : !numbers
+  %lowest = nn.constant dense<0xFF7FFFFF> : !numbers
+  %mask = nn.select %allowed, %zero, %lowest : (tensor<2x1x8x8xi1>, !numbers, !numbers) -> tensor<2x1x8x8xf32>
+  %y, %lse = nn.attention %x, %x, %x mask %mask : (!heads, !heads, !heads, tensor<2x1x8x8xf32>) -> (!heads, !rows)
+  return %y : !heads
+}
+
+// CHECK-LABEL: @only_a_small_penalty_outlives_a_causal_mask
+// CHECK-NEXT: nn.attention %arg0, %arg0, %arg0 {causal} :
+// CHECK-NEXT: nn.attention %arg0, %arg0, %arg0 {causal, penalty = -2.0
+func.func @only_a_small_penalty_outlives_a_causal_mask(%x: !heads) -> (!heads, !heads) {
+  %q = nn.iota dim 0 : !queries
+  %k = nn.iota dim 1 : !keys
+  %future = nn.compare gt %k, %q : (!keys, !queries) -> !pairs
+  %zero = nn.constant dense<0.0> : !numbers
+  %lowest = nn.constant dense<0xFF7FFFFF> : !numbers
+  %small = nn.constant dense<-2.0> : !numbers
+  %hard = nn.select %future, %lowest, %zero : (!pairs, !numbers, !numbers) -> tensor<8x8xf32>
+  %soft = nn.select %future, %small, %zero : (!pairs, !numbers, !numbers) -> tensor<8x8xf32>
+  %y:2 = nn.attention %x, %x, %x mask %hard : (!heads, !heads, !heads, tensor<8x8xf32>) -> (!heads, !rows)
+  %z:2 = nn.attention %x, %x, %x mask %soft : (!heads, !heads, !heads, tensor<8x8xf32>) -> (!heads, !rows)
+  return %y#0, %z#0 : !heads, !heads
+}
