@@ -3,10 +3,17 @@
 #include "shardwright/runtime/support/error.h"
 
 #include <algorithm>
+#include <array>
+#include <cstring>
 #include <set>
 
 namespace shardwright::runtime {
 namespace {
+
+/// How BERT's checkpoints, which come from TensorFlow, name a norm's weights.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 2>
+    kOldEndings = {{{"LayerNorm.weight", "LayerNorm.gamma"},
+                    {"LayerNorm.bias", "LayerNorm.beta"}}};
 
 bool isWeight(const Tensor &tensor) {
   return tensor.role == Role::Parameter || tensor.role == Role::Buffer;
@@ -67,15 +74,40 @@ Renaming chooseRenaming(const Manifest &manifest, const TensorFiles &files) {
   return best;
 }
 
+/// Null if the files have it under neither its name nor its old one.
+Result<const HostTensor *> findByName(const TensorFiles &files,
+                                      const std::string &name) {
+  SW_TRY_ASSIGN(const HostTensor *found, files.find(name));
+  for (auto [ending, old] : kOldEndings)
+    if (!found && name.ends_with(ending))
+      return files.find(
+          name.substr(0, name.size() - ending.size()).append(old));
+  return found;
+}
+
+bool haveSameContents(const HostTensor &a, const HostTensor &b) {
+  return a.type == b.type && a.region.whole == b.region.whole &&
+         std::memcmp(a.data, b.data,
+                     elementCount(a.region.whole) * byteWidth(a.type)) == 0;
+}
+
 Result<const HostTensor *> findWeight(const TensorFiles &files,
                                       const Renaming &rename,
                                       const Tensor &tensor) {
   for (const Renaming &attempt : {Renaming(), rename}) {
+    const HostTensor *first = nullptr;
+    std::string firstName;
     for (const std::string &name : tensor.allNames()) {
-      SW_TRY_ASSIGN(const HostTensor *found, files.find(attempt(name)));
-      if (found)
-        return found;
+      SW_TRY_ASSIGN(const HostTensor *found, findByName(files, attempt(name)));
+      if (found && !first)
+        std::tie(first, firstName) = std::pair(found, name);
+      else if (found && !haveSameContents(*first, *found))
+        return error("'{}' and '{}' are one tensor in the model, but differ",
+                     firstName, name);
     }
+    files.evict();
+    if (first)
+      return first;
   }
   return nullptr;
 }
@@ -122,8 +154,10 @@ Status loadWeights(Program &program, const std::string &path) {
                                       "cannot load weights from '{}'", path))));
 
   SW_TRY(program.team().apart(kWhat, [&](size_t slot) {
-    for (auto [buffer, value] : *assignments)
+    for (auto [buffer, value] : *assignments) {
       SW_TRY(buffer->write(slot, {value, 1}));
+      files->evict();
+    }
     return Status();
   }));
   for (auto [buffer, value] : *assignments)

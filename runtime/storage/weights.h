@@ -7,12 +7,15 @@
 namespace shardwright::runtime {
 
 /// Sets parameters and buffers from what `TensorFiles::openModel` finds at
-/// `path`. Each rank reads only its shard.
+/// `path`. Each rank reads only its shard, and keeps one tensor's pages of the
+/// files in memory at a time.
 ///
 /// A tensor may be there under any of its names. As Hugging Face does, this
 /// lets the names of the program or those of the files have one more leading
-/// part, such as "transformer.". It changes nothing if a tensor does not fit,
-/// or if a parameter is neither in the files nor set before.
+/// part, such as "transformer.", and reads "LayerNorm.gamma" and ".beta" as
+/// ".weight" and ".bias". It changes nothing if a tensor does not fit, if the
+/// files have different values for the names of one tensor, or if a parameter
+/// is neither in the files nor set before.
 Status loadWeights(Program &program, const std::string &path);
 
 /// Writes the whole parameters and buffers, under all their names.

@@ -64,6 +64,11 @@ Result<MappedFile> MappedFile::open(const std::string &path) {
   return file;
 }
 
+void MappedFile::evict() const {
+  if (size > 0)
+    madvise(const_cast<char *>(start.get()), size, MADV_DONTNEED);
+}
+
 Result<std::string> readFile(const std::string &path) {
   SW_TRY_ASSIGN(MappedFile file, MappedFile::open(path));
   return std::string(file.contents());

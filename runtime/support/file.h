@@ -16,6 +16,10 @@ public:
 
   std::string_view contents() const { return {start.get(), size}; }
 
+  /// Gives back the memory of the pages that have been read. Their next use
+  /// reads them again, so other threads may go on.
+  void evict() const;
+
 private:
   std::shared_ptr<const char> start;
   size_t size = 0;

@@ -143,6 +143,11 @@ std::vector<std::string> TensorFiles::names() const {
   return result;
 }
 
+void TensorFiles::evict() const {
+  for (const MappedFile &file : files)
+    file.evict();
+}
+
 Status TensorFiles::verifyChecksum(const std::string &name) const {
   SW_TRY_ASSIGN(const HostTensor *tensor, find(name));
   auto stored = metadata.find(kChecksumPrefix + name);

@@ -25,6 +25,9 @@ public:
 
   std::vector<std::string> names() const;
 
+  /// Gives back the memory of what has been read. The tensors stay valid.
+  void evict() const;
+
   /// Checks a tensor against the checksum that a TensorFileWriter stored.
   Status verifyChecksum(const std::string &name) const;
 
