@@ -150,6 +150,7 @@ class Step:
         values = {tensor.name: tensor.value for tensor in model.tensors}
         if self._options.weights:
             values = {t.name: t.value for t in model.tensors if t.role != "parameter"}
+        values |= model.recreated
         if self._options.optimizer:
             values |= self._options.optimizer.initial_state()
         return {name: value.detach().clone() for name, value in values.items() if not value.is_meta}

@@ -65,7 +65,11 @@ def test_graphs_and_tracing_change_no_bit(tmp_path):
 
     events = json.loads(trace.read_text())["traceEvents"]
     streams = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}
-    beside = {e["name"].split()[0] for e in events if e["ph"] == "X" and streams[e["tid"]] == "communication"}
+    beside = {
+        e["name"].split()[0]
+        for e in events
+        if e["ph"] == "X" and streams[e["tid"]] == "communication"
+    }
     assert {"all_gather", "reduce_scatter"} <= beside
 
 
@@ -106,7 +110,9 @@ def test_dropped_layers_and_microbatches_with_adamw():
 
 @pytest.mark.multigpu
 def test_layer_norm_on_device_1_while_device_0_is_current():
-    driver = ctypes.CDLL(os.path.join(os.environ.get("SHARDWRIGHT_CUDA_LIBRARY_PATH", ""), "libcuda.so.1"))
+    driver = ctypes.CDLL(
+        os.path.join(os.environ.get("SHARDWRIGHT_CUDA_LIBRARY_PATH", ""), "libcuda.so.1")
+    )
     first, current = ctypes.c_void_p(), ctypes.c_void_p()
     assert driver.cuInit(0) == driver.cuDevicePrimaryCtxRetain(ctypes.byref(first), 0) == 0
     assert driver.cuCtxPushCurrent_v2(first) == 0

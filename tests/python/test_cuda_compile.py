@@ -21,7 +21,17 @@ ARCHITECTURES = ("sm_80", "sm_90")
 def compile_bundle(model, folder, plan, *flags, env=None):
     (folder / "plan.json").write_text(json.dumps(plan))
     bundle = folder / "bundle"
-    run("spmd-compile", model, "--plan", folder / "plan.json", "--target=cuda", "-o", bundle, *flags, env=env)
+    run(
+        "spmd-compile",
+        model,
+        "--plan",
+        folder / "plan.json",
+        "--target=cuda",
+        "-o",
+        bundle,
+        *flags,
+        env=env,
+    )
     return bundle
 
 
@@ -122,7 +132,9 @@ def test_names_from_the_model_stay_out_of_the_source(tmp_path):
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
 def test_each_file_compiles_alone_under_nvcc(with_loss, tmp_path):
-    bundle = compile_bundle(with_loss, tmp_path, {"grad": True, "precision": "bf16"}, "--architectures=sm_80")
+    bundle = compile_bundle(
+        with_loss, tmp_path, {"grad": True, "precision": "bf16"}, "--architectures=sm_80"
+    )
     for source in bundle.glob("kernels/*.cu"):
         run("nvcc", "-arch=sm_80", "-cubin", source, "-o", tmp_path / "out.cubin")
 
@@ -158,10 +170,16 @@ class TestRefusals:
             ({"DEVICES": "1"}, [], "2 ranks need 2 GPUs on this machine, which has 1"),
             ({"DEVICES": "2"}, ["--devices", "0,2"], "GPU 2, but those visible are 0 to 1"),
             ({"DEVICES": "2"}, ["--devices", "0"], "1 GPUs for 2 ranks"),
-            ({"CAPABILITY": "86"}, [], "is sm_86, but the bundle was compiled for sm_90, compute_90"),
+            (
+                {"CAPABILITY": "86"},
+                [],
+                "is sm_86, but the bundle was compiled for sm_90, compute_90",
+            ),
         ],
     )
     def test_a_machine_that_does_not_suit(self, model, tmp_path, machine, flags, message):
         env = simulated(**{f"SIMULATED_CUDA_{key}": value for key, value in machine.items()})
-        bundle = compile_bundle(model, tmp_path, {"mesh": {"x": 2}}, "--architectures=sm_90", env=env)
+        bundle = compile_bundle(
+            model, tmp_path, {"mesh": {"x": 2}}, "--architectures=sm_90", env=env
+        )
         assert message in self.refusal("spmd-run", bundle, "--describe", *flags, env=env)

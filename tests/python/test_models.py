@@ -1,53 +1,180 @@
-"""Relatives of GPT-2 import unmodified and give PyTorch's gradients."""
+"""Hugging Face's Llama, BERT and BART, and their relatives, import unmodified and train."""
+
+import itertools
+import re
+import subprocess
+from collections import Counter
+from unittest import mock
 
 import pytest
 import torch
-import transformers
-from support import LENGTH, VOCABULARY, assert_close, perturbed, pytorch_gradients, token_batch
+from hugging_face import (
+    GROUPS,
+    HEADS,
+    assert_same_gradients,
+    assert_trains_like_pytorch,
+    configured,
+    padded_batch,
+    plan,
+    tiny,
+)
+from support import BATCH, LENGTH, assert_close, pytorch_gradients
 
 import shardwright as sw
 
-SIZES = {
-    "vocab_size": VOCABULARY,
-    "hidden_size": 32,
-    "intermediate_size": 48,
-    "num_hidden_layers": 1,
-    "num_attention_heads": 4,
+MODELS = ["llama", "bert", "bart"]
+STYLES = ["sdpa", "eager"]
+
+# The batch of 13 divides by none of these.
+PARALLELISM = {
+    "data": ("eager", {"data": 4}, {}),
+    "tensor": ("sdpa", {"model": 4}, {}),
+    "fsdp": ("sdpa", {"data": 3}, {"fsdp": "data"}),
+    "data x tensor": ("sdpa", {"data": 2, "model": 2}, {}),
+    "fsdp x tensor": ("eager", {"data": 2, "model": 2}, {"fsdp": "data"}),
 }
 
 
-def llama():
-    return transformers.LlamaForCausalLM(transformers.LlamaConfig(num_key_value_heads=2, **SIZES))
+@pytest.mark.parametrize("parallelism", PARALLELISM)
+@pytest.mark.parametrize("name", MODELS)
+def test_gradients(name, parallelism):
+    """Padding on the left leaves a decoder's first queries without a key, and so does an empty row.
+
+    The two styles then give different numbers, and each must be matched.
+    """
+    attention, mesh, keys = PARALLELISM[parallelism]
+    model, empty_row = tiny(name, attention), padded_batch(2)
+    empty_row["attention_mask"][3] = 0
+    step = sw.compile(model, (), empty_row, grad=True, **plan(name, mesh, **keys))
+    for batch in (padded_batch(0), padded_batch(1, left=True), empty_row):
+        assert_trains_like_pytorch(step, model, batch)
 
 
-def bert():
-    rates = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
-    return transformers.BertForMaskedLM(transformers.BertConfig(**SIZES, **rates))
+@pytest.mark.parametrize(
+    ("name", "attention", "like"),
+    [
+        ("mistral", "eager", "llama"),
+        ("qwen2", "sdpa", "llama"),
+        ("gpt_neox", "eager", None),
+        ("roberta", "sdpa", "bert"),
+        ("distilbert", "eager", None),
+        ("mbart", "sdpa", "bart"),
+    ],
+)
+def test_relatives(name, attention, like):
+    model, batch = tiny(name, attention), padded_batch()
+    data = {"mesh": {"data": 2}, "shard": {"input_ids": ["data", None]}}
+    keys = plan(like, {"data": 2, "model": 2}) if like else data
+    assert_trains_like_pytorch(sw.compile(model, (), batch, grad=True, **keys), model, batch)
 
 
-def bart():
-    """A rate of 1 makes its LayerDrop skip the encoder's layer every time."""
-    sizes = {"layers": 1, "attention_heads": 4, "ffn_dim": 48}
-    stacks = {f"{side}_{key}": n for side in ("encoder", "decoder") for key, n in sizes.items()}
-    config = transformers.BartConfig(
-        vocab_size=VOCABULARY, d_model=32, dropout=0.0, encoder_layerdrop=1.0, **stacks
+@pytest.mark.parametrize("attention", STYLES)
+@pytest.mark.parametrize("name", MODELS)
+def test_attention_has_no_dense_mask_or_repeated_keys(name, attention, tmp_path):
+    sw.export(configured(name, attention), (), tmp_path / "model.mlir", padded_batch())
+    command = ["spmd-opt", tmp_path / "model.mlir", "--nn-simplify"]
+    ir = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    assert f"{LENGTH}x{LENGTH}x" not in ir
+
+    q = f"{BATCH}x{HEADS}x{LENGTH}x8xf32"
+    kv = f"{BATCH}x{GROUPS if name == 'llama' else HEADS}x{LENGTH}x8xf32"
+    padded = [q, kv, kv, f"{BATCH}x1x1x{LENGTH}xi1"]
+    expected = {
+        "llama": [(True, padded)],
+        "bert": [(False, padded)],
+        "bart": [(False, padded), (True, padded[:3]), (False, padded)],
+    }
+    found = [
+        ("causal" in options, re.findall("tensor<(.*?)>", operands))
+        for options, operands in re.findall(r"nn\.attention (.*) : \((.*)\) ->", ir)
+    ]
+    assert found == expected[name]
+
+
+def by_layer(step, axis):
+    """Counts the collectives over `axis`, or a part of it, by their layer and kind."""
+    return Counter(
+        (collective["layer"], collective["kind"])
+        for collective in step.report()["collectives"]
+        if any(spanned.partition(":")[0] == axis for spanned in collective["axes"])
     )
-    return transformers.BartForConditionalGeneration(config)
 
 
-@pytest.mark.parametrize("make", [llama, bert, bart])
-def test_gradients_with_a_padding_mask(make):
-    model, batch = perturbed(make()), token_batch()
-    lengths = torch.randint(1, LENGTH + 1, (len(batch["input_ids"]), 1))
-    batch["attention_mask"] = (torch.arange(LENGTH) < lengths).long()
-    plan = {"mesh": {"data": 2}, "shard": {"input_ids": ["data", None]}}
-    loss, gradients = sw.compile(model, (), batch, grad=True, **plan)(**batch)
-    expected_loss, expected = pytorch_gradients(model, **batch)
-    assert_close(loss, expected_loss)
-    for name, gradient in gradients.items():
-        if expected[name] is None:
-            assert not gradient.any(), name
-        elif name.endswith(("key.bias", "k_proj.bias")):  # Zero, but for rounding.
-            assert gradient.abs().max() < 1e-6, name
-        else:
-            assert_close(gradient, expected[name], name=name)
+@pytest.mark.parametrize("attention", STYLES)
+@pytest.mark.parametrize(
+    ("name", "sizes", "blocks"),
+    [
+        ("llama", {"num_hidden_layers": 2}, {"model.layers": 2}),
+        ("bert", {"num_hidden_layers": 2}, {"bert.encoder.layer": 2}),
+        (
+            "bart",
+            {"encoder_layers": 2, "decoder_layers": 2},
+            {"model.encoder.layers": 2, "model.decoder.layers": 3},
+        ),
+    ],
+    ids=MODELS,
+)
+def test_all_reduces_per_block(name, sizes, blocks, attention):
+    batch = padded_batch()
+    del batch["labels"]
+    model = configured(name, attention, **sizes).eval()
+    step = sw.compile(model, (), batch, **plan(name, {"data": 2, "model": 2}))
+    expected = {
+        (f"{stack}.{number}", "all_reduce"): count
+        for stack, count in blocks.items()
+        for number in range(2)
+    }
+    # Each lookup in the split vocabulary has one too.
+    assert by_layer(step, "model") == expected | {("", "all_reduce"): len(blocks)}
+    assert not by_layer(step, "data")
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+def test_devices_share_a_key_value_head_without_gathering_it(groups):
+    model, batch = tiny("llama", num_key_value_heads=groups), padded_batch()
+    step = sw.compile(model, (), batch, grad=True, **plan("llama", {"model": 4}))
+    assert_trains_like_pytorch(step, model, batch)
+    assert {kind for _, kind in by_layer(step, "model")} == {"all_reduce"}
+    shards = step.layout("model.layers.0.self_attn.k_proj.weight").shards
+    heads = [(shard.offset[0] // 8, shard.shape[0] // 8) for shard in shards]
+    assert heads == [(rank * groups // 4, 1) for rank in range(4)]
+
+
+def test_a_plan_may_cut_through_a_key_value_head():
+    model, batch = tiny("llama"), padded_batch()
+    keys = plan("llama", {"model": 4})
+    keys["shard"] |= {"*.k_proj.weight": ["model", None], "*.v_proj.weight": ["model", None]}
+    assert_trains_like_pytorch(sw.compile(model, (), batch, grad=True, **keys), model, batch)
+
+
+def test_barts_own_layer_drop():
+    """Each step is PyTorch's for one of the choices of layers, and all choices occur."""
+    model, batch = tiny("bart", encoder_layerdrop=0.5, decoder_layerdrop=0.5), padded_batch()
+    outcomes = {}
+    for draws in itertools.product((0.0, 1.0), repeat=2):
+        with mock.patch("torch.rand", side_effect=map(torch.tensor, draws)):
+            outcomes[draws] = pytorch_gradients(model, **batch)
+
+    keys = plan("bart", {"data": 2, "model": 2}, fsdp="data")
+    step = sw.compile(model, (), batch, grad=True, **keys)
+    seen = set()
+    for _ in range(32):
+        loss, gradients = step(**batch)
+        # The encoder's layer matters only to the decoder's.
+        draws = min(outcomes, key=lambda draws: abs(outcomes[draws][0] - loss))
+        assert_close(loss, outcomes[draws][0])
+        assert_same_gradients(gradients, outcomes[draws][1])
+        seen.add(draws)
+    assert seen == {(0.0, 0.0), (0.0, 1.0), (1.0, 1.0)}
+
+
+def test_dropout_is_the_same_in_both_styles_and_on_any_mesh():
+    def loss(attention, **keys):
+        torch.manual_seed(0)
+        model = tiny("llama", attention, attention_dropout=0.5)
+        return sw.compile(model, (), batch, **keys)(**batch).loss, model.eval()(**batch).loss
+
+    batch = padded_batch()
+    alone, without_dropout = loss("sdpa")
+    assert abs(alone - without_dropout) > 1e-3
+    assert_close(loss("eager", **plan("llama", {"data": 2, "model": 4}))[0], alone, 1e-6)

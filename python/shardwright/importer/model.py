@@ -17,10 +17,11 @@ from shardwright.importer.aliases import Variable
 from shardwright.importer.builder import Builder, Value
 from shardwright.importer.call_signature import Inputs, Outputs
 from shardwright.importer.locations import Location
+from shardwright.importer.meta import recreate_buffers
 from shardwright.importer.trace import trace, user_name
 from shardwright.importer.translate import Translator
 
-# A larger tensor that is neither a parameter nor a buffer is kept with the weights.
+# A tensor that is not in state_dict() is compiled in, unless it is larger or is written to.
 _MAX_INLINE_ELEMENTS = 1024
 
 
@@ -40,6 +41,8 @@ class Model:
     inputs: Inputs
     outputs: Outputs
     tensors: list[PersistentTensor]
+    # Values for those of them that are meta buffers, as far as the module can compute any.
+    recreated: dict[str, torch.Tensor]
     # Maps each key of the module's state_dict() to its tensor's name.
     state_dict_names: dict[str, str]
     seconds: float
@@ -62,12 +65,29 @@ def import_module(
     start = time.perf_counter()
     inputs = Inputs(module, args, kwargs)
     traced = trace(module, inputs, only_loss=only_loss, for_gradients=for_gradients)
-    function = _Function(module, inputs)
-    ir = function.build(traced.program, traced.outputs.names)
+    state_keys = module.state_dict(keep_vars=True).keys()
+    tensors, recreated = _persistent_tensors(module), recreate_buffers(module)
+    constants = {
+        t.name: value
+        for t in tensors
+        if t.role == "buffer" and state_keys.isdisjoint((t.name, *t.aliases))
+        if _can_inline(value := recreated.get(t.name, t.value))
+    }
+    while True:
+        function = _Function(tensors, constants, inputs)
+        ir = function.build(traced.program, traced.outputs.names)
+        if not (written := function.written_constants()):
+            break
+        constants = {name: x for name, x in constants.items() if name not in written}
+    recreated = {name: x for name, x in recreated.items() if name not in constants}
     names = {alias: t.name for t in function.tensors for alias in (t.name, *t.aliases)}
-    state_names = {key: names[key] for key in module.state_dict(keep_vars=True) if key in names}
+    state_names = {key: names[key] for key in state_keys if key in names}
     seconds = time.perf_counter() - start
-    return Model(ir, inputs, traced.outputs, function.tensors, state_names, seconds)
+    return Model(ir, inputs, traced.outputs, function.tensors, recreated, state_names, seconds)
+
+
+def _can_inline(tensor: torch.Tensor) -> bool:
+    return tensor.numel() <= _MAX_INLINE_ELEMENTS and not tensor.is_meta
 
 
 def _persistent_tensors(module: torch.nn.Module) -> list[PersistentTensor]:
@@ -86,14 +106,22 @@ def _persistent_tensors(module: torch.nn.Module) -> list[PersistentTensor]:
 
 
 class _Function:
-    def __init__(self, module: torch.nn.Module, inputs: Inputs):
-        self.tensors = _persistent_tensors(module)
+    def __init__(
+        self,
+        tensors: Sequence[PersistentTensor],
+        constants: Mapping[str, torch.Tensor],
+        inputs: Inputs,
+    ):
+        """`constants` has the values of those of `tensors` that are to be compiled in."""
+        self.tensors = [tensor for tensor in tensors if tensor.name not in constants]
+        self._constants = constants
+        self._inlined: dict[str, Value] = {}
         self._ir = Builder()
         self._input_names = list(inputs.examples)
         self._declarations: list[str] = []
         self._arguments: dict[str, Value] = {}
         self._variables: dict[str, Variable] = {}
-        self._canonical = {alias: t.name for t in self.tensors for alias in t.aliases}
+        self._canonical = {alias: t.name for t in tensors for alias in t.aliases}
         for name, example in inputs.examples.items():
             self._declare(name, example, [])
         for tensor in self.tensors:
@@ -116,6 +144,10 @@ class _Function:
         locations = self._ir.location_aliases.items()
         lines = [f"func.func @main({arguments}\n) -> ({results}) {{", *self._ir.lines, "}"]
         return "\n".join([*lines, *(f"{alias} = loc({_spell(at)})" for at, alias in locations), ""])
+
+    def written_constants(self) -> set[str]:
+        """If there are any, the function that was built loses those writes."""
+        return {name for name, x in self._inlined.items() if self._variables[name].read() is not x}
 
     def _declare(self, name: str, tensor: torch.Tensor, attributes: Sequence[str]) -> None:
         if name in self._arguments:
@@ -149,16 +181,19 @@ class _Function:
             target = spec.target or ""
             name = next(input_names) if spec.kind is InputKind.USER_INPUT else user_name(target)
             name = self._canonical.get(name, name)
-            if name not in self._arguments:
+            if name in self._constants:
+                if name not in self._inlined:
+                    self._inlined[name] = self._inline(name, self._constants[name])
+            elif name not in self._arguments:
                 constant = program.constants.get(target)
                 if not isinstance(constant, torch.Tensor):
                     raise Error(f"the module's attribute '{name}' is not a tensor")
-                if constant.numel() <= _MAX_INLINE_ELEMENTS and not constant.is_meta:
+                if _can_inline(constant):
                     variables.append(Variable(example, self._inline(name, constant)))
                     continue
                 self.tensors.append(PersistentTensor(name, (), "buffer", constant))
                 self._declare_persistent(self.tensors[-1])
-            variable = Variable(example, self._arguments[name])
+            variable = Variable(example, self._inlined.get(name) or self._arguments[name])
             variables.append(self._variables.setdefault(name, variable))
         return variables
 

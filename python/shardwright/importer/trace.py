@@ -12,6 +12,7 @@ from torch.overrides import TorchFunctionMode
 from shardwright.errors import Error
 from shardwright.importer.call_signature import Inputs, Outputs, select_loss
 from shardwright.importer.layer_drop import marking_coin_flips
+from shardwright.importer.meta import keeping_literals
 
 # What the exported program calls the user's module.
 ROOT = "root"
@@ -44,7 +45,7 @@ def trace(
 
         def forward(self, *tensors: torch.Tensor) -> list[torch.Tensor]:
             args, kwargs = inputs.unflatten(tensors)
-            with marking_coin_flips(module), hooks:
+            with marking_coin_flips(module), hooks, keeping_literals(module):
                 result = getattr(self, ROOT)(*args, **kwargs)
             if only_loss:
                 result = {"loss": select_loss(result)}
