@@ -1,5 +1,6 @@
 load("//build:precompiled_header.bzl", "precompiled_header")
 load(":cc.bzl", "mlir_library")
+load(":plugin.bzl", "headers_of")
 
 package(default_visibility = ["//:above_passes"])
 
@@ -9,6 +10,16 @@ precompiled_header(
     name = "precompiled",
     src = "precompiled.h",
     visibility = ["//:above_dialects"],
+)
+
+headers_of(
+    name = "plugin_api",
+    visibility = ["//visibility:public"],
+    deps = [
+        "//dialects/nn",
+        "//dialects/nn/gradients",
+        "//rules",
+    ],
 )
 
 mlir_library(

@@ -54,7 +54,7 @@ LogicalResult run(ModuleOp module, function_ref<void(PassManager &)> build) {
 
 } // namespace
 
-std::unique_ptr<MLIRContext> createContext() {
+std::unique_ptr<MLIRContext> createContext(const DialectRegistry *plugins) {
   DialectRegistry registry;
   registerDialects(registry);
   // A program is one function, so threads would only add locks.
@@ -62,6 +62,11 @@ std::unique_ptr<MLIRContext> createContext() {
       std::make_unique<MLIRContext>(registry, MLIRContext::Threading::DISABLED);
   context->printOpOnDiagnostic(false);
   context->loadAllAvailableDialects();
+  // Afterwards, so that a plugin's rule replaces a built-in one.
+  if (plugins) {
+    context->appendDialectRegistry(*plugins);
+    context->loadAllAvailableDialects();
+  }
   return context;
 }
 

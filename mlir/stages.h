@@ -15,8 +15,10 @@ namespace shardwright {
 struct Plan;
 class Target;
 
-/// A context with all dialects, whose diagnostics do not quote IR.
-std::unique_ptr<mlir::MLIRContext> createContext();
+/// A context with all dialects, and what `plugins` adds to them, whose
+/// diagnostics do not quote IR.
+std::unique_ptr<mlir::MLIRContext>
+createContext(const mlir::DialectRegistry *plugins = nullptr);
 
 /// Parses and verifies MLIR text or bytecode. Null after an error.
 mlir::OwningOpRef<mlir::ModuleOp> parseModel(llvm::StringRef contents,

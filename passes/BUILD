@@ -12,5 +12,6 @@ mlir_library(
         "//passes/partition",
         "//passes/propagate",
         "//passes/reshard",
+        "//passes/rules",
     ],
 )

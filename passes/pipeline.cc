@@ -5,6 +5,7 @@
 #include "shardwright/passes/partition/passes.h"
 #include "shardwright/passes/propagate/passes.h"
 #include "shardwright/passes/reshard/passes.h"
+#include "shardwright/passes/rules/passes.h"
 
 #include "mlir/Pass/PassRegistry.h"
 
@@ -36,6 +37,7 @@ void buildShardingPipeline(OpPassManager &passes,
 }
 
 void registerShardingPasses() {
+  registerRulesPasses();
   registerPropagatePasses();
   registerExpandPasses();
   registerReshardPasses();

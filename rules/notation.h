@@ -49,7 +49,25 @@ struct RulePattern {
   int64_t tiles = 0;
 };
 
-/// An error gives the column at fault.
+/// Why a text is no rule. It prints with its column.
+struct RuleSyntaxError : llvm::ErrorInfo<RuleSyntaxError> {
+  RuleSyntaxError(size_t offset, std::string reason)
+      : offset(offset), reason(std::move(reason)) {}
+
+  void log(llvm::raw_ostream &os) const override {
+    os << "column " << offset + 1 << ": " << reason;
+  }
+  std::error_code convertToErrorCode() const override {
+    return llvm::inconvertibleErrorCode();
+  }
+
+  static inline char ID = 0; // NOLINT(readability-identifier-naming)
+  /// Where in the text the word at fault begins.
+  size_t offset;
+  std::string reason;
+};
+
+/// An error is a `RuleSyntaxError`.
 llvm::Expected<RulePattern> parseRule(llvm::StringRef text);
 
 /// Fits `pattern` to `op`'s types, or says why it does not fit.

@@ -7,6 +7,10 @@ using namespace mlir;
 namespace shardwright::spmd {
 namespace {
 
+constexpr StringLiteral kClauses[] = {
+    "reduce",  "masks", "whole", "expand", "positional", "keeps",    "defers",
+    "product", "inner", "tile",  "length", "size",       "multiple", "bind"};
+
 /// Recursive descent. Each method returns false once it has recorded an error.
 class RuleParser {
 public:
@@ -15,30 +19,35 @@ public:
   llvm::Expected<RulePattern> parse() {
     if (parseSignature() && parseClauses() && checkParallelFactors())
       return std::move(rule);
-    return llvm::createStringError(error);
+    return llvm::make_error<RuleSyntaxError>(token, error);
   }
 
 private:
   bool fail(const Twine &message) {
-    error = ("column " + Twine(text.size() - rest.size() + 1) + ": " + message)
-                .str();
+    error = message.str();
     return false;
   }
 
-  bool peek(StringRef token) {
+  void skipSpace() {
     rest = rest.ltrim();
-    return rest.starts_with(token);
+    token = text.size() - rest.size();
   }
-  bool take(StringRef token) {
-    return peek(token) && rest.consume_front(token);
+  bool peek(StringRef symbol) {
+    skipSpace();
+    return rest.starts_with(symbol);
   }
-  bool expect(StringRef token) {
-    return take(token) || fail("expected '" + token + "'");
+  bool take(StringRef symbol) {
+    return peek(symbol) && rest.consume_front(symbol);
+  }
+  bool expect(StringRef symbol) {
+    return take(symbol) || fail("expected '" + symbol + "'");
   }
 
   StringRef peekWord() {
-    rest = rest.ltrim();
-    return rest.take_while([](char c) { return llvm::isAlnum(c) || c == '_'; });
+    skipSpace();
+    return rest.take_while([](char c) {
+      return llvm::isAlnum(c) || c == '_' || !llvm::isASCII(c);
+    });
   }
   StringRef takeWord() {
     StringRef word = peekWord();
@@ -56,7 +65,7 @@ private:
     return !word.empty() || fail("expected " + what);
   }
   bool parseNumber(int64_t &number, int64_t least) {
-    rest = rest.ltrim();
+    skipSpace();
     return (!rest.consumeInteger(10, number) && number >= least) ||
            fail("expected a number of at least " + Twine(least));
   }
@@ -93,7 +102,13 @@ private:
 
   bool parseTensor() {
     RulePattern::Tensor tensor;
-    if (!parseWord(tensor.name, "a tensor's name") || !expect("("))
+    if (!parseWord(tensor.name, "a tensor's name"))
+      return false;
+    for (const auto &other : llvm::drop_begin(rule.tensors, rule.numOperands))
+      if (other.name == tensor.name)
+        return fail("two tensors are named '" + tensor.name + "'");
+    tensorTokens.push_back(token);
+    if (!expect("("))
       return false;
     while (!take(")"))
       if (!parseDim(tensor))
@@ -126,7 +141,7 @@ private:
   }
 
   /// Calls `update` on each of one or more names that the signature has.
-  bool parseNames(function_ref<void(RulePattern::Name &)> update) {
+  bool parseNames(function_ref<bool(RulePattern::Name &)> update) {
     size_t known = rule.names.size();
     do {
       std::string name = takeName();
@@ -134,20 +149,35 @@ private:
         return fail("expected a factor");
       unsigned index = declare(name);
       if (index >= known)
-        return fail("no tensor has the factor '" + name + "'");
-      update(rule.names[index]);
+        return fail(llvm::is_contained(kClauses, name)
+                        ? "expected ';' before '" + name + "'"
+                        : "no tensor has the factor '" + name + "'");
+      if (!update(rule.names[index]))
+        return false;
     } while (!peekWord().empty() || peek("..."));
     return true;
   }
 
-  bool parseFactors(function_ref<void(Factor &)> update) {
-    return parseNames([&](RulePattern::Name &name) { update(name.factor); });
+  bool parseFlag(bool Factor::*flag) {
+    return parseNames([&](auto &name) { return name.factor.*flag = true; });
+  }
+
+  bool parseKind(FactorKind kind) {
+    return parseNames([&](RulePattern::Name &name) {
+      FactorKind earlier = std::exchange(name.factor.kind, kind);
+      return earlier == FactorKind::Parallel || earlier == kind ||
+             fail("'" + name.text +
+                  "' can be only one of 'reduce', 'whole' and 'expand'");
+    });
   }
 
   /// `NAMES =`, giving the names for the value that follows.
   bool parseTargets(SmallVectorImpl<RulePattern::Name *> &targets) {
-    return parseNames([&](auto &name) { targets.push_back(&name); }) &&
-           expect("=");
+    auto add = [&](RulePattern::Name &name) {
+      targets.push_back(&name);
+      return true;
+    };
+    return parseNames(add) && expect("=");
   }
 
   bool parseReduction(Reduction &reduction) {
@@ -165,7 +195,7 @@ private:
       return false;
     if (reducesAlready && earlier != rule.reduction)
       return fail("different reductions do not commute; 'expand' one of them");
-    return parseFactors([](Factor &f) { f.kind = FactorKind::Reduced; });
+    return parseKind(FactorKind::Reduced);
   }
 
   bool parseTensorNames(SmallVectorImpl<unsigned> &indices, bool operands,
@@ -209,10 +239,12 @@ private:
     int64_t number = 0;
     std::string attr;
     bool namesAttr = keyword == "length" || keyword == "bind";
+    size_t clause = token;
     if (!parseTargets(targets) ||
         !(namesAttr ? parseWord(attr, "an attribute's name")
                     : parseNumber(number, keyword == "multiple" ? 1 : 0)))
       return false;
+    token = clause;
     for (RulePattern::Name *name : targets) {
       if (keyword != "tile" && name->isGroup != (keyword == "length"))
         return fail("'" + keyword + "' does not apply to '" + name->text + "'");
@@ -238,27 +270,31 @@ private:
     if (keyword == "reduce")
       return parseReduce();
     if (keyword == "whole")
-      return parseFactors([](Factor &f) { f.kind = FactorKind::Whole; });
+      return parseKind(FactorKind::Whole);
     if (keyword == "expand")
-      return parseFactors([](Factor &f) { f.kind = FactorKind::Expand; });
+      return parseKind(FactorKind::Expand);
     if (keyword == "masks")
-      return parseFactors([](Factor &f) { f.masksPadding = true; });
+      return parseFlag(&Factor::masksPadding);
     if (keyword == "inner")
-      return parseFactors([](Factor &f) { f.inner = true; });
+      return parseFlag(&Factor::inner);
     if (keyword == "product")
-      return parseFactors([](Factor &f) { f.inProduct = true; });
+      return parseFlag(&Factor::inProduct);
     if (keyword == "keeps" || keyword == "defers")
       return parseLinearity(keyword == "defers");
     if (llvm::is_contained({"length", "size", "multiple", "bind", "tile"},
                            keyword))
       return parseSetting(keyword);
     if (keyword != "positional")
-      return fail("'" + keyword + "' begins no clause");
+      return fail(keyword.empty() ? "expected a clause"
+                                  : "'" + keyword.str() +
+                                        "' begins no clause; the clauses are " +
+                                        llvm::join(ArrayRef(kClauses), ", "));
     rule.positional = true;
     return true;
   }
 
   bool parseClauses() {
+    take(";");
     while (!rest.trim().empty())
       if (!parseClause() || (!rest.trim().empty() && !expect(";")))
         return false;
@@ -274,18 +310,23 @@ private:
   /// Splitting a factor that a result lacks would give each device another
   /// value of that result, so the rule must say what becomes of them.
   bool checkParallelFactors() {
-    for (auto [index, name] : llvm::enumerate(rule.names))
-      for (const auto &result :
-           llvm::drop_begin(rule.tensors, rule.numOperands))
+    for (auto [index, name] : llvm::enumerate(rule.names)) {
+      for (size_t at = rule.numOperands; at < rule.tensors.size(); ++at) {
+        token = tensorTokens[at];
         if (name.factor.kind == FactorKind::Parallel &&
-            !mentions(result, index))
-          return fail("'" + result.name + "' lacks '" + name.text +
+            !mentions(rule.tensors[at], index))
+          return fail("'" + rule.tensors[at].name + "' lacks '" + name.text +
                       "', so declare it 'reduce', 'whole' or 'expand'");
+      }
+    }
     return true;
   }
 
   StringRef text;
   StringRef rest;
+  /// Where the latest word or symbol begins, and each tensor.
+  size_t token = 0;
+  SmallVector<size_t> tensorTokens;
   std::string error;
   RulePattern rule;
 };

@@ -1,5 +1,8 @@
 #include "shardwright/rules/rule_table.h"
 
+#include "shardwright/rules/rule_file.h"
+#include "shardwright/rules/rule_interface.h"
+
 #include "mlir/IR/Operation.h"
 
 using namespace mlir;
@@ -26,44 +29,80 @@ const RuleTable::RuleWriter *RuleTable::find(StringRef opName) const {
   return found == writers.end() ? nullptr : &found->second;
 }
 
-RuleCache::RuleCache(Operation *root)
-    : table(
-          RuleTable::get(root->getContext()->getOrLoadDialect<SpmdDialect>())) {
+StringRef getRuleName(Operation *op) {
+  auto stated = dyn_cast<ShardingRuleOpInterface>(op);
+  return stated ? stated.getRuleName() : op->getName().getStringRef();
 }
 
-FailureOr<const OpRule *> RuleCache::lookup(Operation *op) {
-  Attribute attrs = op->getPropertiesStorageSize() != 0 && op->isRegistered()
-                        ? op->getPropertiesAsAttribute()
-                        : nullptr;
-  if (!op->isRegistered())
-    attrs = op->getAttrDictionary();
+FailureOr<RuleText> findRuleText(Operation *op) {
+  StringRef name = getRuleName(op);
+  FailureOr<std::optional<NamedRule>> attached = findAttachedRule(op, name);
+  if (failed(attached))
+    return failure();
+  if (const std::optional<NamedRule> &rule = *attached)
+    return RuleText{rule->text, rule->location};
+  if (auto stated = dyn_cast<ShardingRuleOpInterface>(op))
+    if (std::string text = stated.getShardingRule(); !text.empty())
+      return RuleText{text};
+  const RuleTable::RuleWriter *writer =
+      RuleTable::get(op->getContext()->getOrLoadDialect<SpmdDialect>())
+          .find(name);
+  return RuleText{writer ? (*writer)(op) : ""};
+}
+
+RuleCache::RuleCache(Operation *root) {
+  root->getContext()->loadDialect<SpmdDialect>();
+}
+
+/// All that an op's rule may depend on, but for its regions.
+static SmallVector<const void *, 16> getKey(Operation *op) {
+  Attribute properties = op->getPropertiesStorageSize() != 0
+                             ? op->getPropertiesAsAttribute()
+                             : nullptr;
   SmallVector<const void *, 16> key{op->getName().getAsOpaquePointer(),
-                                    attrs.getAsOpaquePointer()};
+                                    properties.getAsOpaquePointer()};
+  // An op without properties has its own attributes among the dialects'.
+  for (NamedAttribute attr : op->getRawDictionaryAttrs())
+    if (!attr.getName().strref().contains('.'))
+      key.append({attr.getName().getAsOpaquePointer(),
+                  attr.getValue().getAsOpaquePointer()});
   for (Type type : op->getOperandTypes())
     key.push_back(type.getAsOpaquePointer());
   key.push_back(nullptr);
   for (Type type : op->getResultTypes())
     key.push_back(type.getAsOpaquePointer());
+  return key;
+}
 
+FailureOr<const OpRule *> RuleCache::lookup(Operation *op) {
+  SmallVector<const void *, 16> key = getKey(op);
   if (auto found = known.find(key); found != known.end())
     return found->second;
-  FailureOr<const OpRule *> rule = create(op);
+  FailureOr<RuleText> written = findRuleText(op);
+  if (failed(written))
+    return failure();
+  if (op->getNumRegions() != 0) {
+    key.push_back(
+        StringAttr::get(op->getContext(), written->text).getAsOpaquePointer());
+    if (auto found = known.find(key); found != known.end())
+      return found->second;
+  }
+  FailureOr<const OpRule *> rule = create(op, *written);
   if (succeeded(rule))
     known[ArrayRef(key).copy(keys)] = *rule;
   return rule;
 }
 
-FailureOr<const OpRule *> RuleCache::create(Operation *op) {
-  const RuleTable::RuleWriter *writer =
-      table.find(op->getName().getStringRef());
-  if (!writer)
+FailureOr<const OpRule *> RuleCache::create(Operation *op,
+                                            const RuleText &written) {
+  const std::string &text = written.text;
+  if (text.empty())
     return static_cast<const OpRule *>(nullptr);
-  std::string text = (*writer)(op);
   auto refuse = [&](StringRef fault, llvm::Error error) {
-    InFlightDiagnostic diagnostic =
-        op->emitOpError("has a sharding rule that ");
-    diagnostic << fault << ": " << llvm::toString(std::move(error));
-    diagnostic.attachNote() << "the rule is " << text;
+    InFlightDiagnostic diagnostic = emitError(op->getLoc());
+    diagnostic << "'" << getRuleName(op) << "' op has a sharding rule that "
+               << fault << ": " << llvm::toString(std::move(error));
+    diagnostic.attachNote(written.location) << "the rule is " << text;
     return failure();
   };
   auto pattern = patterns.find(text);

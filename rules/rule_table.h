@@ -12,13 +12,14 @@
 namespace shardwright::spmd {
 
 /// A context's sharding rules, by op name. It is filled when dialects load,
-/// from a `DialectRegistry` extension.
+/// from a `DialectRegistry` extension. A module's own rules (rule_file.h) come
+/// before it, and so does an op's `ShardingRuleOpInterface`.
 class RuleTable : public mlir::DialectInterface::Base<RuleTable> {
 public:
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(RuleTable)
 
-  /// Gives an op's rule in the notation. It may depend on the op's types and
-  /// inherent attributes, and on nothing else.
+  /// Gives an op's rule in the notation. It may depend on the op's types,
+  /// regions and inherent attributes, and on nothing else.
   using RuleWriter = std::function<std::string(mlir::Operation *)>;
 
   explicit RuleTable(mlir::Dialect *dialect) : Base(dialect) {}
@@ -34,6 +35,20 @@ private:
   llvm::StringMap<RuleWriter> writers;
 };
 
+/// An op's rule in the notation.
+struct RuleText {
+  /// Empty if the op has no rule.
+  std::string text;
+  /// Where it was written, unless that was in C++.
+  std::optional<mlir::Location> location;
+};
+
+/// The name by which rule files know `op`.
+llvm::StringRef getRuleName(mlir::Operation *op);
+
+/// Fails, with an error, if the module's own rules are malformed.
+mlir::FailureOr<RuleText> findRuleText(mlir::Operation *op);
+
 /// The rules of a module's ops. Ops that are alike share one `OpRule`, so its
 /// address can key a cache. As an analysis it survives any change to the IR.
 class RuleCache {
@@ -47,9 +62,9 @@ public:
   mlir::FailureOr<const OpRule *> lookup(mlir::Operation *op);
 
 private:
-  mlir::FailureOr<const OpRule *> create(mlir::Operation *op);
+  mlir::FailureOr<const OpRule *> create(mlir::Operation *op,
+                                         const RuleText &written);
 
-  const RuleTable &table;
   /// By op name, attributes and types.
   llvm::DenseMap<llvm::ArrayRef<const void *>, const OpRule *> known;
   llvm::BumpPtrAllocator keys;

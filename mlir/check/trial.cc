@@ -90,6 +90,10 @@ private:
     if (!model || failed(parsed))
       return failure();
     plan = std::move(*parsed);
+    for (StringRef path : trial.ruleFiles)
+      if (failed(spmd::readRuleFile(path, UnknownLoc::get(context.get()),
+                                    plan.rules)))
+        return failure();
 
     reference = compileForOneDevice(*model, plan);
     if (!reference)
@@ -142,7 +146,7 @@ private:
 
   const Trial &trial;
   Outcome &outcome;
-  std::unique_ptr<MLIRContext> context = createContext();
+  std::unique_ptr<MLIRContext> context = createContext(trial.plugins);
 
   OwningOpRef<ModuleOp> model;
   OwningOpRef<ModuleOp> reference;

@@ -7,6 +7,10 @@
 #include <string>
 #include <vector>
 
+namespace mlir {
+class DialectRegistry;
+} // namespace mlir
+
 namespace shardwright::check {
 
 /// What runs the sharded program. The interpreter always runs the reference.
@@ -18,6 +22,8 @@ struct Trial {
   std::string model;
   std::string planName = "plan";
   std::string plan;
+  std::vector<std::string> ruleFiles;
+  const mlir::DialectRegistry *plugins = nullptr;
   /// Safetensors files with values for arguments; the seed gives the rest.
   std::vector<std::string> inputFiles;
   uint64_t seed = 0;

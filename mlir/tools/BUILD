@@ -1,5 +1,5 @@
 load("//build:cc.bzl", "sw_cc_library")
-load("//mlir:cc.bzl", "mlir_binary")
+load("//mlir:cc.bzl", "mlir_binary", "mlir_library")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -10,12 +10,24 @@ sw_cc_library(
     deps = ["//runtime/support:version"],
 )
 
+mlir_library(
+    name = "extensions",
+    srcs = ["extensions.cc"],
+    hdrs = ["extensions.h"],
+    # A plugin calls the tool's own copy of the dialects and rules.
+    linkopts = ["-rdynamic"],
+    visibility = ["//visibility:private"],
+)
+
 mlir_binary(
     name = "spmd-opt",
     srcs = ["spmd_opt.cc"],
     deps = [
+        ":extensions",
         ":version",
         "//mlir:registration",
+        "//passes/rules",
+        "//rules",
     ],
 )
 
@@ -23,6 +35,7 @@ mlir_binary(
     name = "spmd-compile",
     srcs = ["spmd_compile.cc"],
     deps = [
+        ":extensions",
         ":version",
         "//mlir:compilation",
         "//mlir:diagnostics",
@@ -34,6 +47,7 @@ mlir_binary(
     name = "spmd-check",
     srcs = ["spmd_check.cc"],
     deps = [
+        ":extensions",
         ":version",
         "//mlir/check",
         "//mlir/check/random",

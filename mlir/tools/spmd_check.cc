@@ -1,6 +1,7 @@
 #include "mlir/Support/FileUtilities.h"
 #include "shardwright/mlir/check/random/campaign.h"
 #include "shardwright/mlir/check/trial.h"
+#include "shardwright/mlir/tools/extensions.h"
 #include "shardwright/mlir/tools/version.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/InitLLVM.h"
@@ -20,6 +21,7 @@ struct Options {
   cl::cat listed{category};
   cl::sub forModel{cl::SubCommand::getTopLevel()};
   cl::sub forRandom{random};
+  shardwright::ExtensionOptions extensions{category};
 
   cl::opt<Engine> engine{
       "target",
@@ -97,8 +99,13 @@ void printDetails(const Outcome &outcome, Options &options) {
 }
 
 LogicalResult checkModel(Options &options) {
+  mlir::DialectRegistry plugins;
+  if (failed(options.extensions.loadPlugins(plugins)))
+    return failure();
   Trial trial{.name = options.model,
               .plan = options.plan,
+              .ruleFiles = options.extensions.ruleFiles,
+              .plugins = &plugins,
               .inputFiles = options.inputs,
               .seed = options.seed,
               .steps = options.steps,

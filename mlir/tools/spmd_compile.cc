@@ -1,6 +1,7 @@
 #include "shardwright/mlir/compilation.h"
 #include "shardwright/mlir/diagnostics.h"
 #include "shardwright/mlir/stages.h"
+#include "shardwright/mlir/tools/extensions.h"
 #include "shardwright/mlir/tools/version.h"
 
 #include "llvm/Support/CommandLine.h"
@@ -48,6 +49,7 @@ cl::list<std::string> reportPaths(
 cl::list<std::string>
     explained("explain", cl::value_desc("name"), cl::cat(category),
               cl::desc("Print how an argument or result got its sharding"));
+ExtensionOptions extensions(category);
 
 ReportFormat getFormat(StringRef path) {
   std::string extension = llvm::sys::path::extension(path).lower();
@@ -100,6 +102,9 @@ FailureOr<Compilation> compile(MLIRContext *context) {
       createTarget(targetName, architectures, context);
   if (failed(plan) || !target)
     return failure();
+  for (StringRef path : extensions.ruleFiles)
+    if (failed(spmd::readRuleFile(path, UnknownLoc::get(context), plan->rules)))
+      return failure();
   return Compilation::create((*model)->getBuffer(), modelPath, std::move(*plan),
                              std::move(target), context);
 }
@@ -142,7 +147,10 @@ int main(int argc, char **argv) {
   cl::HideUnrelatedOptions(category);
   cl::ParseCommandLineOptions(argc, argv, kOverview);
 
-  std::unique_ptr<MLIRContext> context = createContext();
+  DialectRegistry plugins;
+  if (failed(extensions.loadPlugins(plugins)))
+    return EXIT_FAILURE;
+  std::unique_ptr<MLIRContext> context = createContext(&plugins);
   DiagnosticLog log(context.get());
   LogicalResult outcome = run(context.get());
   llvm::errs() << llvm::join(log.getWarnings(), "")

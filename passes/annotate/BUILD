@@ -8,5 +8,6 @@ pass_library(
     deps = [
         "//dialects/spmd",
         "//passes/train:options",
+        "//rules",
     ],
 )

@@ -125,7 +125,7 @@ LogicalResult annotate(ModuleOp module, const Plan &plan) {
   if (failed(meshOp))
     return failure();
   Mesh mesh(FlatSymbolRefAttr::get(*meshOp), meshOp->getMesh());
-  if (failed(verifyAxes(plan, mesh)))
+  if (failed(verifyAxes(plan, mesh)) || failed(attachRules(module, plan.rules)))
     return failure();
   setLinks(*meshOp, plan.links);
   setStrategy(main, plan);

@@ -1,5 +1,7 @@
 #include "shardwright/passes/annotate/document.h"
 
+#include "shardwright/rules/text.h"
+
 #include "mlir/IR/Diagnostics.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/ConvertUTF.h"
@@ -16,22 +18,6 @@ constexpr size_t kMaxBytes = size_t{16} << 20;
 constexpr int kMaxDepth = 32;
 /// Counts the copies that aliases make, which can grow exponentially.
 constexpr int64_t kMaxNodes = int64_t{1} << 20;
-
-/// The text as UTF-8 with plain line feeds.
-std::string decode(StringRef contents) {
-  std::string converted;
-  ArrayRef bytes(contents.data(), contents.size());
-  if (llvm::hasUTF16ByteOrderMark(bytes) && bytes.size() % 2 == 0 &&
-      llvm::convertUTF16ToUTF8String(bytes, converted))
-    contents = converted;
-  contents.consume_front("\xEF\xBB\xBF");
-
-  std::string text;
-  for (auto [index, byte] : llvm::enumerate(contents))
-    if (!contents.drop_front(index).starts_with("\r\n"))
-      text += byte == '\r' ? '\n' : byte;
-  return text;
-}
 
 /// JSON escapes a character beyond U+FFFF as two surrogates, which the YAML
 /// parser encodes one by one, in three bytes each.
@@ -240,7 +226,7 @@ FailureOr<Node> parse(StringRef contents, StringRef fileName,
   if (contents.size() > kMaxBytes)
     return emitError(FileLineColLoc::get(context, fileName, 1, 1))
            << "the file is larger than " << (kMaxBytes >> 20) << " MiB";
-  std::string text = decode(contents);
+  std::string text = decodeText(contents);
   return Parser(text, fileName, context).parse();
 }
 

@@ -1,8 +1,10 @@
 #include "shardwright/passes/annotate/plan.h"
 
 #include "shardwright/passes/annotate/fields.h"
+#include "shardwright/rules/notation.h"
 
 #include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Path.h"
 
 using namespace mlir;
 using namespace shardwright::document;
@@ -235,6 +237,34 @@ LogicalResult readForbid(const Node &node, Plan &plan) {
   return success();
 }
 
+LogicalResult readRule(const Word &opName, const Node &node, Plan &plan) {
+  FailureOr<Word> rule = readWord(node, "a rule");
+  if (failed(rule))
+    return failure();
+  if (opName.text.empty())
+    return emitError(opName.location) << "expected an op's name";
+  if (llvm::Error error = spmd::parseRule(rule->text).takeError())
+    return emitError(node.location) << "in the rule for '" << opName.text
+                                    << "', " << toString(std::move(error));
+  plan.rules.push_back({opName.text, rule->text, opName.location});
+  return success();
+}
+
+/// A rule file, found from the plan's `folder`, or a map of rules.
+LogicalResult readRules(const Node &node, StringRef folder, Plan &plan) {
+  constexpr StringLiteral kExample = "my.op: \"x(...) -> y(...)\"";
+  if (node.kind == Node::Kind::Map)
+    return readEntries(node, kExample, [&](const Word &name, const Node &rule) {
+      return readRule(name, rule, plan);
+    });
+  if (node.kind != Node::Kind::Scalar || StringRef(node.text).contains("->"))
+    return emitExpected(node,
+                        "a rule file, or a map such as {" + kExample + "}");
+  SmallString<128> path(llvm::sys::path::is_absolute(node.text) ? "" : folder);
+  llvm::sys::path::append(path, node.text);
+  return spmd::readRuleFile(path, node.location, plan.rules);
+}
+
 LogicalResult verifyTraining(const Node &root, const StepOptions &step) {
   if (step.grad && step.optimizer)
     return emitError(find(root, "grad")->location)
@@ -255,6 +285,12 @@ FailureOr<Plan> parsePlan(StringRef contents, StringRef fileName,
   Plan plan;
   if (root->kind == Node::Kind::Null)
     return plan;
+  Reader rules = [&](const Node &node) {
+    StringRef folder = llvm::sys::path::parent_path(fileName);
+    return success(llvm::all_of(getItems(node), [&](const Node &item) {
+      return succeeded(readRules(item, folder, plan));
+    }));
+  };
   Field fields[] = {
       {"mesh", into(plan, readMesh)},
       {"shard", into(plan, readShard)},
@@ -269,6 +305,7 @@ FailureOr<Plan> parsePlan(StringRef contents, StringRef fileName,
       {"precision", into(plan, readPrecision)},
       {"seed", into(plan.step.seed, readSeed)},
       {"links", into(plan, readLinks)},
+      {"rules", rules},
       {"strict", boolean(plan.strict)},
       {"budget", into(plan, readBudget)},
       {"forbid", into(plan, readForbid)},

@@ -5,6 +5,7 @@
 
 #include "shardwright/passes/annotate/names.h"
 #include "shardwright/passes/train/options.h"
+#include "shardwright/rules/rule_file.h"
 
 #include <optional>
 #include <vector>
@@ -55,6 +56,7 @@ struct Plan {
   std::optional<int64_t> bucketBytes;
   std::optional<int64_t> microbatches;
   bool strict = false;
+  spmd::NamedRules rules;
 
   /// Its optimizer's groups name no parameters: see `resolveStep`.
   StepOptions step;

@@ -17,6 +17,9 @@ from shardwright.native.compiler import ShardedProgram
 from shardwright.optimizer import OptimizerLink
 from shardwright.step import Layout, PathLike, RunOptions, Step
 
+# A rule file, or rules by op name.
+Rules = PathLike | Mapping[str, str]
+
 _PRECISIONS = {torch.float32: "f32", torch.float16: "f16", torch.bfloat16: "bf16"}
 
 
@@ -35,6 +38,7 @@ def compile(
     microbatches: int = 1,
     precision: str | torch.dtype | Mapping[str, str | torch.dtype] | None = None,
     recompute: Any = None,
+    rules: Rules | Sequence[Rules] | None = None,
     weights: PathLike | None = None,
     state: Step | None = None,
     inputs: str = "whole",
@@ -74,6 +78,7 @@ def compile(
         "microbatches": microbatches,
         "precision": precision,
         "recompute": recompute,
+        "rules": rules,
         "seed": seed,
     }
     options = RunOptions(
@@ -155,6 +160,8 @@ def _plan_text(plan: Mapping[str, Any]) -> str:
             return _PRECISIONS.get(value, str(value))
         if isinstance(value, Mapping):
             return dict(value)
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
         raise TypeError(f"{value!r} is not a number, a string, a list or a dictionary")
 
     given = {key: value for key, value in plan.items() if value is not None}

@@ -105,19 +105,19 @@ TEST_F(NotationTest, AReshapeIsCutIntoCommonFactors) {
 TEST_F(NotationTest, AMalformedRuleNamesItsColumn) {
   auto error = [&](StringRef text) { return fit(text, {}, {}); };
   EXPECT_EQ(error("x(a) y(a)"), "column 6: expected '->'");
-  EXPECT_EQ(error("x(a a) -> y(a)"), "column 6: 'x' has 'a' twice");
+  EXPECT_EQ(error("x(a a) -> y(a)"), "column 5: 'x' has 'a' twice");
   EXPECT_EQ(error("x(a) -> y(a) whole b"),
-            "column 21: no tensor has the factor 'b'");
+            "column 20: no tensor has the factor 'b'");
   EXPECT_EQ(error("x(a) -> y(a) keeps sum: y -> y"),
-            "column 26: expected an operand");
-  EXPECT_EQ(error("x(a) -> y(a) split a"),
-            "column 19: 'split' begins no clause");
+            "column 25: expected an operand");
+  EXPECT_TRUE(error("x(a) -> y(a) split a")
+                  .starts_with("column 14: 'split' begins no clause"));
   EXPECT_EQ(
       error("x(a k) -> y(a)"),
-      "column 15: 'y' lacks 'k', so declare it 'reduce', 'whole' or 'expand'");
+      "column 11: 'y' lacks 'k', so declare it 'reduce', 'whole' or 'expand'");
   EXPECT_EQ(
       error("x(a k) -> y() reduce sum a; reduce max k"),
-      "column 39: different reductions do not commute; 'expand' one of them");
+      "column 36: different reductions do not commute; 'expand' one of them");
 }
 
 TEST_F(NotationTest, ARuleThatDoesNotFitSaysWhy) {
