@@ -70,7 +70,10 @@ private:
         spare -= count;
       }
       for (; count > 0 && next < types.size(); --count) {
-        rule.tensors.push_back({dyn_cast<RankedTensorType>(types[next++])});
+        rule.tensors.push_back(
+            {.type = dyn_cast<RankedTensorType>(types[next++]),
+             .name = StringAttr::get(op->getContext(),
+                                     pattern.tensors[index].name)});
         patternOf.push_back(index);
       }
     }

@@ -57,6 +57,8 @@ struct TensorFactors {
   /// Null if the value is not a ranked tensor.
   mlir::RankedTensorType type;
   llvm::SmallVector<DimFactors, 4> dims;
+  /// What the rule's text calls it.
+  mlir::StringAttr name;
 
   bool has(unsigned factor) const {
     return llvm::any_of(dims, [&](const DimFactors &dim) {

@@ -5,5 +5,8 @@ package(default_visibility = ["//:above_passes"])
 pass_library(
     name = "rules",
     group = "Rules",
-    deps = ["//rules"],
+    deps = [
+        "//passes/sharding",
+        "//rules",
+    ],
 )

@@ -10,3 +10,14 @@ def LoadRulesPass : Pass<"spmd-load-rules", "::mlir::ModuleOp"> {
     ListOption<"files", "files", "std::string", "The rule files">
   ];
 }
+
+def QueryRulesPass : Pass<"spmd-query-rules", "::mlir::ModuleOp"> {
+  let summary = "Prints what each op's rule infers from its tensors' shardings";
+  let description = [{
+    Each op is taken alone. *Forward* starts from the shardings of its operands,
+    and *reverse* from those of its results, or of the constraints and function
+    results that they go to. Both print the sharding and the local shape in
+    which the op then takes or gives each tensor.
+  }];
+  let dependentDialects = ["::shardwright::spmd::SpmdDialect"];
+}
