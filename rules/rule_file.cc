@@ -120,8 +120,8 @@ LogicalResult verifyOpName(const NamedRule &rule) {
   auto distance = [&](RegisteredOperationName op) {
     return name.edit_distance(op.getStringRef());
   };
-  RegisteredOperationName nearest = *std::ranges::min_element(
-      context->getRegisteredOperations(), {}, distance);
+  RegisteredOperationName nearest =
+      std::ranges::min(context->getRegisteredOperations(), {}, distance);
   if (distance(nearest) <= 2)
     error.attachNote() << "did you mean '" << nearest.getStringRef() << "'?";
   return error;

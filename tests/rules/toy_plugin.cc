@@ -36,7 +36,8 @@ struct ScanRule
 
 struct ScanParts : spmd::ExpandOpInterface::ExternalModel<ScanParts, ScanOp> {
   static SmallVector<Value> expand(Operation *op, OpBuilder &builder) {
-    return {nn::CumsumOp::create(builder, op->getLoc(), op->getOperand(0),
+    Value x = op->getOperand(0);
+    return {nn::CumsumOp::create(builder, op->getLoc(), x.getType(), x,
                                  getAlong(op))};
   }
 };
