@@ -2,13 +2,17 @@
 
 #include <set>
 
+#include "mlir/Pass/PassManager.h"
 #include "shardwright/dialects/spmd/ops.h"
 #include "shardwright/dialects/spmd/signature.h"
+#include "shardwright/mlir/check/bundle_run.h"
 #include "shardwright/mlir/interpreter/collectives.h"
 #include "shardwright/mlir/interpreter/interpreter.h"
 #include "shardwright/mlir/stages.h"
 #include "shardwright/passes/annotate/plan.h"
 #include "shardwright/passes/annotate/tensors.h"
+#include "shardwright/passes/collectives/passes.h"
+#include "shardwright/passes/partition/passes.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -80,6 +84,37 @@ OwningOpRef<ModuleOp> compileForOneDevice(ModuleOp model, Plan plan) {
   return compileSharded(*bare, plan);
 }
 
+LogicalResult partitionAsSharded(ModuleOp module) {
+  PassManager passes(module->getName());
+  passes.enableVerifier(false);
+  passes.addPass(spmd::createToCollectivesPass());
+  passes.addPass(spmd::createLocalShapesPass());
+  return passes.run(module);
+}
+
+void setResults(func::FuncOp function, ValueRange values) {
+  function.front().getTerminator()->setOperands(values);
+  function.removeResAttrsAttr();
+  function.setType(FunctionType::get(
+      function.getContext(), function.getArgumentTypes(), values.getTypes()));
+}
+
+double getTolerance(ModuleOp program, Engine engine) {
+  // Wide arithmetic differs only by constants that are rounded to f32.
+  if (engine == Engine::Interpreter)
+    return 1e-6;
+  // Real kernels round each value, to the narrowest type at worst.
+  double tolerance = 1e-4;
+  program.walk([&](Operation *op) {
+    for (Type type : op->getResultTypes()) {
+      Type element = getElementTypeOrSelf(type);
+      if (element.isF16() || element.isBF16())
+        tolerance = std::max(tolerance, element.isF16() ? 0x1p-8 : 0x1p-5);
+    }
+  });
+  return tolerance;
+}
+
 FailureOr<Interpretation> interpretSteps(ModuleOp program,
                                          const Tensors &inputs, int64_t steps,
                                          Arithmetic arithmetic) {
@@ -115,6 +150,17 @@ FailureOr<Interpretation> interpretSteps(ModuleOp program,
     run.outputs.emplace_back(signature[index].names[0],
                              std::move(arguments[index]));
   return run;
+}
+
+FailureOr<Outputs> runSteps(ModuleOp program, const Tensors &inputs,
+                            int64_t steps, Engine engine) {
+  if (engine != Engine::Interpreter)
+    return runBundle(program, inputs, steps, engine);
+  FailureOr<Interpretation> run =
+      interpretSteps(program, inputs, steps, Arithmetic::Wide);
+  if (failed(run))
+    return failure();
+  return std::move(run->outputs);
 }
 
 } // namespace shardwright::check

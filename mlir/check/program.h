@@ -5,7 +5,9 @@
 
 #include <map>
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
+#include "shardwright/mlir/check/engine.h"
 #include "shardwright/mlir/interpreter/tensor.h"
 
 namespace shardwright {
@@ -37,6 +39,17 @@ mlir::OwningOpRef<mlir::ModuleOp> compileSharded(mlir::ModuleOp model,
 mlir::OwningOpRef<mlir::ModuleOp> compileForOneDevice(mlir::ModuleOp model,
                                                       Plan plan);
 
+/// Makes the per-device program of a module in which every value has its
+/// sharding, without choosing any anew.
+mlir::LogicalResult partitionAsSharded(mlir::ModuleOp module);
+
+/// Makes `function` return `values`, with no attributes, in place of its
+/// results.
+void setResults(mlir::func::FuncOp function, mlir::ValueRange values);
+
+/// How far the engine's results may be off; see compare.h.
+double getTolerance(mlir::ModuleOp program, Engine engine);
+
 struct Interpretation {
   Outputs outputs;
   std::vector<std::string> collectives;
@@ -46,6 +59,10 @@ struct Interpretation {
 mlir::FailureOr<Interpretation>
 interpretSteps(mlir::ModuleOp program, const Tensors &inputs, int64_t steps,
                interpreter::Arithmetic arithmetic);
+
+/// The same on either engine. The interpreter computes in double precision.
+mlir::FailureOr<Outputs> runSteps(mlir::ModuleOp program, const Tensors &inputs,
+                                  int64_t steps, Engine engine);
 
 } // namespace shardwright::check
 

@@ -1,7 +1,7 @@
 #include "shardwright/mlir/check/trial.h"
 
 #include "shardwright/mlir/check/compare.h"
-#include "shardwright/mlir/check/cpu_run.h"
+#include "shardwright/mlir/check/first_difference.h"
 #include "shardwright/mlir/check/inputs.h"
 #include "shardwright/mlir/diagnostics.h"
 #include "shardwright/mlir/interpreter/ranks.h"
@@ -14,22 +14,6 @@ using namespace shardwright::interpreter;
 
 namespace shardwright::check {
 namespace {
-
-/// Wide arithmetic differs only by constants that are rounded to f32.
-constexpr double kWideTolerance = 1e-6;
-
-/// Real kernels round each value, to the narrowest type at worst.
-double getKernelTolerance(ModuleOp program) {
-  double tolerance = 1e-4;
-  program.walk([&](Operation *op) {
-    for (Type type : op->getResultTypes()) {
-      Type element = getElementTypeOrSelf(type);
-      if (element.isF16() || element.isBF16())
-        tolerance = std::max(tolerance, element.isF16() ? 0x1p-8 : 0x1p-5);
-    }
-  });
-  return tolerance;
-}
 
 int64_t getLargestTensor(ModuleOp program) {
   int64_t largest = 0;
@@ -54,6 +38,9 @@ public:
   void run() {
     DiagnosticLog log(context.get());
     outcome.verdict = decide();
+    if (trial.namesOp && (outcome.verdict == Verdict::Differs ||
+                          outcome.verdict == Verdict::Fails))
+      reportFirstDifference(*model, plan, inputs, engine);
     outcome.diagnostics =
         llvm::join(log.getWarnings(), "") + llvm::join(log.getErrors(), "");
   }
@@ -73,14 +60,16 @@ private:
     if (failed(run))
       return Verdict::Fails;
     outcome.collectives = std::move(run->collectives);
-    Verdict verdict = compare(run->outputs, kWideTolerance, "when sharded");
-    if (verdict != Verdict::Agrees || trial.engine != Engine::Cpu)
+    Verdict verdict = compare(run->outputs, getTolerance(*program, engine));
+    if (verdict != Verdict::Agrees || trial.engine == engine)
       return verdict;
 
-    FailureOr<Outputs> outputs = runStepsOnCpu(*program, inputs, trial.steps);
+    engine = trial.engine;
+    FailureOr<Outputs> outputs =
+        runSteps(*program, inputs, trial.steps, engine);
     if (failed(outputs))
       return Verdict::Fails;
-    return compare(*outputs, getKernelTolerance(*program), "on the CPU");
+    return compare(*outputs, getTolerance(*program, engine));
   }
 
   LogicalResult runReference() {
@@ -127,7 +116,7 @@ private:
     return findDifference(*actual, right, tolerance, lookUp(rounded, name));
   }
 
-  Verdict compare(const Outputs &outputs, double tolerance, StringRef where) {
+  Verdict compare(const Outputs &outputs, double tolerance) {
     Verdict verdict = Verdict::Agrees;
     outcome.values.clear();
     for (const std::string &name : llvm::make_first_range(expected)) {
@@ -137,7 +126,8 @@ private:
             << name << " = " << *actual;
       if (auto difference = explain(actual, name, tolerance)) {
         emitError(UnknownLoc::get(context.get()))
-            << "'" << name << "' differs " << where << ": " << *difference;
+            << "'" << name << "' differs " << getPlace(engine) << ": "
+            << *difference;
         verdict = Verdict::Differs;
       }
     }
@@ -151,6 +141,8 @@ private:
   OwningOpRef<ModuleOp> model;
   OwningOpRef<ModuleOp> reference;
   Plan plan;
+  /// The one that has run last.
+  Engine engine = Engine::Interpreter;
   Tensors inputs;
   Outputs expected;
   /// Computed only if something is not plainly equal.

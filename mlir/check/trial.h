@@ -7,14 +7,13 @@
 #include <string>
 #include <vector>
 
+#include "shardwright/mlir/check/engine.h"
+
 namespace mlir {
 class DialectRegistry;
 } // namespace mlir
 
 namespace shardwright::check {
-
-/// What runs the sharded program. The interpreter always runs the reference.
-enum class Engine : uint8_t { Interpreter, Cpu };
 
 struct Trial {
   /// The model's file name and text, and the plan's.
@@ -32,6 +31,8 @@ struct Trial {
   Engine engine = Engine::Interpreter;
   /// Whether to fill `Outcome::values`.
   bool keepsValues = false;
+  /// Whether to search for the first op that differs.
+  bool namesOp = false;
 };
 
 enum class Verdict : uint8_t {

@@ -51,5 +51,6 @@ mlir_binary(
         ":version",
         "//mlir/check",
         "//mlir/check/random",
+        "//mlir/check/rules",
     ],
 )

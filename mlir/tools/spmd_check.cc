@@ -1,5 +1,6 @@
 #include "mlir/Support/FileUtilities.h"
 #include "shardwright/mlir/check/random/campaign.h"
+#include "shardwright/mlir/check/rules/rule_check.h"
 #include "shardwright/mlir/check/trial.h"
 #include "shardwright/mlir/tools/extensions.h"
 #include "shardwright/mlir/tools/version.h"
@@ -18,9 +19,11 @@ enum class Detail : uint8_t { Collectives, Largest, Values };
 struct Options {
   cl::OptionCategory category{"spmd-check options"};
   cl::SubCommand random{"random", "Check random programs on random meshes"};
+  cl::SubCommand rules{"rules", "Check sharding rules against their ops"};
   cl::cat listed{category};
   cl::sub forModel{cl::SubCommand::getTopLevel()};
   cl::sub forRandom{random};
+  cl::sub forRules{rules};
   shardwright::ExtensionOptions extensions{category};
 
   cl::opt<Engine> engine{
@@ -29,13 +32,20 @@ struct Options {
       cl::values(
           clEnumValN(Engine::Interpreter, "interpreter",
                      "the reference interpreter (default)"),
-          clEnumValN(Engine::Cpu, "cpu", "also the CPU back end and runtime")),
+          clEnumValN(Engine::Cpu, "cpu", "also the CPU back end and runtime"),
+          clEnumValN(Engine::Cuda, "cuda",
+                     "also the CUDA back end and runtime")),
       listed,
       forModel,
-      forRandom};
+      forRandom,
+      forRules};
   cl::opt<uint64_t> seed{
-      "seed", cl::desc("The seed of the data, or of the first random program"),
-      listed, forModel, forRandom};
+      "seed",
+      cl::desc("The seed of the data, or of the first random program"),
+      listed,
+      forModel,
+      forRandom,
+      forRules};
 
   cl::opt<std::string> model{cl::Positional, cl::desc("MODEL.mlir"),
                              cl::Required, listed};
@@ -67,6 +77,17 @@ struct Options {
   cl::opt<std::string> folder{
       "write", cl::desc("Only write the programs and their plans"),
       cl::value_desc("FOLDER"), listed, forRandom};
+
+  cl::list<std::string> samples{cl::Positional, cl::desc("[SAMPLES.mlir...]"),
+                                listed, forRules};
+  cl::list<std::string> ops{"op",
+                            cl::desc("Check only these ops"),
+                            cl::value_desc("name"),
+                            cl::CommaSeparated,
+                            listed,
+                            forRules};
+  cl::opt<bool> list{"list", cl::desc("Only print each sample's rule"), listed,
+                     forRules};
 };
 
 LogicalResult verifyPositive(const cl::opt<unsigned> &option) {
@@ -110,7 +131,8 @@ LogicalResult checkModel(Options &options) {
               .seed = options.seed,
               .steps = options.steps,
               .engine = options.engine,
-              .keepsValues = options.print.isSet(Detail::Values)};
+              .keepsValues = options.print.isSet(Detail::Values),
+              .namesOp = true};
   if (failed(verifyPositive(options.steps)) ||
       failed(readFile(options.model, trial.model)))
     return failure();
@@ -132,7 +154,27 @@ LogicalResult checkModel(Options &options) {
   return success();
 }
 
+LogicalResult checkSamples(Options &options) {
+  mlir::DialectRegistry plugins;
+  if (failed(options.extensions.loadPlugins(plugins)))
+    return failure();
+  return checkRules({.sampleFiles = options.samples,
+                     .ruleFiles = options.extensions.ruleFiles,
+                     .plugins = &plugins,
+                     .opNames = options.ops,
+                     .seed = options.seed,
+                     .engine = options.engine,
+                     .onlyLists = options.list},
+                    outs(), errs());
+}
+
 LogicalResult checkRandomPrograms(const Options &options) {
+  if (!options.extensions.ruleFiles.empty() ||
+      !options.extensions.plugins.empty()) {
+    WithColor::error()
+        << "random programs use only the built-in ops and rules\n";
+    return failure();
+  }
   if (failed(verifyPositive(options.maxDevices)) ||
       failed(verifyPositive(options.maxFailures)))
     return failure();
@@ -154,6 +196,8 @@ int main(int argc, char **argv) {
   cl::HideUnrelatedOptions(options.category);
   cl::ParseCommandLineOptions(argc, argv,
                               "Compares sharded with unsharded execution\n");
+  if (options.rules)
+    return failed(checkSamples(options));
   return failed(options.random ? checkRandomPrograms(options)
                                : checkModel(options));
 }

@@ -10,6 +10,14 @@
 // RUN: spmd-opt %s %{plugin} --rules %t.rules --spmd-pipeline | FileCheck %s --check-prefix=FILE
 // FILE-COUNT-2: "toy.scan"(%arg0) {{.*}} -> tensor<3x6xf32>
 
+// The checker takes the plugin's ops from any function, and wants a sample of each.
+// RUN: spmd-check rules %s %{plugin} | FileCheck %s --check-prefix=RIGHT
+// RUN: not spmd-check rules %s %{plugin} --rules %t.rules 2>&1 | FileCheck %s --check-prefix=WRONG
+// RUN: not spmd-check rules %{plugin} --list 2>&1 | FileCheck %s --check-prefix=UNSAMPLED
+// RIGHT: toy.scan: right in {{[0-9]+}} shardings
+// WRONG: error: the rule of 'toy.scan' is wrong
+// UNSAMPLED: error: there is no sample of 'toy.scan' with a rule
+
 // RUN: not spmd-opt %s --plugin %t.absent 2>&1 | FileCheck %s --check-prefix=BAD
 // RUN: not spmd-compile %s --plugin %s 2>&1 | FileCheck %s --check-prefix=BAD
 // RUN: not spmd-check %s --plugin %s 2>&1 | FileCheck %s --check-prefix=BAD

@@ -26,7 +26,9 @@ std::pair<Verdict, std::string> classify(const Outcome &outcome) {
 void printReproducer(const Trial &trial, raw_ostream &os) {
   os << formatv("// spmd-check {0} --plan '{1}' --seed {2} --steps {3}{4}\n",
                 trial.name, trial.plan, trial.seed, trial.steps,
-                trial.engine == Engine::Cpu ? " --target cpu" : "");
+                trial.engine == Engine::Interpreter
+                    ? ""
+                    : std::string(" --target ") + getName(trial.engine));
   std::string diagnostics = runTrialGuarded(trial).diagnostics;
   for (StringRef line : split(StringRef(diagnostics).rtrim(), '\n'))
     os << "// " << line << '\n';

@@ -1,7 +1,8 @@
-#include "shardwright/mlir/check/cpu_run.h"
+#include "shardwright/mlir/check/bundle_run.h"
 
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/mlir/interpreter/interpreter.h"
+#include "shardwright/mlir/interpreter/ranks.h"
 #include "shardwright/mlir/stages.h"
 #include "shardwright/passes/annotate/tensors.h"
 #include "shardwright/passes/emit/back_end.h"
@@ -9,6 +10,7 @@
 #include "shardwright/runtime/capi/runtime.h"
 #include "shardwright/runtime/tensors/convert.h"
 #include "llvm/ADT/ScopeExit.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
 
 using namespace mlir;
@@ -66,10 +68,12 @@ private:
   std::vector<std::byte> bytes;
 };
 
-LogicalResult writeCpuBundle(ModuleOp program, const std::string &path) {
+LogicalResult writeBundle(ModuleOp program, Engine engine,
+                          const std::string &path) {
   OwningOpRef<ModuleOp> module = program.clone();
   std::unique_ptr<Target> target =
-      createTarget("cpu", "", program.getContext());
+      createTarget(getName(engine), engine == Engine::Cuda ? "sm_80" : "",
+                   program.getContext());
   runtime::Bundle bundle;
   if (!target || failed(schedule(*module, *target)) ||
       failed(buildBundle(*module, *target, bundle)))
@@ -81,8 +85,8 @@ LogicalResult writeCpuBundle(ModuleOp program, const std::string &path) {
 }
 
 /// Returns nothing after a call of the runtime has failed.
-std::optional<Outputs> runSteps(SwProgram *loaded, func::FuncOp main,
-                                const Tensors &values, int64_t steps) {
+std::optional<Outputs> callSteps(SwProgram *loaded, func::FuncOp main,
+                                 const Tensors &values, int64_t steps) {
   std::vector<NamedTensor> signature = getTensors(main);
   std::vector<Buffer> inputs, results, updated;
   for (const NamedTensor &tensor : signature) {
@@ -124,8 +128,8 @@ std::optional<Outputs> runSteps(SwProgram *loaded, func::FuncOp main,
 
 } // namespace
 
-FailureOr<Outputs> runStepsOnCpu(ModuleOp program, const Tensors &inputs,
-                                 int64_t steps) {
+FailureOr<Outputs> runBundle(ModuleOp program, const Tensors &inputs,
+                             int64_t steps, Engine engine) {
   SmallString<128> folder;
   if (std::error_code error =
           llvm::sys::fs::createUniqueDirectory("spmd-check", folder))
@@ -139,11 +143,16 @@ FailureOr<Outputs> runStepsOnCpu(ModuleOp program, const Tensors &inputs,
   });
 
   std::string bundle = (folder + "/bundle").str();
-  if (failed(writeCpuBundle(program, bundle)))
+  if (failed(writeBundle(program, engine, bundle)))
     return failure();
-  if (!swProgramLoad(bundle.c_str(), R"({"processes": false})", nullptr,
-                     &loaded))
-    if (auto outputs = runSteps(loaded, findMain(program), inputs, steps))
+  auto load = [&](const std::string &more) {
+    std::string options = R"({"processes": false)" + more + "}";
+    return !swProgramLoad(bundle.c_str(), options.c_str(), nullptr, &loaded);
+  };
+  SmallVector<StringRef> firstGpu(Ranks(program).size(), "0");
+  if (load("") || (engine == Engine::Cuda &&
+                   load(R"(, "devices": [)" + llvm::join(firstGpu, ",") + "]")))
+    if (auto outputs = callSteps(loaded, findMain(program), inputs, steps))
       return std::move(*outputs);
   return emitError(program.getLoc(), swRuntimeError());
 }

@@ -1,0 +1,16 @@
+#ifndef SHARDWRIGHT_MLIR_CHECK_BUNDLE_RUN_H
+#define SHARDWRIGHT_MLIR_CHECK_BUNDLE_RUN_H
+
+#include "shardwright/mlir/check/program.h"
+
+namespace shardwright::check {
+
+/// Compiles a program of core ops for the CPU or for CUDA, and runs it as
+/// `interpretSteps` does. Without a GPU for each rank, all share the first.
+mlir::FailureOr<Outputs> runBundle(mlir::ModuleOp program,
+                                   const Tensors &inputs, int64_t steps,
+                                   Engine engine);
+
+} // namespace shardwright::check
+
+#endif // SHARDWRIGHT_MLIR_CHECK_BUNDLE_RUN_H
