@@ -93,6 +93,10 @@ static LogicalResult verifyResizing(Operation *op, const FailureOr<Axes> &axes,
     return failure();
   auto input = cast<ShapedType>(op->getOperand(0).getType());
   auto result = cast<ShapedType>(op->getResult(0).getType());
+  for (std::optional<uint64_t> dim : {split, joined})
+    if (dim && input.isDynamicDim(*dim))
+      return op->emitOpError()
+             << "works on dimension " << *dim << ", whose size is dynamic";
   if (!isPartitioned(op)) {
     if (input != result)
       return op->emitOpError("changes a type outside a partitioned function");

@@ -4,9 +4,11 @@
 #include "shardwright/mlir/check/first_difference.h"
 #include "shardwright/mlir/check/inputs.h"
 #include "shardwright/mlir/diagnostics.h"
+#include "shardwright/mlir/interpreter/interpreter.h"
 #include "shardwright/mlir/interpreter/ranks.h"
 #include "shardwright/mlir/stages.h"
 #include "shardwright/passes/annotate/plan.h"
+#include "shardwright/passes/annotate/tensors.h"
 #include "llvm/Support/CrashRecoveryContext.h"
 
 using namespace mlir;
@@ -49,7 +51,9 @@ private:
   Verdict decide() {
     if (failed(runReference()))
       return Verdict::Invalid;
-    OwningOpRef<ModuleOp> program = compileSharded(*model, plan);
+    OwningOpRef<ModuleOp> program = trial.partitionedName.empty()
+                                        ? compileSharded(*model, plan)
+                                        : readPartitioned();
     if (!program)
       return Verdict::Refused;
     outcome.devices = Ranks(*program).size();
@@ -70,6 +74,25 @@ private:
     if (failed(outputs))
       return Verdict::Fails;
     return compare(*outputs, getTolerance(*program, engine));
+  }
+
+  OwningOpRef<ModuleOp> readPartitioned() {
+    OwningOpRef<ModuleOp> program =
+        parseModel(trial.partitioned, trial.partitionedName, context.get());
+    func::FuncOp main = program ? findMain(*program) : nullptr;
+    if (!main || failed(lowerToCore(*program)))
+      return nullptr;
+    if (!llvm::equal(getTensors(main), getTensors(findMain(*reference)),
+                     [](const NamedTensor &a, const NamedTensor &b) {
+                       return a.names == b.names &&
+                              isa<RankedTensorType>(a.type) &&
+                              getGlobalType(a.type, a.attributes) ==
+                                  getGlobalType(b.type, b.attributes);
+                     })) {
+      main.emitError("its arguments and results are not shards of the model's");
+      return nullptr;
+    }
+    return program;
   }
 
   LogicalResult runReference() {

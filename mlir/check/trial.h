@@ -23,6 +23,9 @@ struct Trial {
   std::string plan;
   std::vector<std::string> ruleFiles;
   const mlir::DialectRegistry *plugins = nullptr;
+  /// If named, a partitioned program that stands in for the compiler's own.
+  std::string partitionedName;
+  std::string partitioned;
   /// Safetensors files with values for arguments; the seed gives the rest.
   std::vector<std::string> inputFiles;
   uint64_t seed = 0;

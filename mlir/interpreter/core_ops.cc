@@ -4,7 +4,6 @@
 #include <cmath>
 #include <limits>
 
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "shardwright/dialects/nn/layout_ops.h"
 #include "shardwright/dialects/nn/linear_ops.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -242,12 +241,6 @@ Tensor evaluate(nn::GatherGradOp op, Operands x) {
   return result;
 }
 
-FailureOr<Tensor> evaluate(tensor::ExtractOp op, Operands x) {
-  if (x[0]->rank() != 0)
-    return op.emitOpError("is in the core only for a tensor of rank 0");
-  return *x[0];
-}
-
 } // namespace
 
 FailureOr<Tensor> evaluateCoreOp(Operation *op, Operands operands) {
@@ -256,7 +249,7 @@ FailureOr<Tensor> evaluateCoreOp(Operation *op, Operands operands) {
             nn::TransposeOp, nn::SliceOp, nn::ConcatOp, nn::PadOp,
             nn::DynamicSliceOp, nn::DynamicUpdateOp, nn::ReduceOp, nn::CumsumOp,
             nn::EinsumOp, nn::EmbeddingOp, nn::EmbeddingGradOp, nn::GatherOp,
-            nn::GatherGradOp, tensor::ExtractOp>(
+            nn::GatherGradOp>(
           [&](auto typed) { return evaluate(typed, operands); })
       .Default([](Operation *other) {
         return other->emitOpError("is not in the core, so it cannot be run");

@@ -1,6 +1,5 @@
 #include "shardwright/mlir/interpreter/interpreter.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "shardwright/dialects/nn/elementwise_ops.h"
 #include "shardwright/dialects/nn/layout_ops.h"
@@ -9,7 +8,7 @@
 #include "shardwright/mlir/interpreter/collectives.h"
 #include "shardwright/mlir/interpreter/core_ops.h"
 #include "shardwright/mlir/interpreter/elementwise.h"
-#include "shardwright/mlir/interpreter/scalar_ops.h"
+#include "shardwright/mlir/interpreter/upstream_ops.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -60,11 +59,11 @@ private:
   FailureOr<Values> evaluate(Operation *op) {
     if (isCollective(op))
       return communicate(op);
-    if (isa<arith::ArithDialect>(op->getDialect()))
-      return onEachRank(op, [&](auto x) { return mapScalarOp(op, x, {}); });
+    if (isUpstreamOp(op))
+      return evaluateUpstream(op);
     return llvm::TypeSwitch<Operation *, FailureOr<Values>>(op)
-        .Case<scf::IfOp, scf::ForOp, spmd::AxisIndexOp, nn::CheckOp>(
-            [&](auto typed) { return execute(typed); })
+        .Case<scf::IfOp, scf::ForOp, scf::WhileOp, spmd::AxisIndexOp,
+              nn::CheckOp>([&](auto typed) { return execute(typed); })
         .Case([&](nn::ElementwiseOpInterface) {
           ElementwiseBody body(op);
           return onEachRank(
@@ -85,6 +84,20 @@ private:
       if (failed(result))
         return failure();
       results[0].push_back(std::move(*result));
+    }
+    return results;
+  }
+
+  FailureOr<Values> evaluateUpstream(Operation *op) {
+    Values results(op->getNumResults());
+    for (int64_t rank = 0; rank < ranks.size(); ++rank) {
+      FailureOr<std::vector<Tensor>> local = evaluateUpstreamOp(
+          op, [&](Value v) -> const Tensor & { return values.at(v)[rank]; },
+          arithmetic);
+      if (failed(local))
+        return failure();
+      for (auto [shards, shard] : llvm::zip(results, *local))
+        shards.push_back(std::move(shard));
     }
     return results;
   }
@@ -128,6 +141,24 @@ private:
       carried = run(*op.getBody(), std::move(*carried));
     }
     return carried;
+  }
+
+  FailureOr<Values> execute(scf::WhileOp op) {
+    FailureOr<Values> carried = read(op.getInits());
+    while (succeeded(carried)) {
+      carried = run(*op.getBeforeBody(), std::move(*carried));
+      if (failed(carried))
+        break;
+      FailureOr<int64_t> again =
+          agreeOn(op, op.getConditionOp().getCondition());
+      if (failed(again))
+        break;
+      carried->erase(carried->begin());
+      if (!*again)
+        return carried;
+      carried = run(*op.getAfterBody(), std::move(*carried));
+    }
+    return failure();
   }
 
   FailureOr<Values> execute(spmd::AxisIndexOp op) const {

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/MathExtras.h"
 
@@ -145,8 +146,8 @@ Function conversion(StringRef name, Type from, Type to) {
             })
       .Cases("arith.fptosi", "arith.fptoui",
              [](Operands x) { return truncateToInteger(x[0].asFloat()); })
-      .Case("arith.bitcast",
-            [=](Operands x) { return fromBits(toBits(x[0], from), to); })
+      .Cases("arith.bitcast", "tensor.bitcast",
+             [=](Operands x) { return fromBits(toBits(x[0], from), to); })
       .Case("math.absi",
             [=](Operands x) { return fromBits(toBits(x[0], from).abs(), to); })
       .Default(nullptr);
@@ -161,8 +162,8 @@ Function functionOf(Operation *op) {
     return nullptr;
 
   StringRef name = op->getName().getStringRef();
-  Type from = op->getOperand(0).getType();
-  Type to = op->getResult(0).getType();
+  Type from = getElementTypeOrSelf(op->getOperand(0));
+  Type to = getElementTypeOrSelf(op->getResult(0));
   if (UnaryFloat apply = unaryFloat(name))
     return [=](Operands x) { return Scalar::ofFloat(apply(x[0].asFloat())); };
   if (BinaryFloat apply = binaryFloat(name))
@@ -206,7 +207,7 @@ FailureOr<Tensor> mapScalarOp(Operation *op, ArrayRef<const Tensor *> operands,
   if (!function)
     return op->emitOpError("is unknown to the reference interpreter");
 
-  Tensor result(op->getResult(0).getType(), shape);
+  Tensor result(getElementTypeOrSelf(op->getResult(0)), shape);
   auto next = result.elements.begin();
   SmallVector<Scalar, 3> scalars(operands.size());
   bool trapped = false;

@@ -52,6 +52,10 @@ struct Options {
   cl::opt<std::string> plan{
       "plan", cl::desc("The plan: a file, or the plan itself in braces"),
       cl::value_desc("PLAN.yaml"), listed};
+  cl::opt<std::string> partitioned{
+      "partitioned",
+      cl::desc("Run this program in place of sharding the model"),
+      cl::value_desc("FILE.mlir"), listed};
   cl::list<std::string> inputs{
       "inputs", cl::desc("Values for arguments; may be repeated"),
       cl::value_desc("FILE.safetensors"), listed};
@@ -127,6 +131,7 @@ LogicalResult checkModel(Options &options) {
               .plan = options.plan,
               .ruleFiles = options.extensions.ruleFiles,
               .plugins = &plugins,
+              .partitionedName = options.partitioned,
               .inputFiles = options.inputs,
               .seed = options.seed,
               .steps = options.steps,
@@ -135,6 +140,9 @@ LogicalResult checkModel(Options &options) {
               .namesOp = true};
   if (failed(verifyPositive(options.steps)) ||
       failed(readFile(options.model, trial.model)))
+    return failure();
+  if (!options.partitioned.empty() &&
+      failed(readFile(options.partitioned, trial.partitioned)))
     return failure();
   if (!trial.plan.empty() && !trial.plan.starts_with('{')) {
     trial.planName = options.plan;

@@ -9,5 +9,6 @@ pass_library(
         "//dialects/spmd",
         "//passes/sharding",
         "//rules",
+        "//rules/adapt",
     ],
 )

@@ -3,6 +3,7 @@
 #include "shardwright/passes/partition/passes.h"
 #include "shardwright/passes/sharding/annotations.h"
 #include "shardwright/passes/sharding/data_flow.h"
+#include "shardwright/rules/adapt/interface.h"
 #include "shardwright/rules/rule_table.h"
 
 #include "mlir/IR/Builders.h"
@@ -48,6 +49,9 @@ public:
         setPosition(split);
       adaptToFactors(split);
     }
+    for (const SplitOp &split : splitOps)
+      if (auto op = dyn_cast<AdaptOpInterface>(split.op))
+        adaptToShards(op, split);
   }
 
 private:
@@ -199,6 +203,20 @@ private:
                                                layouts.getAttr(layout))
                               : Attribute(builder.getUnitAttr()));
     split.op->setDiscardableAttr(kPositionAttr, builder.getArrayAttr(shards));
+  }
+
+  void adaptToShards(AdaptOpInterface op, const SplitOp &split) {
+    setPosition(split);
+    Block *block = op->getBlock();
+    Operation *before = op->getPrevNode(), *after = op->getNextNode();
+    OpBuilder builder(op);
+    op.adaptToShards(builder);
+    if (split.rule->positional)
+      return;
+    // The op itself may be gone.
+    for (Operation *made = before ? before->getNextNode() : &block->front();
+         made != after; made = made->getNextNode())
+      made->removeDiscardableAttr(kPositionAttr);
   }
 
   void adaptToFactors(const SplitOp &split) {

@@ -118,7 +118,7 @@ LogicalResult PropagationGraph::addOp(Operation *op) {
     Site site{op, *rule};
     for (unsigned tensor = 0; tensor < site.rule->tensors.size(); ++tensor)
       site.nodes.push_back(getOrCreateNode(getTensor(op, tensor)));
-    if (isSplittableConstant(op, **rule))
+    if (isSplittableConstant(op, rules))
       nodes[site.nodes.back()].isConstant = true;
     addSite(std::move(site));
     return success();

@@ -214,7 +214,7 @@ private:
          llvm::zip(op->getResults(), chosen.drop_front(rule.numOperands)))
       if (layout)
         define(result, layout,
-               {.isConstant = isSplittableConstant(op, rule),
+               {.isConstant = isSplittableConstant(op, module.rules),
                 .fromParameters = anyParameter && !anyActivation});
     return success();
   }
@@ -263,6 +263,8 @@ private:
 
   LogicalResult visitControlFlow(Operation *op) {
     DenseMap<Value, const Layout *> settled;
+    for (Value value : getValuesWithoutFlow(op, module.symbols))
+      settled[value] = getReplicated(value);
     auto defineAll = [&](ValueRange values) {
       for (Value value : values)
         if (isTensor(value))

@@ -2,6 +2,7 @@
 
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/sharding/annotations.h"
+#include "shardwright/passes/sharding/data_flow.h"
 
 #include "mlir/IR/Builders.h"
 
@@ -21,6 +22,19 @@ static double getLocalBytes(Value value, const Layout *layout) {
 static std::string describePartial(Value value, const Layout *layout) {
   return describe(value) + " is a partial " +
          stringifyReduction(layout->reduction).str();
+}
+
+/// The op before which a version for `operand` is made. The body of an op such
+/// as `linalg.generic` runs once per element, and is no place for that.
+static Operation *getAnchor(OpOperand &operand) {
+  Operation *anchor = operand.getOwner();
+  for (Operation *op = anchor;
+       op->getParentRegion() != operand.get().getParentRegion();) {
+    op = op->getParentOp();
+    if (!isControlFlow(op))
+      anchor = op;
+  }
+  return anchor;
 }
 
 void ValueVersions::define(Value value, const Layout *actual,
@@ -128,9 +142,13 @@ ValueVersions::Version ValueVersions::createReshard(const Version &source,
 ValueVersions::Version ValueVersions::copyConstant(Value constant,
                                                    const Layout *layout,
                                                    Operation *user) {
-  Value copy = OpBuilder(user).clone(*constant.getDefiningOp())->getResult(0);
-  setSharding(copy, layouts.getAttr(layout));
-  return {copy, layout};
+  Operation *copy = OpBuilder(user).clone(*constant.getDefiningOp());
+  for (OpOperand &init : copy->getOpOperands())
+    if (isTensor(init.get()))
+      init.set(copyConstant(init.get(), layout, copy).value);
+  setSharding(copy->getResult(0), layouts.getAttr(layout));
+  constants.push_back(copy);
+  return {copy->getResult(0), layout};
 }
 
 void ValueVersions::require(OpOperand &operand, const Layout *needed) {
@@ -152,7 +170,7 @@ void ValueVersions::require(OpOperand &operand, const Layout *needed) {
     if (const Layout *whole =
             layouts.intern(needed->withoutPartial(), type.getShape());
         find(whole) == entry.versions.end())
-      entry.versions.push_back(copyConstant(value, whole, user));
+      entry.versions.push_back(copyConstant(value, whole, getAnchor(operand)));
 
   Version *version = find(needed);
   if (version == entry.versions.end()) {
@@ -171,7 +189,7 @@ void ValueVersions::require(OpOperand &operand, const Layout *needed) {
                         " needs it reduced"
                   : name + " needs " + describe(value) + " in this sharding";
     version = &entry.versions.emplace_back(
-        createReshard(source, needed, user, cause));
+        createReshard(source, needed, getAnchor(operand), cause));
     if (double bytes = getLocalBytes(value, needed);
         regather && entry.traits.fromParameters &&
         bytes > getLocalBytes(value, source.layout)) {
@@ -187,7 +205,7 @@ void ValueVersions::require(OpOperand &operand, const Layout *needed) {
 }
 
 void ValueVersions::eraseUnusedConstants() {
-  for (Operation *constant : constants)
+  for (Operation *constant : llvm::reverse(constants))
     if (constant->use_empty())
       constant->erase();
 }

@@ -50,18 +50,37 @@ SmallVector<Flow> getFlows(Operation *op, SymbolTableCollection &symbols) {
       connect(branch.getEntrySuccessorOperands(next),
               next.getSuccessorInputs());
   } else if (isControlFlow(op)) {
-    cast<RegionBranchOpInterface>(op->getParentOp())
-        .getSuccessorRegions(op->getParentRegion(), successors);
+    auto terminator = cast<RegionBranchTerminatorOpInterface>(op);
+    terminator.getSuccessorRegions(SmallVector<Attribute>(op->getNumOperands()),
+                                   successors);
     for (RegionSuccessor &next : successors)
-      connect(cast<RegionBranchTerminatorOpInterface>(op).getSuccessorOperands(
-                  next),
-              next.getSuccessorInputs());
+      connect(terminator.getSuccessorOperands(next), next.getSuccessorInputs());
   }
 
   SmallVector<Flow> flows;
   for (auto &[source, values] : targets)
     flows.push_back({source, std::move(values)});
   return flows;
+}
+
+SmallVector<Value> getValuesWithoutFlow(Operation *op,
+                                        SymbolTableCollection &symbols) {
+  SmallVector<Value> values(op->getResults());
+  SmallVector<Flow> flows = getFlows(op, symbols);
+  for (Region &region : op->getRegions()) {
+    if (region.empty())
+      continue;
+    llvm::append_range(values, region.getArguments());
+    if (region.front().mightHaveTerminator())
+      llvm::append_range(flows, getFlows(&region.front().back(), symbols));
+  }
+  DenseSet<Value> targets;
+  for (const Flow &flow : flows)
+    targets.insert_range(flow.targets);
+  llvm::erase_if(values, [&](Value value) {
+    return !isTensor(value) || targets.contains(value);
+  });
+  return values;
 }
 
 } // namespace shardwright::spmd

@@ -30,6 +30,11 @@ mlir::FunctionOpInterface getReturningFunction(mlir::Operation *op);
 llvm::SmallVector<Flow> getFlows(mlir::Operation *op,
                                  mlir::SymbolTableCollection &symbols);
 
+/// The tensors among a branching op's results and block arguments that no
+/// operand becomes, such as those of `scf.forall`. They can only be whole.
+llvm::SmallVector<mlir::Value>
+getValuesWithoutFlow(mlir::Operation *op, mlir::SymbolTableCollection &symbols);
+
 } // namespace shardwright::spmd
 
 #endif // SHARDWRIGHT_PASSES_SHARDING_DATA_FLOW_H

@@ -1,7 +1,11 @@
 #include "shardwright/passes/sharding/strategy.h"
 
 #include "shardwright/dialects/spmd/signature.h"
+#include "shardwright/passes/sharding/annotations.h"
 #include "shardwright/passes/sharding/reshard_search.h"
+#include "shardwright/rules/rule_table.h"
+
+#include "mlir/Interfaces/DestinationStyleOpInterface.h"
 
 using namespace mlir;
 
@@ -29,15 +33,40 @@ std::optional<Layout> getLayout(const OpRule &rule, unsigned tensor,
   return layout;
 }
 
-bool isSplittableConstant(Operation *op, const OpRule &rule) {
-  return op->getNumOperands() == 0 && op->getNumResults() == 1 &&
-         op->getNumRegions() == 0 && rule.tensors.front().type &&
-         isMemoryEffectFree(op) &&
-         llvm::all_of(rule.tensors.front().dims, [&](const DimFactors &dim) {
-           return dim.size() == 1 &&
-                  rule.factors[dim[0]].kind == FactorKind::Parallel &&
-                  rule.factors[dim[0]].multipleOf == 0;
-         });
+bool isSplittableConstant(Operation *op, RuleCache &rules) {
+  if (op->getNumResults() != 1 || !isTensor(op->getResult(0)) ||
+      (op->getNumOperands() != 0 && !isa<DestinationStyleOpInterface>(op) &&
+       llvm::any_of(op->getOperands(), isTensor)))
+    return false;
+  const OpRule *rule = rules.lookup(op).value_or(nullptr);
+  if (!rule || !isMemoryEffectFree(op))
+    return false;
+  // A body that works on tensors has layouts of its own.
+  if (op->walk([&](Operation *nested) {
+          return nested != op &&
+                         (llvm::any_of(nested->getOperands(), isTensor) ||
+                          llvm::any_of(nested->getResults(), isTensor))
+                     ? WalkResult::interrupt()
+                     : WalkResult::advance();
+        }).wasInterrupted())
+    return false;
+  const TensorFactors &result = rule->tensors.back();
+  if (op->getNumOperands() != 0 && (result.dims.empty() || rule->positional))
+    return false;
+  for (auto [size, dim] : llvm::zip(result.type.getShape(), result.dims))
+    if (!ShapedType::isDynamic(size) &&
+        (dim.size() != 1 || rule->factors[dim[0]].multipleOf != 0 ||
+         rule->factors[dim[0]].kind != FactorKind::Parallel))
+      return false;
+  return llvm::all_of(op->getOpOperands(), [&](OpOperand &operand) {
+    if (!isTensor(operand.get()))
+      return true;
+    Operation *source = operand.get().getDefiningOp();
+    return cast<DestinationStyleOpInterface>(op).isDpsInit(&operand) &&
+           rule->tensors[operand.getOperandNumber()].dims == result.dims &&
+           source && llvm::none_of(source->getOperands(), isTensor) &&
+           isSplittableConstant(source, rules);
+  });
 }
 
 std::optional<Axis> getFsdpAxis(const Mesh &mesh, Operation *function) {

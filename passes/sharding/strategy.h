@@ -19,6 +19,8 @@
 
 namespace shardwright::spmd {
 
+class RuleCache;
+
 /// What is known of an operand or result. Other values than tensors are blank.
 struct TensorState {
   /// The layouts in which an operand exists already.
@@ -59,9 +61,9 @@ struct Strategy {
 std::optional<Layout> getLayout(const OpRule &rule, unsigned tensor,
                                 const FactorAxes &factors);
 
-/// Whether `op` makes a tensor from nothing, so that each user can have a copy
-/// in its own layout.
-bool isSplittableConstant(mlir::Operation *op, const OpRule &rule);
+/// Whether `op` makes a tensor from scalars, or overwrites one so made, so that
+/// each user can have a copy in its own layout.
+bool isSplittableConstant(mlir::Operation *op, RuleCache &rules);
 
 /// The axis that the function's `spmd.fsdp` names, if it has several devices.
 std::optional<Axis> getFsdpAxis(const Mesh &mesh, mlir::Operation *function);

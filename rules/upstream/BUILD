@@ -5,8 +5,9 @@ package(default_visibility = ["//:above_rules"])
 mlir_library(
     name = "upstream",
     srcs = glob(["*.cc"]),
-    hdrs = ["rules.h"],
+    hdrs = glob(["*.h"]),
     deps = [
         "//rules",
+        "//rules/adapt",
     ],
 )

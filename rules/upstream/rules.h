@@ -7,8 +7,8 @@ class DialectRegistry;
 
 namespace shardwright::spmd {
 
-/// Gives sharding rules to the upstream ops that pass between scalars and
-/// tensors, in contexts that use `registry`. Calls and control flow need none.
+/// Adds `arith`, `math`, `tensor` and `linalg` to `registry`, with sharding
+/// rules for their ops on tensors. Calls and control flow need none.
 void registerUpstreamShardingRules(mlir::DialectRegistry &registry);
 
 } // namespace shardwright::spmd

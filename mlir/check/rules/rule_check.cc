@@ -104,12 +104,19 @@ private:
     return success();
   }
 
+  /// These dialects have one rule for all their ops, which some samples test.
+  static bool sharesRule(OperationName op) {
+    return llvm::is_contained({"arith", "linalg", "math"},
+                              op.getDialectNamespace());
+  }
+
   void requireRegisteredOps() {
     const auto &table =
         spmd::RuleTable::get(context->getOrLoadDialect<spmd::SpmdDialect>());
     for (RegisteredOperationName op : context->getRegisteredOperations())
-      if (table.find(op.getStringRef()) ||
-          op.hasInterface<spmd::ShardingRuleOpInterface>())
+      if ((table.find(op.getStringRef()) ||
+           op.hasInterface<spmd::ShardingRuleOpInterface>()) &&
+          !sharesRule(op))
         required.emplace(op.getStringRef(), UnknownLoc::get(context));
   }
 

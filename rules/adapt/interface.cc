@@ -1,0 +1,3 @@
+#include "shardwright/rules/adapt/interface.h"
+
+#include "shardwright/rules/adapt/interface.cc.inc"

@@ -1,0 +1,219 @@
+// The `tensor` dialect.
+
+#include "shardwright/dialects/spmd/position.h"
+#include "shardwright/rules/op_rule.h"
+#include "shardwright/rules/reshape_rule.h"
+#include "shardwright/rules/upstream/models.h"
+#include "shardwright/rules/upstream/rule_builder.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
+using namespace mlir;
+
+namespace shardwright::spmd::upstream {
+namespace {
+
+ArrayRef<int64_t> getShape(Value tensor) {
+  return cast<ShapedType>(tensor.getType()).getShape();
+}
+
+bool isRanked(Value tensor) { return isa<RankedTensorType>(tensor.getType()); }
+
+std::string writeWholeRule(Operation *op) { return RuleBuilder(op).str(); }
+
+/// Ops that make a tensor from scalars, and do the same at every index.
+std::string writeUniformRule(Operation *op) {
+  RuleBuilder rule(op);
+  rule.setDims(op->getNumOperands());
+  return rule.str();
+}
+
+std::string writeCastRule(Operation *op) {
+  RuleBuilder rule(op);
+  if (isRanked(op->getOperand(0)) && isRanked(op->getResult(0))) {
+    rule.setDims(0);
+    rule.setDims(1);
+    if (isa<tensor::CastOp>(op))
+      rule.move(0);
+  }
+  return rule.str();
+}
+
+/// Every device knows the global sizes, so nothing needs to be gathered.
+std::string writeSizeRule(Operation *) {
+  return "x(...), index()? -> size()  reduce max ...; masks ...";
+}
+
+void adaptDim(Operation *op, OpBuilder &builder) {
+  auto dim = cast<tensor::DimOp>(op);
+  Location loc = dim.getLoc();
+  ShardView source = Position(op).operand(0);
+  auto index = [&](int64_t value) -> Value {
+    return builder.create<arith::ConstantIndexOp>(loc, value);
+  };
+  Value size =
+      builder.create<tensor::DimOp>(loc, dim.getSource(), dim.getIndex());
+  for (int64_t split : llvm::seq<int64_t>(source.globalShape().size()))
+    if (source.isSplit(split))
+      size = builder.createOrFold<arith::SelectOp>(
+          loc,
+          builder.createOrFold<arith::CmpIOp>(loc, arith::CmpIPredicate::eq,
+                                              dim.getIndex(), index(split)),
+          index(source.globalSize(split)), size);
+  dim.replaceAllUsesWith(size);
+  dim.erase();
+}
+
+/// The tensor `fine` has a factor for each dimension, and `coarse` their
+/// products.
+std::string writeRegroupRule(Operation *op, unsigned fine, unsigned coarse,
+                             ArrayRef<ReassociationIndices> groups) {
+  RuleBuilder rule(op);
+  for (int64_t dim : llvm::seq<int64_t>(groups.size())) {
+    if (ShapedType::isDynamic(getShape(getTensor(op, coarse))[dim]))
+      continue;
+    rule.setDim(coarse, dim, groups[dim]);
+    for (int64_t part : groups[dim])
+      rule.setDim(fine, part, part);
+  }
+  rule.move(0);
+  return rule.str();
+}
+
+std::string writeCollapseRule(Operation *op) {
+  return writeRegroupRule(
+      op, 0, 1, cast<tensor::CollapseShapeOp>(op).getReassociationIndices());
+}
+
+std::string writeExpandRule(Operation *op) {
+  return writeRegroupRule(
+      op, op->getNumOperands(), 0,
+      cast<tensor::ExpandShapeOp>(op).getReassociationIndices());
+}
+
+/// `sizes`, with the local size wherever `whole` is split.
+SmallVector<int64_t> localizeSizes(ArrayRef<int64_t> sizes,
+                                   const ShardView &whole, Value shard) {
+  SmallVector<int64_t> local(sizes);
+  for (int64_t dim : llvm::seq<int64_t>(local.size()))
+    if (whole.isSplit(dim))
+      local[dim] = getShape(shard)[dim];
+  return local;
+}
+
+void adaptExpand(Operation *op, OpBuilder &) {
+  auto expand = cast<tensor::ExpandShapeOp>(op);
+  expand.setStaticOutputShape(localizeSizes(expand.getStaticOutputShape(),
+                                            Position(op).result(0), expand));
+}
+
+std::string writeShapeOperandRule(Operation *op) {
+  auto isStatic = [](Value tensor) {
+    return cast<ShapedType>(tensor.getType()).hasStaticShape();
+  };
+  if (!isStatic(op->getOperand(0)) || !isStatic(op->getResult(0)))
+    return writeWholeRule(op);
+  std::string rule = writeReshapeRule(op);
+  return rule.insert(rule.find(" ->"), ", shape(_)");
+}
+
+void adaptReshape(Operation *op, OpBuilder &builder) {
+  auto reshape = cast<tensor::ReshapeOp>(op);
+  reshape.getShapeMutable().set(builder.create<arith::ConstantOp>(
+      op->getLoc(), builder.getIndexTensorAttr(getShape(reshape))));
+}
+
+/// Gives factors to the dimensions of the tensors `wholes` that a slice takes
+/// all of, and to the same dimensions of the slice.
+template <typename OpT>
+void matchSlice(RuleBuilder &rule, OpT op, ArrayRef<unsigned> wholes,
+                unsigned slice) {
+  ArrayRef<int64_t> shape = getShape(getTensor(op, wholes.front()));
+  llvm::SmallBitVector dropped = op.getDroppedDims();
+  int64_t sliceDim = 0;
+  for (int64_t dim : llvm::seq<int64_t>(shape.size())) {
+    if (dropped[dim])
+      continue;
+    if (ShapedType::isStatic(shape[dim]) && op.getStaticOffsets()[dim] == 0 &&
+        op.getStaticSizes()[dim] == shape[dim] &&
+        op.getStaticStrides()[dim] == 1) {
+      rule.setDim(slice, sliceDim, dim);
+      for (unsigned whole : wholes)
+        rule.setDim(whole, dim, dim);
+    }
+    ++sliceDim;
+  }
+}
+
+std::string writeExtractSliceRule(Operation *op) {
+  RuleBuilder rule(op);
+  matchSlice(rule, cast<tensor::ExtractSliceOp>(op), 0, op->getNumOperands());
+  rule.move(0);
+  return rule.str();
+}
+
+void adaptExtractSlice(Operation *op, OpBuilder &) {
+  auto slice = cast<tensor::ExtractSliceOp>(op);
+  slice.setStaticSizes(localizeSizes(
+      slice.getStaticSizes(), Position(op).operand(0), slice.getSource()));
+}
+
+std::string writeInsertSliceRule(Operation *op) {
+  RuleBuilder rule(op);
+  matchSlice(rule, cast<tensor::InsertSliceOp>(op), {1, op->getNumOperands()},
+             0);
+  rule.move({0, 1});
+  return rule.str();
+}
+
+void adaptInsertSlice(Operation *op, OpBuilder &) {
+  auto slice = cast<tensor::InsertSliceOp>(op);
+  slice.setStaticSizes(
+      localizeSizes(slice.getStaticSizes(), Position(op).result(0), slice));
+}
+
+std::string writeConcatRule(Operation *) {
+  return "x(a... _ b...)* -> y(a... _ b...)  length a... = dim;"
+         " keeps sum max min: x -> y";
+}
+
+std::string writePadRule(Operation *op) {
+  auto pad = cast<tensor::PadOp>(op);
+  RuleBuilder rule(op);
+  for (BlockArgument index : pad.getRegion().getArguments()) {
+    int64_t dim = index.getArgNumber();
+    if (index.use_empty() && pad.getStaticLow()[dim] == 0 &&
+        pad.getStaticHigh()[dim] == 0) {
+      rule.setDim(0, dim, dim);
+      rule.setDim(op->getNumOperands(), dim, dim);
+    }
+  }
+  return rule.str();
+}
+
+} // namespace
+
+void attachTensorRules(MLIRContext *context) {
+  using namespace tensor;
+  attach<RuleModel<writeWholeRule>, ExtractOp, InsertOp, ParallelInsertSliceOp,
+         FromElementsOp, GenerateOp>(context);
+  attach<RuleModel<writeUniformRule>, EmptyOp, SplatOp>(context);
+  attach<RuleModel<writeCastRule>, CastOp, BitcastOp>(context);
+  attach<RuleModel<writeSizeRule>, DimOp, RankOp>(context);
+  attach<AdaptModel<adaptDim>, DimOp>(context);
+  attach<RuleModel<writeCollapseRule>, CollapseShapeOp>(context);
+  attach<RuleModel<writeExpandRule>, ExpandShapeOp>(context);
+  attach<AdaptModel<adaptExpand>, ExpandShapeOp>(context);
+  attach<RuleModel<writeShapeOperandRule>, ReshapeOp>(context);
+  attach<AdaptModel<adaptReshape>, ReshapeOp>(context);
+  attach<RuleModel<writeExtractSliceRule>, ExtractSliceOp>(context);
+  attach<AdaptModel<adaptExtractSlice>, ExtractSliceOp>(context);
+  attach<RuleModel<writeInsertSliceRule>, InsertSliceOp>(context);
+  attach<AdaptModel<adaptInsertSlice>, InsertSliceOp>(context);
+  attach<RuleModel<writeConcatRule>, ConcatOp>(context);
+  attach<RuleModel<writePadRule>, PadOp>(context);
+}
+
+} // namespace shardwright::spmd::upstream
