@@ -54,3 +54,12 @@ mlir_binary(
         "//mlir/check/rules",
     ],
 )
+
+mlir_binary(
+    name = "spmd-lsp-server",
+    srcs = ["spmd_lsp_server.cc"],
+    deps = [
+        ":version",
+        "//mlir:registration",
+    ],
+)

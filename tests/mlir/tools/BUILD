@@ -4,6 +4,7 @@ lit_suite(
     name = "tools",
     tools = [
         "//mlir/tools:spmd-compile",
+        "//mlir/tools:spmd-lsp-server",
         "//mlir/tools:spmd-opt",
     ],
 )
