@@ -128,6 +128,23 @@ LogicalResult MatmulOp::verify() {
   return success();
 }
 
+LogicalResult CallOp::verify() {
+  if (getShapes().size() != getInputs().size() + getOutputs().size())
+    return emitOpError("needs a shape for each input and output");
+  ArrayRef<int64_t> splits = getSplits();
+  if (splits.size() != 3 * getPositions().size())
+    return emitOpError("needs three numbers in 'splits' for each position");
+  for (; !splits.empty(); splits = splits.drop_front(3))
+    if (splits[0] < 0 || splits[0] >= std::ssize(getShapes()) ||
+        splits[1] < 0 || splits[2] < 1 ||
+        splits[1] >= cast<DenseI64ArrayAttr>(getShapes()[splits[0]]).size())
+      return emitOpError("splits a dimension that it does not have");
+  if (!llvm::all_of(getPositions(), isRuntimeScalar))
+    return emitOpError(
+        "takes only axis indices and loop counters as positions");
+  return success();
+}
+
 LogicalResult CollectiveOp::verify() {
   CollectiveKind kind = getKind();
   bool reduces = kind == CollectiveKind::AllReduce ||

@@ -93,6 +93,44 @@ def Exec_MatmulOp : Exec_StepOp<"matmul", [AttrSizedOperandSegments]> {
   }];
 }
 
+def Exec_CallOp : Exec_StepOp<"call", [AttrSizedOperandSegments]> {
+  let summary = "Calls the kernel that a custom op's author wrote";
+  let description = [{
+    `shapes` has the whole shape of each input and output. `splits` says which
+    shards they are: for each of `positions` it has a tensor's number, one of
+    its dimensions, and the size of an axis that splits it, major axes first.
+    `given` are the op's attributes.
+
+    ```mlir
+    %y = exec.call "my.square" "square" in "/opt/my/libsquare.so"
+        ins(%x : tensor<3xf32>) outs(%empty : tensor<3xf32>)
+        shapes [array<i64: 5>, array<i64: 5>] splits [0, 0, 2, 1, 0, 2]
+        at(%i, %i) given {} -> tensor<3xf32>
+    ```
+  }];
+  let arguments = (ins
+    StrAttr:$op_name, StrAttr:$symbol, StrAttr:$library,
+    Variadic<Exec_Data>:$inputs,
+    Variadic<Exec_Data>:$outputs,
+    TypedArrayAttrBase<DenseI64ArrayAttr, "shapes">:$shapes,
+    DenseI64ArrayAttr:$splits,
+    Variadic<Index>:$positions,
+    DictionaryAttr:$given
+  );
+  let assemblyFormat = [{
+    $op_name $symbol `in` $library
+    (`ins` `(` $inputs^ `:` type($inputs) `)`)?
+    (`outs` `(` $outputs^ `:` type($outputs) `)`)?
+    `shapes` $shapes `splits` $splits (`at` `(` $positions^ `)`)?
+    `given` $given attr-dict
+  }] # resultFormat;
+  let extraClassDeclaration = [{
+    ::mlir::MutableOperandRange getDpsInitsMutable() {
+      return getOutputsMutable();
+    }
+  }];
+}
+
 def Exec_CollectiveOp : Exec_StepOp<"collective"> {
   let summary = "One call of the communicator";
   let description = [{

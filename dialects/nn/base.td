@@ -24,6 +24,7 @@ def NN_Dialect : Dialect {
   let hasConstantMaterializer = 1;
   let extraClassDeclaration = [{
   private:
+    void registerCustomOps();
     void registerElementwiseOps();
     void registerLayoutOps();
     void registerLinearOps();

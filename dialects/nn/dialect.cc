@@ -25,6 +25,7 @@ struct Inliner : DialectInlinerInterface {
 } // namespace
 
 void NNDialect::initialize() {
+  registerCustomOps();
   registerElementwiseOps();
   registerLayoutOps();
   registerLinearOps();

@@ -32,6 +32,13 @@ tablegen(
     deps = [":td"],
 )
 
+tablegen(
+    name = "manual_ops_inc",
+    src = "manual_ops.td",
+    kinds = {"manual_ops": "op"},
+    deps = [":td"],
+)
+
 mlir_library(
     name = "spmd",
     srcs = glob(["*.cc"]),
@@ -39,6 +46,7 @@ mlir_library(
     deps = [
         ":attrs_inc",
         ":interfaces_inc",
+        ":manual_ops_inc",
         ":ops_inc",
     ],
 )

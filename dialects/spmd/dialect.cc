@@ -1,5 +1,6 @@
 // The dialect, and the checks of its attributes on other dialects' ops.
 
+#include "shardwright/dialects/spmd/manual_ops.h"
 #include "shardwright/dialects/spmd/mesh.h"
 #include "shardwright/dialects/spmd/ops.h"
 #include "shardwright/dialects/spmd/signature.h"
@@ -131,6 +132,7 @@ void SpmdDialect::initialize() {
 #define GET_OP_LIST
 #include "shardwright/dialects/spmd/ops.cc.inc"
       >();
+  addOperations<ManualOp, YieldOp>();
   addInterfaces<InlineAnywhere>();
 }
 

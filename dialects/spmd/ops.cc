@@ -1,5 +1,6 @@
 #include "shardwright/dialects/spmd/ops.h"
 
+#include "shardwright/dialects/spmd/manual_ops.h"
 #include "shardwright/dialects/spmd/mesh.h"
 #include "shardwright/dialects/spmd/signature.h"
 
@@ -97,7 +98,7 @@ static LogicalResult verifyResizing(Operation *op, const FailureOr<Axes> &axes,
     if (dim && input.isDynamicDim(*dim))
       return op->emitOpError()
              << "works on dimension " << *dim << ", whose size is dynamic";
-  if (!isPartitioned(op)) {
+  if (!isPartitioned(op) && !isManualCollective(op)) {
     if (input != result)
       return op->emitOpError("changes a type outside a partitioned function");
     return success();

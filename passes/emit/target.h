@@ -12,6 +12,8 @@ struct Bundle;
 
 /// What the shared passes need to know of a target.
 struct TargetTraits {
+  /// Chooses among the kernels of a custom op.
+  llvm::StringRef name = "cpu";
   /// A reduction with fewer rows than this is done in two kernels, the first of
   /// which has more. One whose rows are adjacent in memory (the sums of a
   /// matrix's columns) is held to `minAdjacentRows`, since a row is then a lane

@@ -112,6 +112,33 @@ void fields(auto &io, MatMul &product) {
     io.required("bias", product.bias);
 }
 
+void fields(auto &io, Split &split) {
+  io.required("dim", split.dim);
+  io.required("size", split.size);
+  io.required("position", split.position);
+}
+
+void fields(auto &io, CallTensor &tensor) {
+  io.required("buffer", tensor.buffer);
+  io.required("type", tensor.type);
+  io.required("shape", tensor.shape);
+  io.list("splits", tensor.splits);
+}
+
+void fields(auto &io, CallAttribute &attribute) {
+  io.required("name", attribute.name);
+  io.required("value", attribute.value);
+}
+
+void fields(auto &io, Call &call) {
+  io.required("op", call.op);
+  io.required("library", call.library);
+  io.required("symbol", call.symbol);
+  io.list("inputs", call.inputs);
+  io.list("outputs", call.outputs);
+  io.list("attributes", call.attributes);
+}
+
 void fields(auto &io, Collective &collective) {
   Exchange &exchange = collective.exchange;
   io.required("kind", exchange.kind);
@@ -150,9 +177,9 @@ void fields(auto &io, Loop &loop) {
 }
 
 /// In the order of Step::action.
-constexpr std::array<std::string_view, 8> kStepNames = {
-    "launch", "matmul", "collective", "wait",
-    "copy",   "guard",  "branch",     "loop"};
+constexpr std::array<std::string_view, 9> kStepNames = {
+    "launch", "matmul", "call",   "collective", "wait",
+    "copy",   "guard",  "branch", "loop"};
 
 void fields(auto &io, Step &step) {
   io.alternative("do", kStepNames, step.action);

@@ -96,6 +96,40 @@ struct MatMul {
   BufferRef bias;
 };
 
+/// An axis, or a loop, that cuts a dimension into `size` chunks.
+struct Split {
+  int64_t dim = 0;
+  int64_t size = 1;
+  Scalar position;
+
+  int64_t getChunk(int64_t whole) const { return (whole + size - 1) / size; }
+};
+
+/// The shard of a tensor of the whole shape `shape`, after each of `splits` in
+/// turn.
+struct CallTensor {
+  BufferRef buffer;
+  ElementType type = ElementType::F32;
+  std::vector<int64_t> shape;
+  std::vector<Split> splits;
+};
+
+struct CallAttribute {
+  std::string name;
+  std::variant<int64_t, double> value;
+};
+
+/// Calls a custom op's own kernel, as runtime/capi/kernel.h describes.
+struct Call {
+  /// The op and its place in the model, for messages.
+  std::string op;
+  /// A shared object among the bundle's files.
+  std::string library;
+  std::string symbol;
+  std::vector<CallTensor> inputs, outputs;
+  std::vector<CallAttribute> attributes;
+};
+
 enum class CollectiveKind : uint8_t {
   AllReduce,
   /// Concatenates the inputs, in the order of the group.
@@ -170,7 +204,8 @@ struct Loop {
 };
 
 struct Step {
-  std::variant<Launch, MatMul, Collective, Wait, Copy, Guard, Branch, Loop>
+  std::variant<Launch, MatMul, Call, Collective, Wait, Copy, Guard, Branch,
+               Loop>
       action;
 };
 

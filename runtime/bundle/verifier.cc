@@ -165,6 +165,34 @@ private:
     return verifyWrite(product.c, c);
   }
 
+  Result<int64_t> shardBytes(const CallTensor &tensor) const {
+    if (!isPlausibleShape(tensor.shape))
+      return error("a kernel's tensor has an impossible shape");
+    Shape shape = tensor.shape;
+    for (const Split &split : tensor.splits) {
+      SW_TRY_ASSIGN(Range range, rangeOf(split.position));
+      if (!isIndex(split.dim, shape) || range.first < 0 ||
+          range.second >= split.size || split.size > kMaxBytes)
+        return error("a kernel's tensor has an impossible split");
+      shape[split.dim] = split.getChunk(shape[split.dim]);
+    }
+    return saturatingMultiply(elementCount(shape), byteWidth(tensor.type));
+  }
+
+  Status verify(const Call &call) const {
+    if (!bundle.files.contains(call.library))
+      return error("the bundle has no '{}'", call.library);
+    for (const CallTensor &input : call.inputs) {
+      SW_TRY_ASSIGN(int64_t bytes, shardBytes(input));
+      SW_TRY(verifyRead(input.buffer, bytes));
+    }
+    for (const CallTensor &output : call.outputs) {
+      SW_TRY_ASSIGN(int64_t bytes, shardBytes(output));
+      SW_TRY(verifyWrite(output.buffer, bytes));
+    }
+    return {};
+  }
+
   Status verify(const Collective &collective) {
     const Exchange &exchange = collective.exchange;
     SW_TRY_ASSIGN(auto spans, strideSpans(exchange.group, ranks));

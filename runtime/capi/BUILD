@@ -4,6 +4,12 @@ package(default_visibility = ["//visibility:public"])
 
 exports_files(["exports.lds"])
 
+# What the author of a custom op's kernel includes.
+sw_cc_library(
+    name = "kernel",
+    hdrs = ["kernel.h"],
+)
+
 sw_cc_library(
     name = "capi",
     srcs = ["runtime.cc"],

@@ -62,6 +62,7 @@ sw_cc_library(
         "//runtime/device",
         "//runtime/processes",
         "//runtime/support:error",
+        "//runtime/support:shared_object",
         "//runtime/tensors",
         "@toolchain//:onednn",
     ],

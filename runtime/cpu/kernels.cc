@@ -3,54 +3,12 @@
 #include "shardwright/runtime/cpu/cpu_features.h"
 #include "shardwright/runtime/cpu/parallel.h"
 #include "shardwright/runtime/support/error.h"
+#include "shardwright/runtime/support/shared_object.h"
 
 #include <algorithm>
-#include <dlfcn.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 namespace shardwright::runtime {
 namespace {
-
-/// A shared object loaded from memory. By its path, the loader would hand back
-/// the old code of a bundle that has since been compiled again.
-class Library {
-public:
-  Library() = default;
-  Library(const Library &) = delete;
-  Library &operator=(const Library &) = delete;
-  ~Library() {
-    if (handle)
-      dlclose(handle);
-    // The loader knows a library by its descriptor's number, so one that it
-    // keeps loaded must keep that number from being used again.
-    if (void *kept = dlopen(path().c_str(), RTLD_LAZY | RTLD_NOLOAD))
-      dlclose(kept);
-    else if (descriptor >= 0)
-      close(descriptor);
-  }
-
-  Status load(std::string_view code) {
-    constexpr unsigned kCloseOnExec = 1;
-    descriptor =
-        static_cast<int>(syscall(SYS_memfd_create, "kernels", kCloseOnExec));
-    if (descriptor < 0 ||
-        write(descriptor, code.data(), code.size()) != std::ssize(code))
-      return systemError("cannot copy it to memory");
-    handle = dlopen(path().c_str(), RTLD_NOW | RTLD_LOCAL);
-    return handle ? Status() : Status::failure(dlerror());
-  }
-
-  CpuKernel find(const std::string &symbol) const {
-    return reinterpret_cast<CpuKernel>(dlsym(handle, symbol.c_str()));
-  }
-
-private:
-  std::string path() const { return text("/proc/self/fd/{}", descriptor); }
-
-  int descriptor = -1;
-  void *handle = nullptr;
-};
 
 class CpuKernels final : public KernelSet {
 public:
@@ -70,7 +28,7 @@ public:
                  .within(text("cannot load '{}'", binary->file)));
     }
     for (const Kernel &kernel : manifest.kernels) {
-      CpuKernel function = libraries[kernel.module].find(kernel.symbol);
+      auto function = libraries[kernel.module].find<CpuKernel>(kernel.symbol);
       if (!function)
         return error("the bundle lacks the kernel '{}'", kernel.symbol);
       entries.push_back({function, kernel.workItems, kernel.grain});
@@ -94,7 +52,7 @@ private:
     int64_t workItems, grain;
   };
 
-  std::vector<Library> libraries;
+  std::vector<SharedObject> libraries;
   std::vector<Entry> entries;
   int64_t threads;
 };

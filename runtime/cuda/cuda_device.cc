@@ -112,6 +112,10 @@ public:
     return loadKernelSet(*gpu, bundle);
   }
 
+  Status onStream(const std::function<Status(void *)> &work) override {
+    return gpu->bind([&] { return work(gpu->stream(Stream::Compute)); });
+  }
+
   Result<std::unique_ptr<MatMulPlan>>
   planMatMul(const MatMulProblem &problem) override {
     if (!blas) {

@@ -98,6 +98,12 @@ public:
   virtual Result<std::unique_ptr<MatMulPlan>>
   planMatMul(const MatMulProblem &problem) = 0;
 
+  /// Lets `work` queue on the Compute stream by itself: it runs with the device
+  /// current, and is given the stream's own handle, if there is one.
+  virtual Status onStream(const std::function<Status(void *stream)> &work) {
+    return work(nullptr);
+  }
+
   /// Timed events are never recorded during a capture.
   virtual Result<std::unique_ptr<Event>> createEvent(bool timed) = 0;
 

@@ -10,9 +10,11 @@ sw_cc_library(
     linkopts = ["-pthread"],
     deps = [
         "//runtime/bundle",
+        "//runtime/capi:kernel",
         "//runtime/device",
         "//runtime/processes",
         "//runtime/support",
+        "//runtime/support:shared_object",
         "//runtime/tensors",
     ],
 )

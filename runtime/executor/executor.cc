@@ -74,6 +74,8 @@ Status Executor::load(const Bundle &bundle) {
     SW_TRY_ASSIGN(inputReady, device.createEvent(/*timed=*/false));
   }
   return walk(manifest.schedule, [&](const Step &step) {
+    if (const auto *custom = std::get_if<Call>(&step.action))
+      return customKernels.load(*custom, bundle);
     const auto *product = std::get_if<MatMul>(&step.action);
     if (product && !plans.contains(product->problem)) {
       SW_TRY_ASSIGN(plans[product->problem],
@@ -205,6 +207,15 @@ Status Executor::issue(const MatMul &product) {
                             p.hasBias ? resolve(product.bias) : nullptr,
                             resolve(product.c));
   });
+}
+
+Status Executor::issue(const Call &step) {
+  CustomKernels::Bindings bindings{
+      [this](const Scalar &scalar) { return evaluate(scalar); },
+      [this](const BufferRef &buffer) { return resolve(buffer); }};
+  return timed(
+      Stream::Compute, [&] { return step.symbol; },
+      [&] { return customKernels.run(step, bindings, device); });
 }
 
 Status Executor::issue(const Copy &copy) {

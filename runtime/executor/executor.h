@@ -3,6 +3,7 @@
 
 #include "shardwright/runtime/device/backend.h"
 #include "shardwright/runtime/executor/collective_log.h"
+#include "shardwright/runtime/executor/custom_kernels.h"
 #include "shardwright/runtime/executor/trace.h"
 
 #include <atomic>
@@ -57,6 +58,7 @@ private:
   Status issue(const Step &step);
   Status issue(const Launch &launch);
   Status issue(const MatMul &product);
+  Status issue(const Call &step);
   Status issue(const Collective &collective);
   Status issue(const Wait &wait);
   Status issue(const Copy &copy);
@@ -78,6 +80,7 @@ private:
   Options options;
 
   std::unique_ptr<KernelSet> kernels;
+  CustomKernels customKernels;
   std::map<MatMulProblem, std::unique_ptr<MatMulPlan>> plans;
   /// Null after a stretch's first run, which warms its libraries up.
   std::map<StretchKey, std::unique_ptr<Graph>> graphs;

@@ -41,3 +41,11 @@ sw_cc_library(
         "@toolchain//:json",
     ],
 )
+
+sw_cc_library(
+    name = "shared_object",
+    srcs = ["shared_object.cc"],
+    hdrs = ["shared_object.h"],
+    linkopts = ["-ldl"],
+    deps = [":error"],
+)

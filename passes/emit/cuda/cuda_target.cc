@@ -38,8 +38,10 @@ public:
 
   TargetTraits getTraits() const override {
     // Enough for a block or more on each of about a hundred multiprocessors.
-    return {
-        .minRows = 128, .minAdjacentRows = 32768, .overlapsCollectives = true};
+    return {.name = "cuda",
+            .minRows = 128,
+            .minAdjacentRows = 32768,
+            .overlapsCollectives = true};
   }
 
   LogicalResult emit(ArrayRef<exec::KernelOp> kernels, Location location,

@@ -1,0 +1,73 @@
+#include "shardwright/dialects/nn/custom_ops.h"
+
+#include "mlir/Interfaces/FunctionInterfaces.h"
+
+using namespace mlir;
+
+#define GET_OP_CLASSES
+#include "shardwright/dialects/nn/custom_ops.cc.inc"
+
+namespace shardwright::nn {
+
+void NNDialect::registerCustomOps() {
+  addOperations<
+#define GET_OP_LIST
+#include "shardwright/dialects/nn/custom_ops.cc.inc"
+      >();
+}
+
+static LogicalResult verifyKernels(Operation *op, DictionaryAttr kernels) {
+  if (!kernels)
+    return success();
+  for (NamedAttribute kernel : kernels) {
+    if (kernel.getName() != "cpu" && kernel.getName() != "cuda")
+      return op->emitOpError("has a kernel for ")
+             << kernel.getName() << ", but the targets are cpu and cuda";
+    auto place = dyn_cast<ArrayAttr>(kernel.getValue());
+    if (!place || place.size() != 2 ||
+        !llvm::all_of(place, llvm::IsaPred<StringAttr>))
+      return op->emitOpError("needs a library and a symbol for ")
+             << kernel.getName();
+  }
+  return success();
+}
+
+/// Whether each of `own` is the matching one of `whole`, or may be its shard.
+static bool match(TypeRange own, TypeRange whole, bool areShards) {
+  return llvm::equal(own, whole, [&](Type a, Type b) {
+    auto shard = cast<RankedTensorType>(a);
+    auto tensor = dyn_cast<RankedTensorType>(b);
+    return a == b ||
+           (areShards && tensor && shard.getRank() == tensor.getRank() &&
+            shard.getElementType() == tensor.getElementType());
+  });
+}
+
+LogicalResult CustomOp::verify() {
+  if (failed(verifyKernels(*this, getOpKernelsAttr())) ||
+      failed(verifyKernels(*this, getOpGradientsAttr())))
+    return failure();
+  if (getReference().empty()) {
+    if (!getOpKernels() || getOpKernels()->empty())
+      return emitOpError("needs a body or a kernel");
+    return success();
+  }
+  Block &body = getReference().front();
+  if (body.empty() || !isa<YieldOp>(body.back()))
+    return emitOpError("needs a body that ends in nn.yield");
+  auto function = (*this)->getParentOfType<FunctionOpInterface>();
+  bool areShards = function && function->hasAttr("spmd.partitioned");
+  if (!match(getOperandTypes(), body.getArgumentTypes(), areShards) ||
+      !match(getResultTypes(), body.back().getOperandTypes(), areShards))
+    return emitOpError("needs a body that takes and yields its own types");
+  return success();
+}
+
+LogicalResult KernelCallOp::verify() {
+  if (!getReferences().empty() &&
+      getReferences().getTypes() != getResultTypes())
+    return emitOpError("needs a reference of each result's type, or none");
+  return verifyKernels(*this, getKernels());
+}
+
+} // namespace shardwright::nn

@@ -1,0 +1,75 @@
+#ifndef SHARDWRIGHT_DIALECTS_NN_CUSTOM_OPS_TD
+#define SHARDWRIGHT_DIALECTS_NN_CUSTOM_OPS_TD
+
+include "shardwright/dialects/nn/base.td"
+
+def NN_CustomOp : Op<NN_Dialect, "custom", [
+    IsolatedFromAbove, RecursiveMemoryEffects, SingleBlock]> {
+  let summary = "An op of a user's own, with its rule and its meaning";
+  let description = [{
+    The op is sharded by `op_rule` alone. Each device then runs the body on its
+    shards, or the author's kernel if the target has one. The body is written
+    for whole tensors, also in a partitioned function.
+
+    `op_kernels` and `op_gradients` map a target to a library and a symbol. Any
+    other attribute is the op's own, and a kernel is given those that are
+    numbers. An op with a kernel may have no body.
+
+    ```mlir
+    %y = nn.custom "my.square"(%x) rule "x(...) -> y(...)"
+        kernels {cpu = ["/opt/my/libsquare.so", "square"]}
+        : (tensor<4xf32>) -> tensor<4xf32> {
+    ^bb0(%a: tensor<4xf32>):
+      %0 = nn.mul %a, %a : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+      nn.yield %0 : tensor<4xf32>
+    }
+    ```
+  }];
+  let arguments = (ins StrAttr:$op_name, Variadic<NN_Tensor>:$inputs,
+                       StrAttr:$op_rule,
+                       OptionalAttr<DictionaryAttr>:$op_kernels,
+                       OptionalAttr<DictionaryAttr>:$op_gradients);
+  let results = (outs Variadic<NN_Tensor>:$results);
+  let regions = (region MaxSizedRegion<1>:$reference);
+  let assemblyFormat = [{
+    $op_name `` `(` $inputs `)` `rule` $op_rule (`kernels` $op_kernels^)?
+    (`gradients` $op_gradients^)? attr-dict-with-keyword
+    `:` functional-type($inputs, $results) ($reference^)?
+  }];
+  let hasVerifier = 1;
+}
+
+def NN_YieldOp : Op<NN_Dialect, "yield", [
+    Pure, Terminator, HasParent<"CustomOp">]> {
+  let summary = "Ends the body of a custom op";
+  let arguments = (ins Variadic<NN_Tensor>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
+def NN_KernelCallOp : Op<NN_Dialect, "kernel_call", [
+    AttrSizedOperandSegments, Pure]> {
+  let summary = "Values that an author's kernel can compute from the inputs";
+  let description = [{
+    What is left of a `nn.custom` with kernels once its body is inlined. The
+    results are the `references`, which is how the interpreter and a target
+    without a kernel get them. A target with a kernel calls it instead.
+
+    ```mlir
+    %y = nn.kernel_call "my.square"(%x) like (%0)
+        kernels {cpu = ["/opt/my/libsquare.so", "square"]} given {}
+        : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+    ```
+  }];
+  let arguments = (ins StrAttr:$op_name, Variadic<NN_Tensor>:$inputs,
+                       Variadic<NN_Tensor>:$references,
+                       DictionaryAttr:$kernels, DictionaryAttr:$given);
+  let results = (outs Variadic<NN_Tensor>:$results);
+  let assemblyFormat = [{
+    $op_name `` `(` $inputs `)` (`like` `(` $references^ `)`)?
+    `kernels` $kernels `given` $given attr-dict
+    `:` functional-type(operands, results)
+  }];
+  let hasVerifier = 1;
+}
+
+#endif // SHARDWRIGHT_DIALECTS_NN_CUSTOM_OPS_TD
