@@ -17,6 +17,7 @@
 #include "shardwright/dialects/nn/expansions/expansions.h"
 #include "shardwright/dialects/nn/gradients/gradients.h"
 #include "shardwright/passes/annotate/passes.h"
+#include "shardwright/passes/custom/passes.h"
 #include "shardwright/passes/fuse/passes.h"
 #include "shardwright/passes/prepare/passes.h"
 #include "shardwright/passes/report/passes.h"
@@ -43,6 +44,7 @@ void registerDialects(mlir::DialectRegistry &registry) {
 void registerPasses() {
   mlir::registerTransformsPasses();
   spmd::registerShardingPasses();
+  nn::registerCustomPasses();
   nn::registerLocalizePasses();
   registerAnnotatePasses();
   registerFusePasses();

@@ -3,6 +3,7 @@
 #include "shardwright/mlir/registration.h"
 #include "shardwright/passes/annotate/passes.h"
 #include "shardwright/passes/annotate/step.h"
+#include "shardwright/passes/custom/passes.h"
 #include "shardwright/passes/emit/back_end.h"
 #include "shardwright/passes/emit/cpu/cpu_target.h"
 #include "shardwright/passes/emit/cuda/cuda_target.h"
@@ -61,6 +62,8 @@ std::unique_ptr<MLIRContext> createContext(const DialectRegistry *plugins) {
   auto context =
       std::make_unique<MLIRContext>(registry, MLIRContext::Threading::DISABLED);
   context->printOpOnDiagnostic(false);
+  // A rule file can define an op of any name.
+  context->allowUnregisteredDialects();
   context->loadAllAvailableDialects();
   // Afterwards, so that a plugin's rule replaces a built-in one.
   if (plugins) {
@@ -81,9 +84,10 @@ OwningOpRef<ModuleOp> parseModel(StringRef contents, StringRef fileName,
 
 LogicalResult buildStep(ModuleOp module, const Plan &plan) {
   FailureOr<StepOptions> options = resolveStep(module, plan);
-  if (failed(options))
+  if (failed(options) || failed(spmd::attachRules(module, plan.rules)))
     return failure();
   return run(module, [&](PassManager &passes) {
+    passes.addPass(nn::createBindCustomOpsPass());
     passes.addPass(createSimplifyPass());
     buildStepPipeline(passes, *options);
   });

@@ -1,5 +1,6 @@
 #include "shardwright/rules/rule_file.h"
 
+#include "shardwright/rules/implementation.h"
 #include "shardwright/rules/notation.h"
 #include "shardwright/rules/text.h"
 
@@ -94,6 +95,13 @@ LogicalResult parseEntry(const Entry &entry, StringAttr fileName,
     return emitError(start) << "expected an op's name, a space and a rule, as "
                                "in 'my.op x(...) -> y(...)'";
 
+  if (isImplementationLine(rule)) {
+    FailureOr<NamedRule> line =
+        parseImplementationLine(name, rule, fileName, start);
+    if (succeeded(line))
+      rules.push_back(std::move(*line));
+    return line;
+  }
   if (llvm::Error error = parseRule(rule).takeError()) {
     llvm::handleAllErrors(std::move(error), [&](const RuleSyntaxError &fault) {
       size_t offset = entry.text.size() - rule.size() + fault.offset;
@@ -109,7 +117,7 @@ LogicalResult parseEntry(const Entry &entry, StringAttr fileName,
 /// A misspelled name would otherwise leave its op with another rule, or none.
 LogicalResult verifyOpName(const NamedRule &rule) {
   MLIRContext *context = rule.location.getContext();
-  StringRef name = rule.opName;
+  StringRef name = StringRef(rule.opName).split(' ').first;
   Dialect *dialect = context->getLoadedDialect(name.split('.').first);
   if (!dialect || !name.contains('.') || dialect->allowsUnknownOperations() ||
       context->isOperationRegistered(name))

@@ -1,9 +1,11 @@
 #include "shardwright/rules/rule_table.h"
 
+#include "shardwright/dialects/spmd/manual_ops.h"
 #include "shardwright/rules/rule_file.h"
 #include "shardwright/rules/rule_interface.h"
 
 #include "mlir/IR/Operation.h"
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 
@@ -34,7 +36,22 @@ StringRef getRuleName(Operation *op) {
   return stated ? stated.getRuleName() : op->getName().getStringRef();
 }
 
+/// Along the other axes it is split as its operand is, in the dimensions that
+/// it neither cuts nor joins.
+static std::string writeManualCollectiveRule(Operation *op) {
+  SmallVector<std::string> dims;
+  for (int64_t dim :
+       llvm::seq(cast<ShapedType>(op->getResult(0).getType()).getRank()))
+    dims.push_back("d" + std::to_string(dim));
+  for (StringRef name : {"dim", "split_dim", "concat_dim"})
+    if (auto dim = op->getAttrOfType<IntegerAttr>(name))
+      dims[dim.getInt()] = "_";
+  return "x(" + llvm::join(dims, " ") + ") -> y(" + llvm::join(dims, " ") + ")";
+}
+
 FailureOr<RuleText> findRuleText(Operation *op) {
+  if (isManualCollective(op))
+    return RuleText{writeManualCollectiveRule(op)};
   StringRef name = getRuleName(op);
   FailureOr<std::optional<NamedRule>> attached = findAttachedRule(op, name);
   if (failed(attached))
@@ -61,6 +78,8 @@ static SmallVector<const void *, 16> getKey(Operation *op) {
                              : nullptr;
   SmallVector<const void *, 16> key{op->getName().getAsOpaquePointer(),
                                     properties.getAsOpaquePointer()};
+  if (isManualCollective(op))
+    key.push_back(nullptr);
   // An op without properties has its own attributes among the dialects'.
   for (NamedAttribute attr : op->getRawDictionaryAttrs())
     if (!attr.getName().strref().contains('.'))

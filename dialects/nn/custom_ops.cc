@@ -1,5 +1,6 @@
 #include "shardwright/dialects/nn/custom_ops.h"
 
+#include "mlir/IR/IRMapping.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 
 using namespace mlir;
@@ -61,6 +62,32 @@ LogicalResult CustomOp::verify() {
       !match(getResultTypes(), body.back().getOperandTypes(), areShards))
     return emitOpError("needs a body that takes and yields its own types");
   return success();
+}
+
+SmallVector<Value> CustomOp::cloneBody(OpBuilder &builder) {
+  if (getReference().empty())
+    return {};
+  IRMapping copies;
+  copies.map(getBody()->getArguments(), getInputs());
+  for (Operation &op : getBody()->without_terminator())
+    builder.clone(op, copies);
+  return llvm::map_to_vector(getBody()->back().getOperands(),
+                             [&](Value value) { return copies.lookup(value); });
+}
+
+SmallVector<NamedAttribute> getOwnAttributes(CustomOp op) {
+  return llvm::filter_to_vector(op->getDiscardableAttrs(),
+                                [](NamedAttribute attr) {
+                                  return !attr.getName().strref().contains('.');
+                                });
+}
+
+int64_t getInteger(IntegerAttr attr) {
+  const APInt &value = attr.getValue();
+  bool isUnsigned =
+      value.getBitWidth() == 1 || attr.getType().isUnsignedInteger();
+  return (isUnsigned ? value.zextOrTrunc(64) : value.sextOrTrunc(64))
+      .getSExtValue();
 }
 
 LogicalResult KernelCallOp::verify() {

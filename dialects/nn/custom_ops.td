@@ -36,6 +36,11 @@ def NN_CustomOp : Op<NN_Dialect, "custom", [
     (`gradients` $op_gradients^)? attr-dict-with-keyword
     `:` functional-type($inputs, $results) ($reference^)?
   }];
+  let extraClassDeclaration = [{
+    /// Copies the body to the builder's place, on the op's operands. Returns
+    /// what it yields, or nothing if there is no body.
+    ::llvm::SmallVector<::mlir::Value> cloneBody(::mlir::OpBuilder &builder);
+  }];
   let hasVerifier = 1;
 }
 

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "mlir/Pass/PassManager.h"
+#include "shardwright/dialects/spmd/manual_ops.h"
 #include "shardwright/dialects/spmd/ops.h"
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/mlir/check/bundle_run.h"
@@ -21,12 +22,13 @@ using namespace shardwright::interpreter;
 namespace shardwright::check {
 namespace {
 
-void eraseAnnotations(ModuleOp module) {
-  module.walk([](Operation *op) {
+void eraseAnnotations(ModuleOp module, bool keepsMesh) {
+  module.walk([&](Operation *op) {
     op->removeDiscardableAttr(spmd::kShardingAttr);
     if (isa<spmd::ConstraintOp, spmd::ReshardOp>(op))
       op->replaceAllUsesWith(op->getOperands());
-    if (isa<spmd::ConstraintOp, spmd::ReshardOp, spmd::MeshOp>(op))
+    if (isa<spmd::ConstraintOp, spmd::ReshardOp>(op) ||
+        (isa<spmd::MeshOp>(op) && !keepsMesh))
       op->erase();
   });
   auto sharding = StringAttr::get(module.getContext(), spmd::kShardingAttr);
@@ -73,8 +75,13 @@ OwningOpRef<ModuleOp> compileSharded(ModuleOp model, const Plan &plan) {
 
 OwningOpRef<ModuleOp> compileForOneDevice(ModuleOp model, Plan plan) {
   OwningOpRef<ModuleOp> bare = model.clone();
-  eraseAnnotations(*bare);
-  plan.mesh.reset();
+  // Per-device code has no meaning without its axes.
+  bool keepsMesh =
+      bare->walk([](spmd::ManualOp) { return WalkResult::interrupt(); })
+          .wasInterrupted();
+  eraseAnnotations(*bare, keepsMesh);
+  if (!keepsMesh)
+    plan.mesh.reset();
   plan.fsdp.reset();
   plan.microbatches.reset();
   plan.shard.clear();

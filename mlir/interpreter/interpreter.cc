@@ -1,6 +1,7 @@
 #include "shardwright/mlir/interpreter/interpreter.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "shardwright/dialects/nn/custom_ops.h"
 #include "shardwright/dialects/nn/elementwise_ops.h"
 #include "shardwright/dialects/nn/layout_ops.h"
 #include "shardwright/dialects/spmd/ops.h"
@@ -59,11 +60,14 @@ private:
   FailureOr<Values> evaluate(Operation *op) {
     if (isCollective(op))
       return communicate(op);
+    if (!op->isRegistered())
+      return op->emitOpError("cannot be run; give it a body in a rule file");
     if (isUpstreamOp(op))
       return evaluateUpstream(op);
     return llvm::TypeSwitch<Operation *, FailureOr<Values>>(op)
         .Case<scf::IfOp, scf::ForOp, scf::WhileOp, spmd::AxisIndexOp,
-              nn::CheckOp>([&](auto typed) { return execute(typed); })
+              nn::CheckOp, nn::KernelCallOp>(
+            [&](auto typed) { return execute(typed); })
         .Case([&](nn::ElementwiseOpInterface) {
           ElementwiseBody body(op);
           return onEachRank(
@@ -167,6 +171,13 @@ private:
       results[0].emplace_back(
           op.getType(), Scalar::ofInt(ranks.position(rank, op.getAxis())));
     return results;
+  }
+
+  FailureOr<Values> execute(nn::KernelCallOp op) const {
+    if (op.getReferences().size() != op.getNumResults())
+      return emitError(op.getLoc())
+             << "'" << op.getOpName() << "' has no body to interpret";
+    return read(op.getReferences());
   }
 
   FailureOr<Values> execute(nn::CheckOp op) const {

@@ -1,3 +1,4 @@
+#include "shardwright/dialects/spmd/manual_ops.h"
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/collectives/collective_builder.h"
 #include "shardwright/passes/collectives/passes.h"
@@ -14,7 +15,8 @@ namespace shardwright::spmd {
 namespace {
 
 bool changesLayout(Operation *op) {
-  return isCollective(op) || isa<AllSliceOp, MakePartialOp>(op);
+  return (isCollective(op) || isa<AllSliceOp, MakePartialOp>(op)) &&
+         !isManualCollective(op);
 }
 
 /// The op that alone uses `op`'s result, if it continues the chain.

@@ -28,6 +28,7 @@ mlir_library(
         ":target",
         "//dialects/exec",
         "//dialects/spmd",
+        "//passes/custom",
         "//passes/fuse",
         "//passes/schedule",
         "//runtime/bundle",

@@ -1,6 +1,7 @@
 #include "shardwright/passes/emit/back_end.h"
 
 #include "shardwright/dialects/exec/program_ops.h"
+#include "shardwright/passes/custom/passes.h"
 #include "shardwright/passes/emit/signature.h"
 #include "shardwright/passes/emit/steps.h"
 #include "shardwright/passes/fuse/passes.h"
@@ -11,6 +12,7 @@ using namespace mlir;
 namespace shardwright {
 
 void buildBackEndPipeline(OpPassManager &passes, const TargetTraits &traits) {
+  passes.addPass(nn::createSelectKernelsPass({traits.name.str()}));
   passes.addPass(createFusePass({traits.minRows, traits.minAdjacentRows}));
   passes.addPass(createGuardPass());
   if (traits.overlapsCollectives)

@@ -8,6 +8,8 @@
 #include "shardwright/passes/emit/signature.h"
 #include "shardwright/passes/emit/target.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Path.h"
 
 using namespace mlir;
 
@@ -34,6 +36,8 @@ private:
   runtime::Launch describe(exec::LaunchOp op);
   runtime::MatMul describe(exec::MatmulOp op);
   runtime::Collective describe(exec::CollectiveOp op);
+  FailureOr<runtime::Call> describe(exec::CallOp op);
+  FailureOr<std::string> addLibrary(exec::CallOp op);
   BufferRef getBuffer(Value buffer);
   BufferRef getBuffer(Value buffer, Value offset);
   int64_t addConstant(DenseElementsAttr elements);
@@ -43,6 +47,8 @@ private:
   runtime::Bundle &bundle;
   DenseMap<StringRef, size_t> kernelIndices;
   DenseMap<Attribute, int64_t> constantOffsets;
+  /// From a library's path to its name in the bundle.
+  llvm::StringMap<std::string> libraries;
 };
 
 } // namespace
@@ -144,6 +150,57 @@ runtime::MatMul StepWriter::describe(exec::MatmulOp op) {
                                : BufferRef()};
 }
 
+FailureOr<std::string> StepWriter::addLibrary(exec::CallOp op) {
+  StringRef path = op.getLibrary();
+  if (auto known = libraries.find(path); known != libraries.end())
+    return known->second;
+  auto contents = llvm::MemoryBuffer::getFile(path);
+  if (!contents || !(*contents)->getBuffer().starts_with("\177ELF"))
+    return emitError(op.getLoc())
+           << "cannot read the kernel of '" << op.getOpName() << "' from '"
+           << path << "': "
+           << (contents ? "it is no shared library"
+                        : contents.getError().message());
+  std::string name = ("libraries/" + Twine(libraries.size()) + "-" +
+                      llvm::sys::path::filename(path))
+                         .str();
+  bundle.files[name] = (*contents)->getBuffer();
+  return libraries[path] = name;
+}
+
+FailureOr<runtime::Call> StepWriter::describe(exec::CallOp op) {
+  FailureOr<std::string> library = addLibrary(op);
+  if (failed(library))
+    return failure();
+  std::vector<runtime::CallTensor> tensors;
+  for (auto [buffer, shape] : llvm::zip(
+           op.getOperands(), op.getShapes().getAsRange<DenseI64ArrayAttr>()))
+    tensors.push_back({getBuffer(buffer), *getElementType(buffer.getType()),
+                       shape.asArrayRef()});
+  for (auto [index, position] : llvm::enumerate(op.getPositions())) {
+    ArrayRef<int64_t> split = op.getSplits().slice(3 * index, 3);
+    tensors[split[0]].splits.push_back(
+        {split[1], split[2], getScalar(position)});
+  }
+
+  auto firstOutput = tensors.begin() + std::ssize(op.getInputs());
+  runtime::Call call{.op = "'" + op.getOpName().str() + "'",
+                     .library = *library,
+                     .symbol = op.getSymbol().str(),
+                     .inputs = {tensors.begin(), firstOutput},
+                     .outputs = {firstOutput, tensors.end()}};
+  if (std::string place = describeLocation(op.getLoc()); !place.empty())
+    call.op += " at " + place;
+  for (NamedAttribute attr : op.getGiven()) {
+    if (auto real = dyn_cast<FloatAttr>(attr.getValue()))
+      call.attributes.push_back(
+          {attr.getName().str(), real.getValueAsDouble()});
+    else if (auto integer = dyn_cast<IntegerAttr>(attr.getValue()))
+      call.attributes.push_back({attr.getName().str(), integer.getInt()});
+  }
+  return call;
+}
+
 static runtime::CollectiveKind convert(exec::CollectiveKind kind) {
   switch (kind) {
   case exec::CollectiveKind::AllReduce:
@@ -196,6 +253,10 @@ LogicalResult StepWriter::describeOp(Operation *op, Steps &steps) {
   return TypeSwitch<Operation *, LogicalResult>(op)
       .Case<exec::LaunchOp, exec::MatmulOp, exec::CollectiveOp>(
           [&](auto step) { return add(describe(step)); })
+      .Case([&](exec::CallOp call) {
+        FailureOr<runtime::Call> step = describe(call);
+        return failed(step) ? failure() : add(std::move(*step));
+      })
       .Case([&](exec::WaitOp wait) {
         return add(runtime::Wait{static_cast<int64_t>(wait.getEvent())});
       })

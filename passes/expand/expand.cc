@@ -83,7 +83,11 @@ public:
     fsdp = getFsdpAxis(layouts.getMesh(), function);
     regather = function->hasAttr(kRegatherAttr);
     SmallVector<Operation *> worklist;
-    function.walk([&](ExpandOpInterface op) { worklist.push_back(op); });
+    function.walk<WalkOrder::PreOrder>([&](ExpandOpInterface op) {
+      worklist.push_back(op);
+      // The ops in its regions are split only once it is expanded.
+      return WalkResult::skip();
+    });
     // Last first: a gradient knows more of the cost than its forward op, which
     // then finds the operands in the layouts that the gradient chose.
     while (!worklist.empty()) {

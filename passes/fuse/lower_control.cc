@@ -58,7 +58,7 @@ LogicalResult Lowering::lowerScalar(Operation *op) {
     return success();
   }
   if (!isa<spmd::AxisIndexOp>(op) &&
-      !isa<arith::ArithDialect>(op->getDialect()))
+      !isa_and_present<arith::ArithDialect>(op->getDialect()))
     return op->emitOpError("is not a scalar op that the back ends know");
 
   SmallVector<const Expression *> operands;

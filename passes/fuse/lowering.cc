@@ -50,6 +50,8 @@ LogicalResult Lowering::lowerOp(Operation *op) {
     return lowerScalar(op);
 
   replaced.push_back(op);
+  if (auto call = dyn_cast<nn::KernelCallOp>(op))
+    return lowerCall(call);
   if (auto check = dyn_cast<nn::CheckOp>(op)) {
     Value condition = check.getCondition();
     if (!isEmpty(condition))
@@ -61,6 +63,9 @@ LogicalResult Lowering::lowerOp(Operation *op) {
     return success();
   }
   auto refuse = [&] {
+    if (!op->isRegistered())
+      return op->emitOpError("cannot be run; give it a body or a kernel in a "
+                             "rule file");
     return op->emitOpError("is not a core op, so it has no kernel; run "
                            "--nn-localize and --nn-to-core first");
   };

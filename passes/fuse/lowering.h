@@ -63,6 +63,10 @@ private:
   /// Row-major tensors with the values' types, ready before the current op.
   llvm::SmallVector<mlir::Value> getTensors(mlir::ValueRange values);
 
+  // In lower_calls.cc.
+
+  mlir::LogicalResult lowerCall(nn::KernelCallOp op);
+
   // Data movement, in lower_layout.cc.
 
   void lowerConstant(mlir::Value result, mlir::DenseElementsAttr elements);

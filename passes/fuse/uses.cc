@@ -9,8 +9,9 @@ namespace shardwright::fuse {
 
 static bool isBarrier(Operation *op) {
   return op->getNumRegions() > 0 ||
-         isa<nn::EinsumOp, spmd::AllReduceOp, spmd::AllGatherOp,
-             spmd::ReduceScatterOp, spmd::AllToAllOp, spmd::PermuteOp>(op);
+         isa<nn::EinsumOp, nn::KernelCallOp, spmd::AllReduceOp,
+             spmd::AllGatherOp, spmd::ReduceScatterOp, spmd::AllToAllOp,
+             spmd::PermuteOp>(op);
 }
 
 Uses::Uses(func::FuncOp function) { analyze(function.front()); }

@@ -1,5 +1,6 @@
 #include "shardwright/dialects/spmd/position.h"
 #include "shardwright/dialects/spmd/signature.h"
+#include "shardwright/passes/custom/passes.h"
 #include "shardwright/passes/localize/passes.h"
 #include "shardwright/passes/localize/shard_builder.h"
 #include "shardwright/passes/sharding/annotations.h"
@@ -174,6 +175,7 @@ struct LocalizePass : impl::LocalizePassBase<LocalizePass> {
 } // namespace
 
 void buildLocalizePipeline(OpPassManager &passes) {
+  passes.addPass(createInlineCustomOpsPass());
   passes.addPass(createSerializePass());
   passes.addPass(createLocalizePass());
   passes.addPass(createCSEPass());

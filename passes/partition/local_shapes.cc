@@ -1,6 +1,8 @@
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/partition/agreement.h"
+#include "shardwright/passes/partition/inline_manual.h"
 #include "shardwright/passes/partition/passes.h"
+#include "shardwright/passes/partition/split_op.h"
 #include "shardwright/passes/sharding/annotations.h"
 #include "shardwright/passes/sharding/data_flow.h"
 #include "shardwright/rules/adapt/interface.h"
@@ -19,14 +21,6 @@ namespace shardwright::spmd {
 
 namespace {
 
-/// An op whose rule's factors are split.
-struct SplitOp {
-  Operation *op;
-  const OpRule *rule;
-  SmallVector<const Layout *, 4> layouts;
-  const FactorAxes *factors;
-};
-
 /// Checks the whole module before it changes any of it.
 class Partitioner {
 public:
@@ -44,14 +38,12 @@ public:
       rewriteSignature(function);
       function.walk([&](Operation *op) { rewriteTypes(op); });
     }
-    for (const SplitOp &split : splitOps) {
-      if (split.rule->positional)
-        setPosition(split);
-      adaptToFactors(split);
-    }
+    for (const SplitOp &split : splitOps)
+      adaptToShards(layouts, split);
     for (const SplitOp &split : splitOps)
       if (auto op = dyn_cast<AdaptOpInterface>(split.op))
-        adaptToShards(op, split);
+        letOpAdapt(op, split);
+    manualOps.inlineAll();
   }
 
 private:
@@ -65,8 +57,13 @@ private:
   LogicalResult checkOp(Operation *op) {
     if (isa<ConstraintOp, ReshardOp>(op))
       return disagree(op, "has not been turned into collectives");
-    if (isa_and_present<SpmdDialect>(op->getDialect())) {
-      if (op->getNumOperands() == 0 ||
+    if (auto manual = dyn_cast<ManualOp>(op))
+      return manualOps.add(manual)
+                 ? success()
+                 : disagree(op, "needs its tensors in other shardings");
+    if (isa_and_present<SpmdDialect>(op->getDialect()) &&
+        !isManualCollective(op)) {
+      if (op->getNumOperands() == 0 || isa<YieldOp>(op) ||
           changesLayoutAsSaid(layouts.getMesh(), op,
                               *layouts.read(op->getOperand(0)),
                               *layouts.read(op->getResult(0))))
@@ -194,19 +191,8 @@ private:
     op->removeDiscardableAttr(kRegionShardingsAttr);
   }
 
-  void setPosition(const SplitOp &split) {
-    Builder builder(split.op);
-    SmallVector<Attribute> shards;
-    for (auto [tensor, layout] : llvm::zip(split.rule->tensors, split.layouts))
-      shards.push_back(layout ? ShardAttr::get(builder.getContext(),
-                                               tensor.type.getShape(),
-                                               layouts.getAttr(layout))
-                              : Attribute(builder.getUnitAttr()));
-    split.op->setDiscardableAttr(kPositionAttr, builder.getArrayAttr(shards));
-  }
-
-  void adaptToShards(AdaptOpInterface op, const SplitOp &split) {
-    setPosition(split);
+  void letOpAdapt(AdaptOpInterface op, const SplitOp &split) {
+    setPosition(layouts, split);
     Block *block = op->getBlock();
     Operation *before = op->getPrevNode(), *after = op->getNextNode();
     OpBuilder builder(op);
@@ -219,38 +205,8 @@ private:
       made->removeDiscardableAttr(kPositionAttr);
   }
 
-  void adaptToFactors(const SplitOp &split) {
-    for (auto [index, factor, axes] :
-         llvm::enumerate(split.rule->factors, *split.factors)) {
-      if (factor.sizeAttr) {
-        Type type =
-            split.op->getAttrOfType<IntegerAttr>(factor.sizeAttr).getType();
-        split.op->setAttr(
-            factor.sizeAttr,
-            IntegerAttr::get(type, getChunkSize(factor.size, axes)));
-      }
-      if (factor.kind == FactorKind::Reduced && !factor.masksPadding &&
-          !splitsEvenly(factor.size, axes))
-        fillPadding(split, index);
-    }
-  }
-
-  /// Every operand is filled, not only one of a product's: zero times whatever
-  /// the other's padding holds may be NaN.
-  void fillPadding(const SplitOp &split, unsigned factor) {
-    OpBuilder builder(split.op);
-    const Mesh &mesh = layouts.getMesh();
-    for (auto [operand, tensor] :
-         llvm::zip(split.op->getOpOperands(), split.rule->operands()))
-      for (auto [dim, factors] : llvm::enumerate(tensor.dims))
-        if (llvm::is_contained(factors, factor))
-          operand.set(builder.create<FillPaddingOp>(
-              split.op->getLoc(), operand.get(), mesh.getSymbol().getValue(),
-              mesh.getListAttr((*split.factors)[factor]), split.rule->reduction,
-              dim, split.rule->factors[factor].size));
-  }
-
   LayoutTable layouts;
+  ManualInliner manualOps{layouts};
   RuleCache &rules;
   SymbolTableCollection symbols;
   std::map<std::pair<const OpRule *, SmallVector<const Layout *, 4>>,

@@ -1,6 +1,8 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "shardwright/dialects/nn/custom_ops.h"
 #include "shardwright/dialects/nn/graph_builder.h"
 #include "shardwright/dialects/nn/neural_ops.h"
+#include "shardwright/dialects/spmd/manual_ops.h"
 #include "shardwright/passes/prepare/program.h"
 #include "shardwright/passes/prepare/steps.h"
 
@@ -36,12 +38,25 @@ static Value mixInIterations(GraphBuilder &g, Operation *op, Value key) {
   return key;
 }
 
+/// `key` as `op` sees it: a custom op's body gets it as a further operand.
+static Value passInto(Operation *op, Value key) {
+  auto custom = op->getParentOfType<CustomOp>();
+  if (!custom)
+    return key;
+  custom.getInputsMutable().append(key);
+  return custom.getBody()->addArgument(key.getType(), key.getLoc());
+}
+
 LogicalResult assignKeys(func::FuncOp function, int64_t seed) {
   SmallVector<RandomOpInterface> ops = findUnkeyed(function);
   if (ops.empty())
     return success();
   if (!function.getBody().hasOneBlock())
     return function.emitError("a function with random ops needs one block");
+  for (RandomOpInterface op : ops)
+    if (op->getParentOfType<spmd::ManualOp>())
+      return op->emitOpError("cannot draw inside a spmd.manual, where its "
+                             "elements have no global index; draw outside");
 
   ProgramEditor program(function);
   auto builder = OpBuilder::atBlockBegin(&function.front());
@@ -56,13 +71,15 @@ LogicalResult assignKeys(func::FuncOp function, int64_t seed) {
   // Stream 0 is that of the ops that bring their own key.
   int64_t stream = 0;
   for (RandomOpInterface op : ops) {
-    builder.setInsertionPoint(op);
+    auto custom = op->getParentOfType<CustomOp>();
+    builder.setInsertionPoint(custom ? custom.getOperation()
+                                     : op.getOperation());
     GraphBuilder g(builder, op.getLoc());
     Value key = programKey;
     auto draw = dyn_cast<UniformOp>(*op);
     if (std::optional<int64_t> own = draw ? draw.getSeed() : std::nullopt)
       key = g.add(offset, g.integer(*own));
-    op.setKey(mixInIterations(g, op, key), ++stream);
+    op.setKey(passInto(op, mixInIterations(g, op, key)), ++stream);
   }
 
   builder.setInsertionPoint(function.front().getTerminator());

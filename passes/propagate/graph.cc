@@ -97,7 +97,33 @@ void PropagationGraph::addSignature(FunctionOpInterface function) {
   }
 }
 
+/// Each tensor crosses the boundary through a node that has the manual axes
+/// where the op puts them. It counts as partial over the others, so that none
+/// of them reaches the body.
+void PropagationGraph::addManual(ManualOp op) {
+  Axes manual = getMesh().resolve(op.getAxes());
+  for (const Crossing &crossing : getCrossings(op)) {
+    unsigned outer = getOrCreateNode(crossing.outer);
+    unsigned inner = getOrCreateNode(crossing.inner);
+    unsigned pin =
+        createNode(crossing.outer, crossing.outer.getType(), crossing.sharding);
+    const Layout *layout = layouts.read(crossing.sharding, nodes[pin].type);
+    for (Node::Dim &dim : nodes[pin].dims)
+      dim.open = true;
+    nodes[pin].partial = manual;
+    llvm::erase_if(nodes[pin].partial,
+                   [&](Axis axis) { return layout->splitsOver(axis); });
+    link(op, outer, pin);
+    crossingRules.push_back(getCrossingRule(getMesh(), crossing));
+    addSite({op, &crossingRules.back(), {pin, inner}});
+  }
+}
+
 LogicalResult PropagationGraph::addOp(Operation *op) {
+  if (auto manual = dyn_cast<ManualOp>(op)) {
+    addManual(manual);
+    return success();
+  }
   if (FunctionOpInterface function = getReturningFunction(op)) {
     for (auto [value, node] :
          llvm::zip(op->getOperands(), resultNodes[function]))

@@ -3,7 +3,7 @@
 
 // The graph on which shardings propagate: tensors, tied together by rules.
 
-#include "shardwright/passes/sharding/layout.h"
+#include "shardwright/passes/sharding/manual.h"
 #include "shardwright/rules/rule_table.h"
 
 #include "mlir/Interfaces/FunctionInterfaces.h"
@@ -92,6 +92,7 @@ private:
   unsigned getOrCreateNode(mlir::Value value);
   void addSignature(mlir::FunctionOpInterface function);
   mlir::LogicalResult addOp(mlir::Operation *op);
+  void addManual(ManualOp op);
   void addSite(Site site);
   void link(mlir::Operation *op, unsigned from, unsigned to);
   ShardingAttr getAttr(unsigned node);
@@ -102,6 +103,7 @@ private:
   llvm::DenseMap<mlir::Value, unsigned> valueNodes;
   llvm::DenseMap<mlir::Operation *, llvm::SmallVector<unsigned>> resultNodes;
   llvm::DenseMap<mlir::Type, std::unique_ptr<OpRule>> identityRules;
+  std::deque<OpRule> crossingRules;
 };
 
 } // namespace shardwright::spmd

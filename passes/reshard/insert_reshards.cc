@@ -3,6 +3,7 @@
 #include "shardwright/passes/reshard/versions.h"
 #include "shardwright/passes/sharding/annotations.h"
 #include "shardwright/passes/sharding/data_flow.h"
+#include "shardwright/passes/sharding/manual.h"
 #include "shardwright/rules/rule_table.h"
 
 #include "mlir/Interfaces/CallInterfaces.h"
@@ -93,7 +94,10 @@ private:
                                     type));
       return success();
     }
-    if (isa_and_present<SpmdDialect>(op->getDialect())) {
+    if (auto manual = dyn_cast<ManualOp>(op))
+      return visitManual(manual);
+    if (isa_and_present<SpmdDialect>(op->getDialect()) &&
+        !isManualCollective(op)) {
       visitLayoutOp(op);
       return success();
     }
@@ -290,6 +294,34 @@ private:
     for (Operation *terminator : terminators)
       settleFlows(terminator, settled);
     defineAll(op->getResults());
+    return success();
+  }
+
+  LogicalResult visitManual(ManualOp op) {
+    for (OpOperand &operand : op->getOpOperands()) {
+      Crossing entry = getEntry(op, operand.getOperandNumber());
+      const Layout *inner = layouts.read(entry.inner);
+      bool fromParameters = versions.getState(operand).fromParameters;
+      versions.require(operand, getOuterLayout(layouts, entry, *inner));
+      define(entry.inner, inner, {.fromParameters = fromParameters});
+    }
+    SmallVector<Operation *> ops = getOps(*op.getBody());
+    Operation *yield = ops.pop_back_val();
+    for (Operation *nested : ops)
+      if (failed(visit(nested)))
+        return failure();
+    for (OpOperand &operand : yield->getOpOperands()) {
+      Crossing exit = getExit(op, operand.getOperandNumber());
+      TensorState state = versions.getState(operand);
+      const Layout *inner =
+          state.free ? layouts.read(exit.inner) : state.available.front();
+      if (!getOuterLayout(layouts, exit, *inner))
+        inner =
+            layouts.intern(inner->withoutPartial(),
+                           cast<ShapedType>(exit.inner.getType()).getShape());
+      versions.require(operand, inner);
+      define(exit.outer, getOuterLayout(layouts, exit, *inner));
+    }
     return success();
   }
 

@@ -1,3 +1,4 @@
+#include "shardwright/dialects/nn/custom_ops.h"
 #include "shardwright/dialects/nn/dialect.h"
 #include "shardwright/dialects/spmd/ops.h"
 #include "shardwright/dialects/spmd/signature.h"
@@ -22,7 +23,8 @@ static void expandAll(Block &block) {
   while (Operation *op = getNext()) {
     if (succeeded(expandOnce(op)))
       continue;
-    op->removeDiscardableAttr(spmd::kPositionAttr);
+    if (!isa<nn::KernelCallOp>(op))
+      op->removeDiscardableAttr(spmd::kPositionAttr);
     for (Region &region : op->getRegions())
       llvm::for_each(region, expandAll);
     done = op;

@@ -16,7 +16,9 @@ pass_library(
         "//dialects/nn/expansions",
         "//dialects/nn/gradients",
         "//dialects/spmd",
+        "//passes/custom",
         "//passes/prepare",
         "//passes/to_core",
+        "//rules",
     ],
 )

@@ -6,6 +6,7 @@
 #include "shardwright/passes/to_core/rewrites.h"
 #include "shardwright/passes/train/adjoints.h"
 #include "shardwright/passes/train/passes.h"
+#include "shardwright/passes/train/region_gradients.h"
 #include "shardwright/passes/train/residuals.h"
 #include "shardwright/passes/train/signature.h"
 
@@ -68,7 +69,8 @@ static void markActive(Block &block, ActiveSet &active) {
                llvm::any_of(op->getResults(), carriesFloats) &&
                usesActive(op, active)) {
       Operation *previous = op->getPrevNode();
-      if (!hasGradient(op, active) && succeeded(expandOnce(op))) {
+      if (!isa<CustomOp>(op) && !hasGradient(op, active) &&
+          succeeded(expandOnce(op))) {
         op = previous ? previous->getNextNode() : &block.front();
         continue;
       }
@@ -119,6 +121,15 @@ public:
       if (auto branch = dyn_cast<scf::IfOp>(op)) {
         if (failed(differentiate(branch, grads, backward)))
           return failure();
+      } else if (auto custom = dyn_cast<CustomOp>(op)) {
+        if (failed(differentiateCustom(backward, custom, grads, reverseBody)))
+          return failure();
+      } else if (auto manual = dyn_cast<spmd::ManualOp>(op)) {
+        if (failed(differentiateManual(backward, manual, grads, reverseBody)))
+          return failure();
+      } else if (spmd::isManualCollective(op)) {
+        if (failed(differentiateCollective(backward, op, grads.front())))
+          return failure();
       } else if (auto rule = dyn_cast<GradientOpInterface>(op)) {
         rule.buildGradients(backward, grads.front());
       } else {
@@ -136,6 +147,19 @@ public:
   }
 
 private:
+  /// A `BodyDifferentiator`.
+  static LogicalResult reverseBody(Block &body, ArrayRef<Value> grads,
+                                   ArrayRef<Value> arguments) {
+    ActiveSet active(arguments.begin(), arguments.end());
+    markActive(body, active);
+    auto builder = OpBuilder::atBlockTerminator(&body);
+    FailureOr<SmallVector<Value>> results =
+        Differentiator(builder, active).reverseBlock(body, grads, arguments);
+    if (succeeded(results))
+      body.getTerminator()->setOperands(*results);
+    return results;
+  }
+
   LogicalResult differentiate(scf::IfOp branch, ArrayRef<Value> grads,
                               Backward &outer) {
     SetVector<Value> captured;
@@ -149,18 +173,20 @@ private:
     for (unsigned side : {0, 1}) {
       OpBuilder::InsertionGuard guard(builder);
       builder.createBlock(&reverse->getRegion(side));
-      if (failed(differentiateSide(branch->getRegion(side).front(), grads,
-                                   captured.getArrayRef())))
+      FailureOr<SmallVector<Value>> results = reverseBlock(
+          branch->getRegion(side).front(), grads, captured.getArrayRef());
+      if (failed(results))
         return failure();
+      builder.create<scf::YieldOp>(branch.getLoc(), *results);
     }
     for (auto [value, grad] : llvm::zip_equal(captured, reverse.getResults()))
       outer.give(value, grad);
     return success();
   }
 
-  /// Yields the gradient of each of `captured`.
-  LogicalResult differentiateSide(Block &side, ArrayRef<Value> grads,
-                                  ArrayRef<Value> captured) {
+  /// The gradient of each of `captured`, given those of what `side` yields.
+  FailureOr<SmallVector<Value>> reverseBlock(Block &side, ArrayRef<Value> grads,
+                                             ArrayRef<Value> captured) {
     Adjoints adjoints;
     OpBackward backward(builder, side.getParentOp()->getLoc(), active,
                         adjoints);
@@ -175,8 +201,7 @@ private:
       Value grad = adjoints.take(backward, value);
       results.push_back(grad ? grad : backward.fill(value.getType(), 0));
     }
-    backward.create<scf::YieldOp>(results);
-    return success();
+    return results;
   }
 
   OpBuilder &builder;

@@ -1,4 +1,5 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "shardwright/dialects/nn/custom_ops.h"
 #include "shardwright/dialects/nn/graph_builder.h"
 #include "shardwright/dialects/nn/loss_ops.h"
 #include "shardwright/dialects/nn/neural_ops.h"
@@ -150,6 +151,8 @@ private:
   bool needsOwnType(Operation *op) {
     if (!isa_and_present<NNDialect>(op->getDialect()))
       return !isa<spmd::ConstraintOp>(op);
+    if (isa<CustomOp>(op))
+      return true;
     if (auto reduction = dyn_cast<ReduceOp>(op))
       return getRank(reduction) == 0;
     // Ops with several results are converted only if the others are statistics.

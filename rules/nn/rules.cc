@@ -1,5 +1,7 @@
 #include "shardwright/rules/nn/rules.h"
 
+#include "shardwright/dialects/nn/custom_ops.h"
+
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/DialectRegistry.h"
 
@@ -16,6 +18,9 @@ void registerShardingRules(DialectRegistry &registry) {
     addLossRules(rules);
     addNeuralRules(rules);
     addOptimizerRules(rules);
+    rules.add("nn.custom", [](Operation *op) {
+      return cast<CustomOp>(op).getOpRule().str();
+    });
   });
 }
 

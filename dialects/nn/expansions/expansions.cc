@@ -1,13 +1,21 @@
 #include "shardwright/dialects/nn/expansions/expansions.h"
 
+#include "shardwright/dialects/nn/custom_ops.h"
 #include "shardwright/dialects/nn/expansions/model.h"
+#include "shardwright/dialects/spmd/position.h"
 
 using namespace mlir;
 
 namespace shardwright::nn {
 
+static Values buildExpansion(GraphBuilder &g, CustomOp op) {
+  // The body is written for whole tensors.
+  return spmd::Position(op).isSplit() ? Values() : op.cloneBody(g.builder);
+}
+
 void registerExpansions(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, NNDialect *) {
+    attachExpansions<CustomOp>(*context);
     attachAttentionExpansions(*context);
     attachLinearExpansions(*context);
     attachLossExpansions(*context);

@@ -1,0 +1,27 @@
+#ifndef SHARDWRIGHT_PASSES_CUSTOM_BODY_H
+#define SHARDWRIGHT_PASSES_CUSTOM_BODY_H
+
+// A custom op's body on other shapes than those that it was written for. The
+// rules of the body's own ops say which of its dimensions correspond.
+
+#include "shardwright/dialects/nn/custom_ops.h"
+#include "shardwright/passes/sharding/layout.h"
+#include "shardwright/rules/rule_table.h"
+
+namespace shardwright::nn {
+
+/// Gives each use of a constant or an iota its own, so that sharing one ties no
+/// dimensions together.
+void separateConstants(mlir::Block &body);
+
+/// Gives the body the sizes of the op's operands and results, whose ranks it
+/// has. Where a reshape cuts a dimension, the minor parts keep their sizes.
+mlir::LogicalResult resizeBody(CustomOp op, spmd::RuleCache &rules);
+
+/// Makes the body that of one device, given the op's `spmd.position`.
+mlir::LogicalResult localizeBody(CustomOp op, spmd::LayoutTable &layouts,
+                                 spmd::RuleCache &rules);
+
+} // namespace shardwright::nn
+
+#endif // SHARDWRIGHT_PASSES_CUSTOM_BODY_H
