@@ -70,7 +70,9 @@ SmallVector<Value> CustomOp::cloneBody(OpBuilder &builder) {
   IRMapping copies;
   copies.map(getBody()->getArguments(), getInputs());
   for (Operation &op : getBody()->without_terminator())
-    builder.clone(op, copies);
+    builder.clone(op, copies)->walk([&](Operation *copy) {
+      copy->setLoc(getLoc());
+    });
   return llvm::map_to_vector(getBody()->back().getOperands(),
                              [&](Value value) { return copies.lookup(value); });
 }

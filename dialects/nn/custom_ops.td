@@ -37,8 +37,8 @@ def NN_CustomOp : Op<NN_Dialect, "custom", [
     `:` functional-type($inputs, $results) ($reference^)?
   }];
   let extraClassDeclaration = [{
-    /// Copies the body to the builder's place, on the op's operands. Returns
-    /// what it yields, or nothing if there is no body.
+    /// Copies the body to the builder's place, on the op's operands and with its
+    /// location, which tells its layer. Returns what the body yields, if any.
     ::llvm::SmallVector<::mlir::Value> cloneBody(::mlir::OpBuilder &builder);
   }];
   let hasVerifier = 1;

@@ -224,7 +224,13 @@ struct BindCustomOpsPass : impl::BindCustomOpsPassBase<BindCustomOpsPass> {
     if (getOperation()
             .walk([&](Operation *op) -> WalkResult { return binder.visit(op); })
             .wasInterrupted())
-      signalPassFailure();
+      return signalPassFailure();
+    // A rule for nn.custom itself is part of each such op by now.
+    NamedAttrList attached(
+        getOperation()->getAttrOfType<DictionaryAttr>(spmd::kRulesAttr));
+    if (attached.erase(CustomOp::getOperationName()))
+      getOperation()->setDiscardableAttr(spmd::kRulesAttr,
+                                         attached.getDictionary(&getContext()));
   }
 };
 

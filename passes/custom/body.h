@@ -14,6 +14,9 @@ namespace shardwright::nn {
 /// dimensions together.
 void separateConstants(mlir::Block &body);
 
+/// Whether the body takes and yields the types that the op has at present.
+bool hasOwnTypes(CustomOp op);
+
 /// Gives the body the sizes of the op's operands and results, whose ranks it
 /// has. Where a reshape cuts a dimension, the minor parts keep their sizes.
 mlir::LogicalResult resizeBody(CustomOp op, spmd::RuleCache &rules);

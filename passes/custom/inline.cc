@@ -67,11 +67,15 @@ struct InlineCustomOpsPass
 
   static LogicalResult localize(CustomOp op, spmd::LayoutTable &layouts,
                                 spmd::RuleCache &rules) {
-    // Only the rule that binding writes tells the op where its shards lie.
-    if (!op.getOpRule().contains("positional"))
-      return op.emitOpError("is not bound; run --nn-bind-custom-ops first");
-    return op.getReference().empty() ? success()
-                                     : localizeBody(op, layouts, rules);
+    if (op.getReference().empty())
+      return success();
+    if (op->hasAttr(spmd::kPositionAttr))
+      return localizeBody(op, layouts, rules);
+    // Binding makes the rule positional.
+    if (!hasOwnTypes(op))
+      return op.emitOpError("is split, but does not know how; run "
+                            "--nn-bind-custom-ops before the sharding passes");
+    return success();
   }
 };
 

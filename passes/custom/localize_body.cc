@@ -174,8 +174,6 @@ private:
 
 LogicalResult localizeBody(CustomOp op, LayoutTable &layouts,
                            RuleCache &rules) {
-  if (!op->hasAttr(kPositionAttr))
-    return success();
   while (true) {
     separateConstants(*op.getBody());
     SplitTracer tracer(op, layouts);

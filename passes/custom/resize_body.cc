@@ -157,12 +157,15 @@ private:
 
 } // namespace
 
+bool hasOwnTypes(CustomOp op) {
+  return op.getBody()->getArgumentTypes() == op.getOperandTypes() &&
+         op.getBody()->back().getOperandTypes() == op.getResultTypes();
+}
+
 LogicalResult resizeBody(CustomOp op, RuleCache &rules) {
-  Block &body = *op.getBody();
-  if (body.getArgumentTypes() == op.getOperandTypes() &&
-      body.back().getOperandTypes() == op.getResultTypes())
+  if (hasOwnTypes(op))
     return success();
-  separateConstants(body);
+  separateConstants(*op.getBody());
   return Resizer(op).run(rules);
 }
 

@@ -1,6 +1,7 @@
 """Shardwright: runs a PyTorch module, written for one device, on a mesh of devices."""
 
 from shardwright.api import compile, export
+from shardwright.custom_op import register_op
 from shardwright.errors import Error
 from shardwright.layer_drop import LayerDrop
 from shardwright.loss import linear_cross_entropy
@@ -17,4 +18,5 @@ __all__ = [
     "export",
     "join_checkpoint",
     "linear_cross_entropy",
+    "register_op",
 ]

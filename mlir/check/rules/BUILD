@@ -26,6 +26,7 @@ mlir_library(
         "//mlir/check",
         "//mlir/interpreter",
         "//passes/annotate",
+        "//passes/custom",
         "//passes/report",
         "//passes/sharding",
         "//rules",

@@ -96,7 +96,8 @@ private:
       required.emplace(name, nowhere);
     if (check.opNames.empty())
       for (const spmd::NamedRule &rule : rules)
-        required.emplace(rule.opName, rule.location);
+        required.emplace(StringRef(rule.opName).split(' ').first,
+                         rule.location);
     takesAll = check.opNames.empty() &&
                (!check.sampleFiles.empty() || check.ruleFiles.empty());
     if (takesAll && check.sampleFiles.empty())

@@ -1,5 +1,6 @@
 #include "shardwright/mlir/check/rules/sample.h"
 
+#include "shardwright/dialects/nn/graph_builder.h"
 #include "shardwright/dialects/spmd/interfaces.h"
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/mlir/check/compare.h"
@@ -9,10 +10,12 @@
 #include "shardwright/mlir/stages.h"
 #include "shardwright/passes/annotate/plan.h"
 #include "shardwright/passes/annotate/tensors.h"
+#include "shardwright/passes/custom/passes.h"
 #include "shardwright/passes/sharding/annotations.h"
 #include "shardwright/rules/rule_file.h"
 
 #include "mlir/IR/Verifier.h"
+#include "mlir/Pass/PassManager.h"
 #include "llvm/Support/CrashRecoveryContext.h"
 
 using namespace mlir;
@@ -28,6 +31,23 @@ void replaceRule(const IsolatedOp &op, StringRef text) {
             StringAttr::get(module.getContext(), text));
   module->setDiscardableAttr(spmd::kRulesAttr,
                              rules.getDictionary(module.getContext()));
+}
+
+/// Gives a user's op its body and kernels, and the body's draws a fixed key.
+LogicalResult bindCustomOps(ModuleOp module) {
+  PassManager passes(module->getName());
+  passes.enableVerifier(false);
+  passes.addPass(nn::createBindCustomOpsPass());
+  if (failed(passes.run(module)))
+    return failure();
+  int64_t stream = 0;
+  module.walk([&](nn::RandomOpInterface random) {
+    OpBuilder builder(random);
+    if (random.needsKey())
+      random.setKey(nn::GraphBuilder(builder, random.getLoc()).integer(0),
+                    ++stream);
+  });
+  return success();
 }
 
 /// Writes the placement into the module. A partial result is reduced before it
@@ -112,6 +132,8 @@ OwningOpRef<ModuleOp> Sample::compile(const Placement &placement,
   ModuleOp module = *copy.module;
   if (!otherRule.empty())
     replaceRule(copy, otherRule);
+  if (failed(bindCustomOps(module)))
+    return nullptr;
   if (placement.expands && !isa<spmd::ExpandOpInterface>(copy.get())) {
     emitError(copy.get()->getLoc(),
               "'expand' needs an op that has ExpandOpInterface");

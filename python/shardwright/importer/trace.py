@@ -17,6 +17,9 @@ from shardwright.importer.meta import keeping_literals
 # What the exported program calls the user's module.
 ROOT = "root"
 
+# The names of the autograd.Functions behind registered ops, whose references give the gradient.
+KNOWN_BACKWARDS: set[str] = set()
+
 
 @dataclass(frozen=True)
 class Trace:
@@ -88,7 +91,8 @@ def _refuse_custom_backward(results: Sequence[torch.Tensor]) -> None:
         if node in visited:
             continue
         visited.add(node)
-        if function := getattr(node, "_forward_cls", None):
+        function = getattr(node, "_forward_cls", None)
+        if function and function.__name__ not in KNOWN_BACKWARDS:
             code = inspect.unwrap(function.forward).__code__
             raise Error(
                 f"{code.co_filename}:{code.co_firstlineno}: '{function.__name__}' is a "

@@ -1,0 +1,84 @@
+// RUN: spmd-opt %s --split-input-file --verify-diagnostics
+
+spmd.mesh @mesh = <["d"=2, "m"=2]>
+func.func @whole_type_inside(%x: tensor<4xf32>) {
+  // expected-error @below {{operand 0 has shards of 'tensor<2xf32>', but the body has 'tensor<4xf32>'}}
+  %y = spmd.manual {"m"} on @mesh (%x) ins [#spmd.sharding<@mesh, [{"m"}]>]
+      outs [#spmd.sharding<@mesh, [{"m"}]>] : (tensor<4xf32>) -> tensor<4xf32> {
+  ^bb0(%a: tensor<4xf32>):
+    spmd.yield %a : tensor<4xf32>
+  }
+  return
+}
+
+// -----
+
+spmd.mesh @mesh = <["d"=2, "m"=2]>
+func.func @free_axis_at_the_boundary(%x: tensor<4xf32>) {
+  // expected-error @below {{operand 0 is sharded over "d", which is not one of the manual axes}}
+  %y = spmd.manual {"m"} on @mesh (%x) ins [#spmd.sharding<@mesh, [{"d"}]>]
+      outs [#spmd.sharding<@mesh, [{"m"}]>] : (tensor<4xf32>) -> tensor<4xf32> {
+  ^bb0(%a: tensor<2xf32>):
+    spmd.yield %a : tensor<2xf32>
+  }
+  return
+}
+
+// -----
+
+spmd.mesh @mesh = <["d"=2, "m"=2]>
+func.func @missing_reduction(%x: tensor<4xf32>) {
+  // expected-error @below {{result 0 is replicated over "m", but may differ along it}}
+  %y = spmd.manual {"m"} on @mesh (%x) ins [#spmd.sharding<@mesh, [{"m"}]>]
+      outs [#spmd.sharding<@mesh, [{}]>] : (tensor<4xf32>) -> tensor<2xf32> {
+  ^bb0(%a: tensor<2xf32>):
+    spmd.yield %a : tensor<2xf32>
+  }
+  return
+}
+
+// -----
+
+spmd.mesh @mesh = <["d"=2, "m"=2]>
+func.func @collective_over_a_free_axis(%x: tensor<4xf32>) {
+  %y = spmd.manual {"m"} on @mesh (%x) ins [#spmd.sharding<@mesh, [{"m"}]>]
+      outs [#spmd.sharding<@mesh, [{"m"}]>] : (tensor<4xf32>) -> tensor<4xf32> {
+  ^bb0(%a: tensor<2xf32>):
+    // expected-error @below {{is over an axis that its spmd.manual does not list}}
+    %0 = spmd.all_reduce sum{"d"} %a on @mesh : tensor<2xf32>
+    spmd.yield %0 : tensor<2xf32>
+  }
+  return
+}
+
+// -----
+
+spmd.mesh @mesh = <["d"=2, "m"=2]>
+func.func @constraint_on_a_manual_axis(%x: tensor<4xf32>) {
+  %y = spmd.manual {"m"} on @mesh (%x) ins [#spmd.sharding<@mesh, [{"m"}]>]
+      outs [#spmd.sharding<@mesh, [{"m"}]>] : (tensor<4xf32>) -> tensor<4xf32> {
+  ^bb0(%a: tensor<2xf32>):
+    // expected-error @below {{is annotated with a manual axis}}
+    %0 = spmd.constraint %a <@mesh, [{"m"}]> : tensor<2xf32>
+    spmd.yield %0 : tensor<2xf32>
+  }
+  return
+}
+
+// -----
+
+spmd.mesh @mesh = <["d"=2, "m"=2]>
+func.func @devices_take_different_paths(%x: tensor<4xf32>) {
+  %y = spmd.manual {"m"} on @mesh (%x) ins [#spmd.sharding<@mesh, [{"m"}]>]
+      outs [#spmd.sharding<@mesh, [{"m"}]>] : (tensor<4xf32>) -> tensor<4xf32> {
+  ^bb0(%a: tensor<2xf32>):
+    %i = spmd.axis_index "m" on @mesh
+    %zero = arith.constant 0 : index
+    %first = arith.cmpi eq, %i, %zero : index
+    // expected-error @below {{may take different paths along "m"}}
+    scf.if %first {
+    }
+    spmd.yield %a : tensor<2xf32>
+  }
+  return
+}
