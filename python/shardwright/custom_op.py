@@ -102,7 +102,7 @@ class _Translation:
         arguments = self._name_arguments(args, kwargs)
         operands = [x for x in pytree.tree_leaves(arguments) if isinstance(x, Value)]
         program = self._trace(arguments, operands)
-        examples = [node.meta["val"] for node in program.graph.output_node().args[0]]  # type: ignore[union-attr]
+        examples = [node.meta["val"] for node in program.graph.output_node().args[0]]
         results = [ir.new_value(x.shape, x.dtype) for x in examples]
         name = syntax.string(self._op.name().replace("::", "."))
         location = ir.location

@@ -1,6 +1,7 @@
 """sw.register_op, and examples/custom_rule."""
 
 import re
+import runpy
 import shutil
 import subprocess
 
@@ -20,6 +21,8 @@ from custom_support import (
 from support import Function, assert_close, count_collectives, pytorch_gradients
 
 import shardwright as sw
+
+EXAMPLE = ROOT / "examples/custom_rule"
 
 PLANS = {
     "one device": {},
@@ -131,11 +134,39 @@ def test_bad_registration_is_refused(arguments, message):
         sw.compile(make_model(ramp), (torch.randn(5, 3),))
 
 
-def test_the_example_checks_its_op_and_trains_with_it():
-    script = ROOT / "examples/custom_rule/run.sh"
+def test_checker_finds_a_wrong_kernel(library, tmp_path):
+    kernels = {"cpu": (library, "ramp")}
+    sw.register_op(ramp, RULE, unlike_the_kernels, kernels=kernels)
+    sw.export(make_model(ramp), (torch.randn(5, 3),), tmp_path / "model.mlir")
+    command = ["spmd-check", "rules", tmp_path / "model.mlir", "--op", "nn.custom"]
+    assert "right" in run(*command)
+    done = subprocess.run([*command, "--target", "cpu"], capture_output=True, text=True)
+    assert "the kernel of 'nn.custom' is wrong" in done.stderr
+
+
+def train_the_example_in_pytorch(steps):
+    """The last loss, from the files that make_data.py writes."""
+    runpy.run_path(EXAMPLE / "make_data.py")
+    batch, w = (safetensors.torch.load_file(f"{name}.safetensors") for name in ("batch", "weights"))
+    optimizer = torch.optim.AdamW([weight.requires_grad_() for weight in w.values()], lr=0.01)
+    for _ in range(steps):
+        hidden = batch["x"] @ w["up"]
+        hidden = hidden + torch.sin(w["alpha"] * hidden) ** 2 / w["alpha"]
+        loss = (hidden @ w["down"] - batch["y"]).square().mean()
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+    return loss.item()
+
+
+def test_the_example_checks_its_op_and_trains_with_it(tmp_path, monkeypatch):
+    script = EXAMPLE / "run.sh"
     done = subprocess.run([script], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     assert done.returncode == 0, done.stdout
     assert "the rule of 'acme.snake' is wrong" in done.stdout
-    by_file, by_plugin = re.findall(r"step 300/300  loss (\S+)", done.stdout)
-    assert float(by_file) == float(by_plugin) < 0.01
     assert "in PyTorch" in done.stdout
+    monkeypatch.chdir(tmp_path)
+    expected = train_the_example_in_pytorch(300)
+    # By the rule file, and by the plugin. The loss is printed with four decimals.
+    losses = map(float, re.findall(r"step 300/300  loss (\S+)", done.stdout))
+    assert list(losses) == pytest.approx([expected] * 2, abs=1e-4)
