@@ -147,14 +147,44 @@ private:
            });
   }
 
+  /// The layout of a product that the walk has yet to reach, if the plan splits
+  /// its contraction and so leaves it partial.
+  const Layout *predictPartialLayout(Value value) {
+    Operation *op = value.getDefiningOp();
+    if (!op || versions.isDefined(value) || !isTensor(value) ||
+        !value.hasOneUse())
+      return nullptr;
+    const OpRule *rule = module.rules.lookup(op).value_or(nullptr);
+    if (!rule || !rule->isProduct() || rule->numOperands == 0 ||
+        !rule->tensors.front().type)
+      return nullptr;
+    const TensorFactors &result =
+        rule->results()[cast<OpResult>(value).getResultNumber()];
+    Layout layout = *layouts.read(value);
+    layout.reduction = rule->reduction;
+    const Layout *first = layouts.read(op->getOperand(0));
+    for (auto [dim, axes] : llvm::zip(rule->tensors.front().dims, first->dims))
+      for (Axis axis : axes)
+        if (dim.size() == 1 && !result.has(dim.front()) &&
+            rule->factors[dim.front()].kind == FactorKind::Reduced &&
+            !layout.splitsOver(axis) && !overlapsAny(axis, layout.partial))
+          layout.partial.push_back(axis);
+    return layout.partial.empty()
+               ? nullptr
+               : layouts.intern(layout, result.type.getShape());
+  }
+
   /// If `result` is only added to a value that is partial already, their
-  /// layout: reaching that is enough, since one reduction will serve both.
-  const Layout *findPartialPartner(Value result) {
+  /// layout: reaching that is enough, since one reduction will serve both. With
+  /// `looksAhead`, a value that is going to be partial counts too.
+  const Layout *findPartialPartner(Value result, bool looksAhead) {
     if (!result.hasOneUse() || result.user_begin()->getNumOperands() < 2)
       return nullptr;
     OpOperand &use = *result.use_begin();
     for (OpOperand &other : use.getOwner()->getOpOperands()) {
       const Layout *layout = versions.getPartialLayout(other.get());
+      if (!layout && looksAhead && &other != &use)
+        layout = predictPartialLayout(other.get());
       if (!layout || other.get().getType() != result.getType())
         continue;
       const OpRule *rule =
@@ -180,10 +210,10 @@ private:
   }
 
   /// The layout that a result should reach at the least cost.
-  const Layout *getGoal(Value result) {
+  const Layout *getGoal(Value result, bool looksAhead) {
     if (!isTensor(result))
       return nullptr;
-    const Layout *partner = findPartialPartner(result);
+    const Layout *partner = findPartialPartner(result, looksAhead);
     return partner ? partner : getPlanned(result);
   }
 
@@ -203,7 +233,7 @@ private:
     }
     for (Value result : op->getResults())
       query.tensors.push_back(
-          {.planned = getGoal(result),
+          {.planned = getGoal(result, anyPartial && !rule.isProduct()),
            .free = result.use_empty(),
            .feedsLinearOp = anyPartial && feedsLinearOp(result)});
 

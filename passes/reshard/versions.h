@@ -31,6 +31,8 @@ public:
   void settle(mlir::Value value, const Layout *layout,
               const llvm::Twine &cause);
 
+  bool isDefined(mlir::Value value) const { return entries.contains(value); }
+
   /// The layout of a value that is defined already and still partial, or null.
   const Layout *getPartialLayout(mlir::Value value) const;
 

@@ -85,6 +85,12 @@ constexpr double kStallBytes = 4 << 20;
 /// Bounds the time spent on an op with many split dimensions that disagree.
 constexpr int kMaxCandidates = 4096;
 
+/// Whether `part` is `axis`, or one of its sub-axes.
+bool contains(Axis axis, Axis part) {
+  return axis.index == part.index && part.preSize % axis.preSize == 0 &&
+         axis.preSize * axis.size % (part.preSize * part.size) == 0;
+}
+
 /// What a candidate is judged by, most important first.
 struct Score {
   size_t deferredAxes = 0;
@@ -202,9 +208,13 @@ private:
       partialOperands += !axes.empty();
       llvm::erase_if(
           inAll, [&](Axis axis) { return !llvm::is_contained(axes, axis); });
-      for (Axis axis : axes)
+      for (Axis axis : axes) {
+        llvm::erase_if(inAny, [&](Axis part) {
+          return part != axis && contains(axis, part);
+        });
         if (!overlapsAny(axis, inAny))
           inAny.push_back(axis);
+      }
     }
     // A long sum of scalars, such as a norm's, is reduced once at its end.
     unsigned result = linearity.results.front();
@@ -214,7 +224,10 @@ private:
       evaluatePassing(plain, linearity, inAll);
     bool inLoop = llvm::any_of(
         inAny, [&](Axis axis) { return layouts.getMesh().isSerial(axis); });
-    if (inAny != inAll && (partialOperands > 1 || inScalarSum || inLoop))
+    const Layout *goal = query.tensors[result].planned;
+    bool joinsPartial = goal && !goal->partial.empty();
+    if (inAny != inAll &&
+        (partialOperands > 1 || inScalarSum || inLoop || joinsPartial))
       evaluatePassing(plain, linearity, inAny);
   }
 
