@@ -16,6 +16,17 @@ bool isAnnotatable(const NamedTensor &tensor) {
          !tensor.attributes.contains(kUpdatesAttr);
 }
 
+/// Reads `x`, or a sub-axis as the report writes it, `x:(1)2`.
+AxisAttr readAxis(const Word &axis, MLIRContext *context) {
+  auto [name, part] = StringRef(axis.text).rsplit(":(");
+  auto [before, after] = part.split(')');
+  int32_t preSize = 0, size = 0;
+  if (before.getAsInteger(10, preSize) || after.getAsInteger(10, size) ||
+      preSize < 1 || size < 2)
+    return AxisAttr::get(StringAttr::get(context, axis.text));
+  return AxisAttr::get(context, StringAttr::get(context, name), preSize, size);
+}
+
 /// For each dimension that the user sees, the IR's that it stands for.
 FailureOr<SmallVector<int64_t>> getUserDims(const NamedTensor &tensor,
                                             Location location) {
@@ -49,7 +60,9 @@ LogicalResult verifyFit(const Plan::Annotation &annotation,
   }
   for (const Plan::Dimension &dimension : annotation.dimensions)
     for (const Word &axis : dimension.axes)
-      if (failed(verifyAxis(mesh, axis, "'" + name + "'")))
+      if (failed(mesh.verifyAxes(readAxis(axis, mesh.getContext()), [&] {
+            return emitError(axis.location) << "'" << name << "' ";
+          })))
         return failure();
   return success();
 }
@@ -65,7 +78,7 @@ FailureOr<DimShardingAttr> mergeDimension(const Annotations &annotations,
     if (dimension.open && dimension.axes.empty())
       continue;
     auto axes = llvm::map_to_vector(dimension.axes, [&](const Word &axis) {
-      return AxisAttr::get(StringAttr::get(context, axis.text));
+      return readAxis(axis, context);
     });
     if (decider && (merged.getAxes() != ArrayRef(axes) ||
                     merged.getOpen() != dimension.open)) {
