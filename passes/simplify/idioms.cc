@@ -145,6 +145,22 @@ static LogicalResult recognizeRmsNormQuotient(DivOp op,
               : failure();
 }
 
+/// The norm computes in f32 anyway, and its gradient then keeps no f32 copy.
+static LogicalResult absorbRmsNormCasts(CastOp op, PatternRewriter &rewriter) {
+  auto norm = op.getInput().getDefiningOp<RmsNormOp>();
+  auto widening = norm ? norm.getInput().getDefiningOp<CastOp>() : nullptr;
+  if (!widening || op.getInput() != norm.getOutput() || norm.getScale() ||
+      !norm->hasOneUse() || !getElementType(widening).isF32() ||
+      !isa<FloatType>(getElementType(op)) ||
+      widening.getInput().getType() != op.getType())
+    return failure();
+  auto narrow =
+      rewriter.create<RmsNormOp>(norm.getLoc(), widening.getInput(), Value(),
+                                 norm.getAxis(), norm.getEpsilon());
+  rewriter.replaceOp(op, narrow.getOutput());
+  return success();
+}
+
 static LogicalResult absorbRmsNormScale(MulOp op, PatternRewriter &rewriter) {
   for (unsigned side : {0U, 1U}) {
     Value normalized = op->getOperand(side);
@@ -168,6 +184,7 @@ void populateIdiomPatterns(RewritePatternSet &patterns) {
   patterns.add(recognizeGelu<DivOp>);
   patterns.add(recognizeRmsNorm);
   patterns.add(recognizeRmsNormQuotient);
+  patterns.add(absorbRmsNormCasts);
   patterns.add(absorbRmsNormScale);
 }
 

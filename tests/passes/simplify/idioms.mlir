@@ -85,3 +85,14 @@ func.func @mean_of_columns(%x: !v, %w: tensor<8xf32>) -> !v {
   %6 = nn.mul %w, %5 : (tensor<8xf32>, !v) -> !v
   return %6 : !v
 }
+
+// CHECK-LABEL: @rms_norm_between_casts
+// CHECK-NEXT: %[[Y:.*]], %{{.*}} = nn.rms_norm %arg0 scale %arg1 axis 1
+// CHECK-NEXT: return %[[Y]]
+func.func @rms_norm_between_casts(%x: tensor<4x8xbf16>, %w: tensor<8xbf16>) -> tensor<4x8xbf16> {
+  %0 = nn.cast %x : (tensor<4x8xbf16>) -> !v
+  %1:2 = nn.rms_norm %0 axis 1 : (!v) -> (!v, tensor<4xf32>)
+  %2 = nn.cast %1#0 : (!v) -> tensor<4x8xbf16>
+  %3 = nn.mul %w, %2 : (tensor<8xbf16>, tensor<4x8xbf16>) -> tensor<4x8xbf16>
+  return %3 : tensor<4x8xbf16>
+}
