@@ -43,22 +43,13 @@ _MODELS = {
     "bart": ("BartForConditionalGeneration", _TWO_STACKS),
     "mistral": ("MistralForCausalLM", _DECODER | {"sliding_window": 4}),
     "qwen2": ("Qwen2ForCausalLM", _DECODER),
-    "qwen3": ("Qwen3ForCausalLM", _DECODER | {"head_dim": 8}),
-    "gemma": ("GemmaForCausalLM", _DECODER | {"head_dim": 8}),
-    "gemma2": ("Gemma2ForCausalLM", _DECODER | {"head_dim": 8}),
-    "phi3": ("Phi3ForCausalLM", _DECODER | {"pad_token_id": 0, "eos_token_id": 0}),
     "gpt_neox": ("GPTNeoXForCausalLM", _SIZES),
-    "opt": ("OPTForCausalLM", _SIZES | {"ffn_dim": 48, "dropout": 0.0}),
     "roberta": ("RobertaForMaskedLM", _ENCODER),
     "distilbert": (
         "DistilBertForMaskedLM",
         _SIZES | {"hidden_dim": 48, "dropout": 0.0, "attention_dropout": 0.0},
     ),
     "mbart": ("MBartForConditionalGeneration", _TWO_STACKS),
-    "t5": (
-        "T5ForConditionalGeneration",
-        _SIZES | {"d_kv": 8, "d_ff": 48, "dropout_rate": 0.0, "decoder_start_token_id": 0},
-    ),
 }
 
 

@@ -144,7 +144,7 @@ def test_loading_holds_the_shards_and_not_the_checkpoint(tmp_path):
 
 
 def test_llama_70b_wide_step_compiles_for_512_devices():
-    """Two of its 80 layers; bench/ compiles them all."""
+    """Two layers stand for its 80."""
     sizes = {"vocab_size": 128256, "hidden_size": 8192, "intermediate_size": 28672}
     heads = {"num_attention_heads": 64, "num_key_value_heads": 8}
     model = on_meta(configured, "llama", num_hidden_layers=2, **sizes, **heads)

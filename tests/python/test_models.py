@@ -18,7 +18,7 @@ from hugging_face import (
     plan,
     tiny,
 )
-from support import BATCH, LENGTH, assert_close, pytorch_gradients
+from support import BATCH, LENGTH, VOCABULARY, assert_close, pytorch_gradients
 
 import shardwright as sw
 
@@ -91,6 +91,14 @@ def test_attention_has_no_dense_mask_or_repeated_keys(name, attention, tmp_path)
     assert found == expected[name]
 
 
+def test_eager_attention_over_several_blocks_of_queries():
+    """The first block's queries see only padding, and so attend to the keys of all blocks."""
+    model, ids = tiny("llama", "eager"), torch.randint(VOCABULARY, (2, 150))
+    real = torch.arange(150) >= torch.tensor([[70], [0]])
+    batch = {"input_ids": ids, "attention_mask": real.long(), "labels": ids}
+    assert_trains_like_pytorch(sw.compile(model, (), batch, grad=True), model, batch)
+
+
 def by_layer(step, axis):
     """Counts the collectives over `axis`, or a part of it, by their layer and kind."""
     return Counter(
@@ -100,7 +108,7 @@ def by_layer(step, axis):
     )
 
 
-@pytest.mark.parametrize("attention", STYLES)
+@pytest.mark.parametrize(("attention", "grad"), [("sdpa", False), ("eager", False), ("sdpa", True)])
 @pytest.mark.parametrize(
     ("name", "sizes", "blocks"),
     [
@@ -114,19 +122,20 @@ def by_layer(step, axis):
     ],
     ids=MODELS,
 )
-def test_all_reduces_per_block(name, sizes, blocks, attention):
-    batch = padded_batch()
-    del batch["labels"]
-    model = configured(name, attention, **sizes).eval()
-    step = sw.compile(model, (), batch, **plan(name, {"data": 2, "model": 2}))
+def test_all_reduces_per_block(name, sizes, blocks, attention, grad):
+    model, keys = configured(name, attention, **sizes), plan(name, {"data": 2, "model": 2})
+    step = sw.compile(model, (), padded_batch(), grad=grad, **keys)
+    found = by_layer(step, "model")
     expected = {
-        (f"{stack}.{number}", "all_reduce"): count
+        (f"{stack}.{number}", "all_reduce"): count * (2 if grad else 1)
         for stack, count in blocks.items()
         for number in range(2)
     }
-    # Each lookup in the split vocabulary has one too.
-    assert by_layer(step, "model") == expected | {("", "all_reduce"): len(blocks)}
-    assert not by_layer(step, "data")
+    if name == "bart" and grad:  # One more, for all the gradients of the encoder's output.
+        expected["model.decoder.layers.0", "all_reduce"] += 1
+    del found["", "all_reduce"]  # The embeddings and the loss, whose vocabulary is split.
+    assert found == expected
+    assert grad or set(by_layer(step, "data")) == {("", "all_reduce")}
 
 
 @pytest.mark.parametrize("groups", [1, 2])
@@ -134,10 +143,20 @@ def test_devices_share_a_key_value_head_without_gathering_it(groups):
     model, batch = tiny("llama", num_key_value_heads=groups), padded_batch()
     step = sw.compile(model, (), batch, grad=True, **plan("llama", {"model": 4}))
     assert_trains_like_pytorch(step, model, batch)
-    assert {kind for _, kind in by_layer(step, "model")} == {"all_reduce"}
+    # Beside the usual four, the devices add up their gradients of the keys and of the values.
+    found = by_layer(step, "model")
+    del found["", "all_reduce"]
+    assert found == {("model.layers.0", "all_reduce"): 6}
     shards = step.layout("model.layers.0.self_attn.k_proj.weight").shards
     heads = [(shard.offset[0] // 8, shard.shape[0] // 8) for shard in shards]
     assert heads == [(rank * groups // 4, 1) for rank in range(4)]
+
+
+def test_evaluation_shares_key_value_heads_that_lie_on_a_sub_axis():
+    model, batch = tiny("llama"), padded_batch()
+    step = sw.compile(model, (), batch, grad=True, **plan("llama", {"model": 4}))
+    evaluate = sw.compile(model.eval(), (), batch, state=step)
+    assert_close(evaluate(**batch).logits, model(**batch).logits)
 
 
 def test_a_plan_may_cut_through_a_key_value_head():

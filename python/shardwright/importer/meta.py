@@ -31,7 +31,8 @@ class _Literals(TorchFunctionMode):
         if func in (torch.tensor, torch.as_tensor, torch.asarray):
             device = torch.device(kwargs.get("device") or torch.get_default_device())
             if device.type == "meta" and args and not isinstance(args[0], torch.Tensor):
-                return func(*args, **kwargs | {"device": "cpu"}).to(device)
+                kwargs = kwargs | {"device": "cpu"}
+                return func(*args, **kwargs).to(device)
         return func(*args, **kwargs)
 
 
