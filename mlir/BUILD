@@ -41,6 +41,7 @@ mlir_library(
         "//passes/report",
         "//passes/schedule",
         "//passes/simplify",
+        "//passes/stages",
         "//passes/to_core",
         "//passes/train",
         "//rules/nn",
@@ -70,6 +71,7 @@ mlir_library(
         "//passes/localize",
         "//passes/partition",
         "//passes/simplify",
+        "//passes/stages",
         "//passes/to_core",
         "//passes/train",
     ],
@@ -81,6 +83,7 @@ mlir_library(
     hdrs = ["compilation.h"],
     deps = [
         ":stages",
+        "//dialects/exec",
         "//passes/annotate",
         "//passes/emit:back_end",
         "//passes/emit:target",

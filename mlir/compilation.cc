@@ -1,5 +1,6 @@
 #include "shardwright/mlir/compilation.h"
 
+#include "shardwright/dialects/exec/program_ops.h"
 #include "shardwright/mlir/stages.h"
 #include "shardwright/passes/annotate/passes.h"
 #include "shardwright/passes/annotate/tensors.h"
@@ -7,6 +8,7 @@
 #include "shardwright/passes/propagate/explain.h"
 #include "shardwright/passes/report/html.h"
 #include "shardwright/passes/report/limits.h"
+#include "shardwright/passes/report/schedule.h"
 #include "shardwright/runtime/bundle/bundle.h"
 
 #include <chrono>
@@ -68,6 +70,14 @@ FailureOr<Compilation> Compilation::create(StringRef model, StringRef modelName,
   self.report = std::move(*measured);
   self.report.temporaryBytes = getTemporaryBytes(module);
   self.report.seconds = seconds;
+  if (runtime::Bundle bundle;
+      !self.report.stages.empty() &&
+      (failed(describeProgram(module, bundle)) ||
+       failed(report::addSchedule(self.report, bundle.manifest,
+                                  self.plan.stages
+                                      ? self.plan.stages->axis.location
+                                      : module.getLoc()))))
+    return failure();
   if (failed(report::enforceLimits(self.report, self.plan)))
     return failure();
   return self;
@@ -87,8 +97,11 @@ LogicalResult Compilation::printHtml(raw_ostream &os) const {
   auto inspect = [&](ModuleOp module) { graph = report::buildGraph(module); };
   if (!step || failed(shard(*step, plan, inspect)))
     return failure();
-  report::printHtml(report, graph, report::sampleMemory(findMain(*scheduled)),
-                    os);
+  func::FuncOp fullest =
+      report.stages.empty()
+          ? findMain(*scheduled)
+          : exec::getStages(*scheduled)[report.getFullestStage()];
+  report::printHtml(report, graph, report::sampleMemory(fullest), os);
   return success();
 }
 

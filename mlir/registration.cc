@@ -23,6 +23,7 @@
 #include "shardwright/passes/report/passes.h"
 #include "shardwright/passes/schedule/passes.h"
 #include "shardwright/passes/simplify/passes.h"
+#include "shardwright/passes/stages/passes.h"
 #include "shardwright/passes/to_core/passes.h"
 #include "shardwright/passes/train/passes.h"
 
@@ -50,6 +51,7 @@ void registerPasses() {
   registerFusePasses();
   registerSchedulePasses();
   registerSimplifyPasses();
+  registerStagesPasses();
   registerPreparePasses();
   registerToCorePasses();
   registerTrainPasses();

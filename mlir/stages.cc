@@ -11,6 +11,7 @@
 #include "shardwright/passes/partition/passes.h"
 #include "shardwright/passes/pipeline.h"
 #include "shardwright/passes/simplify/passes.h"
+#include "shardwright/passes/stages/passes.h"
 #include "shardwright/passes/to_core/passes.h"
 
 #include "mlir/IR/Verifier.h"
@@ -89,6 +90,7 @@ LogicalResult buildStep(ModuleOp module, const Plan &plan) {
   return run(module, [&](PassManager &passes) {
     passes.addPass(nn::createBindCustomOpsPass());
     passes.addPass(createSimplifyPass());
+    passes.addPass(createAssignStagesPass(plan));
     buildStepPipeline(passes, *options);
   });
 }

@@ -1,7 +1,6 @@
 #include "shardwright/dialects/exec/program_ops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Builders.h"
@@ -21,6 +20,24 @@ void ExecDialect::addProgramOps() {
 #define GET_OP_LIST
 #include "shardwright/dialects/exec/program_ops.cc.inc"
       >();
+}
+
+int64_t getSlotStride(TemporaryOp temporary) {
+  return llvm::divideCeilSigned(getBytes(temporary.getType()),
+                                kArenaAlignment) *
+         kArenaAlignment;
+}
+
+int64_t getArenaBytes(TemporaryOp temporary) {
+  return static_cast<int64_t>(temporary.getSlots() - 1) *
+             getSlotStride(temporary) +
+         getBytes(temporary.getType());
+}
+
+SmallVector<func::FuncOp> getStages(ModuleOp module) {
+  return llvm::filter_to_vector(
+      module.getOps<func::FuncOp>(),
+      [](func::FuncOp function) { return function->hasAttr(kStageAttr); });
 }
 
 bool isRuntimeScalar(Value value) {
@@ -155,6 +172,28 @@ LogicalResult CollectiveOp::verify() {
     return emitOpError("has a second list of axes exactly if it permutes");
   if (getElementTypeOrSelf(getInput()) != getElementTypeOrSelf(getOutput()))
     return emitOpError("cannot change the element type");
+  return success();
+}
+
+Location TransferOp::getSource(unsigned operand) {
+  return getSources() ? Location(cast<LocationAttr>((*getSources())[operand]))
+                      : getLoc();
+}
+
+LogicalResult TransferOp::verify() {
+  if (getSources() && getSources()->size() != getNumOperands())
+    return emitOpError("needs one source for each message");
+  Operation *parent = (*this)->getParentOp();
+  if (isa<func::FuncOp>(parent))
+    return success();
+  auto lead = parent->getAttrOfType<IntegerAttr>(kLeadAttr);
+  auto all = llvm::to_vector((*this)->getBlock()->getOps<TransferOp>());
+  if (!isa<scf::ForOp>(parent) || !lead || lead.getValue().isNegative() ||
+      !isa<func::FuncOp>(parent->getParentOp()) || all.size() != 3 ||
+      !all.front().getInputs().empty() || !all.back().getOutputs().empty())
+    return emitOpError("must be in a function's body, or be one of the three "
+                       "of a loop there with '")
+           << kLeadAttr << "'";
   return success();
 }
 

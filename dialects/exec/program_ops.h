@@ -2,6 +2,8 @@
 #define SHARDWRIGHT_DIALECTS_EXEC_PROGRAM_OPS_H
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/OpDefinition.h"
 #include "mlir/IR/SymbolTable.h"
@@ -17,6 +19,31 @@ namespace shardwright::exec {
 
 /// On a scheduled function: the size of its arena.
 inline constexpr llvm::StringLiteral kArenaBytesAttr = "exec.arena_bytes";
+
+/// On the function of a stage: its position, and the name of the stage axis.
+/// Each such function has all of the program's arguments, and some results.
+inline constexpr llvm::StringLiteral kStageAttr = "exec.stage";
+inline constexpr llvm::StringLiteral kStageAxisAttr = "exec.stage_axis";
+/// On it too: for each stage, the patterns of its layers.
+inline constexpr llvm::StringLiteral kStageLayersAttr = "exec.stage_layers";
+/// On its arguments and results: the stages that hold them, if not all do.
+inline constexpr llvm::StringLiteral kHoldersAttr = "exec.holders";
+/// On its results: their index among the program's.
+inline constexpr llvm::StringLiteral kResultIndexAttr = "exec.result_index";
+/// On its loop over microbatches: by how many the forward pass is ahead of the
+/// backward pass. Only the backward pass uses the values that the loop carries.
+inline constexpr llvm::StringLiteral kLeadAttr = "exec.lead";
+
+/// Of temporaries. It is enough for any vector access, and for cuBLAS's fastest
+/// kernels.
+inline constexpr int64_t kArenaAlignment = 256;
+
+/// The bytes from one slot of a ring to the next, and those of all its slots.
+int64_t getSlotStride(TemporaryOp temporary);
+int64_t getArenaBytes(TemporaryOp temporary);
+
+/// The functions of the stages, in their order; none without stages.
+llvm::SmallVector<mlir::func::FuncOp> getStages(mlir::ModuleOp module);
 
 /// Whether `value` is a `spmd.axis_index` or a loop's counter, the two kinds of
 /// number that the runtime knows.

@@ -165,6 +165,41 @@ def Exec_CollectiveOp : Exec_StepOp<"collective"> {
   }];
 }
 
+def Exec_TransferOp : Exec_StepOp<"transfer", [AttrSizedOperandSegments]> {
+  let summary = "Sends to another stage, and receives from it";
+  let description = [{
+    All messages start at once, and the op ends when they have all met their
+    other ends. Each device talks to the one that differs from it only in its
+    stage. `sources` may give each message's place in the model, sends first.
+
+    ```mlir
+    %dy = exec.transfer with 1 send(%y : tensor<4x8xf32>)
+        recv(%empty : tensor<4x8xf32>) -> tensor<4x8xf32>
+    ```
+
+    A loop with `exec.lead` has three of these in its body, which may be empty:
+    before the forward pass, between that and the backward pass, and after both.
+    The first only receives, and the last only sends.
+  }];
+  let arguments = (ins
+    I64Attr:$peer,
+    Variadic<Exec_Data>:$inputs,
+    Variadic<Exec_Data>:$outputs,
+    OptionalAttr<TypedArrayAttrBase<LocationAttr, "locations">>:$sources
+  );
+  let assemblyFormat = [{
+    `with` $peer (`send` `(` $inputs^ `:` type($inputs) `)`)?
+    (`recv` `(` $outputs^ `:` type($outputs) `)`)? attr-dict
+  }] # resultFormat;
+  let extraClassDeclaration = [{
+    ::mlir::MutableOperandRange getDpsInitsMutable() {
+      return getOutputsMutable();
+    }
+    /// Of the message in that operand.
+    ::mlir::Location getSource(unsigned operand);
+  }];
+}
+
 def Exec_WaitOp : Exec_Op<"wait"> {
   let summary = "Waits for the collective that last named an event";
   let arguments = (ins ConfinedAttr<I64Attr, [IntNonNegative]>:$event);
@@ -205,8 +240,14 @@ def Exec_TemporaryOp : Exec_Op<"temporary", [Pure]> {
     ```mlir
     %t = exec.temporary at 4096 : memref<512x768xf32>
     ```
+
+    With `slots` it is a ring of that many buffers, each aligned like the arena,
+    of which microbatch i of a pipelined loop uses number i modulo `slots`.
   }];
-  let arguments = (ins ConfinedAttr<I64Attr, [IntNonNegative]>:$offset);
+  let arguments = (ins
+    ConfinedAttr<I64Attr, [IntNonNegative]>:$offset,
+    DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>, "1">:$slots
+  );
   let results = (outs Exec_Buffer:$result);
   let assemblyFormat = "`at` $offset attr-dict `:` type($result)";
 }

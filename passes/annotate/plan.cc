@@ -100,6 +100,34 @@ LogicalResult readFsdp(const Node &node, Plan &plan) {
   return success(plan.fsdp.has_value());
 }
 
+LogicalResult readStageAxis(const Node &node, Plan::Stages &stages) {
+  FailureOr<Word> axis = readWord(node, kAnAxis);
+  if (succeeded(axis))
+    stages.axis = *axis;
+  return axis;
+}
+
+LogicalResult readLayers(const Node &node, Plan::Stages &stages) {
+  if (node.kind == Node::Kind::Scalar && node.text == "balanced")
+    return success();
+  if (node.kind != Node::Kind::Map || node.keys.empty())
+    return emitExpected(node, "'balanced' or a map such as {encoder: 0}");
+  return readEntries(node, "encoder: 0", [&](Word pattern, const Node &stage) {
+    return integer(stages.layers.emplace_back(std::move(pattern), 0).second,
+                   0)(stage);
+  });
+}
+
+LogicalResult readStages(const Node &node, Plan &plan) {
+  Plan::Stages &stages = plan.stages.emplace(Word{"", node.location});
+  if (node.kind != Node::Kind::Map)
+    return readStageAxis(node, stages);
+  if (failed(readFields(node, {{"axis", into(stages, readStageAxis)},
+                               {"layers", into(stages, readLayers)}})))
+    return failure();
+  return require(node, "axis");
+}
+
 /// Any 64 bits, since PyTorch's seeds are unsigned.
 LogicalResult readSeed(const Node &node, int64_t &seed) {
   uint64_t bits = 0;
@@ -295,6 +323,7 @@ FailureOr<Plan> parsePlan(StringRef contents, StringRef fileName,
       {"mesh", into(plan, readMesh)},
       {"shard", into(plan, readShard)},
       {"fsdp", into(plan, readFsdp)},
+      {"stages", into(plan, readStages)},
       {"regather", boolean(plan.regather)},
       {"bucket_bytes", present(plan.bucketBytes, byteSize)},
       {"grad", boolean(plan.step.grad)},

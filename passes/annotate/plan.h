@@ -48,7 +48,14 @@ struct Plan {
     std::vector<Word> axes;
   };
 
+  struct Stages {
+    Word axis;
+    /// Patterns of layers, and their stages. None asks for a balanced split.
+    std::vector<std::pair<Word, int64_t>> layers;
+  };
+
   std::optional<std::vector<Axis>> mesh;
+  std::optional<Stages> stages;
   std::vector<Link> links;
   std::vector<Annotation> shard;
   std::optional<Word> fsdp;

@@ -20,34 +20,55 @@ void buildBackEndPipeline(OpPassManager &passes, const TargetTraits &traits) {
   passes.addPass(createSchedulePass());
 }
 
-/// Null unless it is scheduled.
-static func::FuncOp findMain(ModuleOp module) {
-  auto main = module.lookupSymbol<func::FuncOp>("main");
-  return main && main->hasAttrOfType<IntegerAttr>(exec::kArenaBytesAttr)
-             ? main
-             : nullptr;
+/// The stages, or else `@main`; none unless they are scheduled.
+static SmallVector<func::FuncOp> findFunctions(ModuleOp module) {
+  SmallVector<func::FuncOp> functions = exec::getStages(module);
+  if (auto main = module.lookupSymbol<func::FuncOp>("main"))
+    functions = {main};
+  for (func::FuncOp function : functions)
+    if (!function->hasAttrOfType<IntegerAttr>(exec::kArenaBytesAttr))
+      return {};
+  return functions;
+}
+
+static int64_t getArenaBytes(func::FuncOp function) {
+  return function->getAttrOfType<IntegerAttr>(exec::kArenaBytesAttr).getInt();
 }
 
 int64_t getTemporaryBytes(ModuleOp scheduled) {
-  func::FuncOp main = findMain(scheduled);
-  return main ? main->getAttrOfType<IntegerAttr>(exec::kArenaBytesAttr).getInt()
-              : 0;
+  int64_t most = 0;
+  for (func::FuncOp function : findFunctions(scheduled))
+    most = std::max(most, getArenaBytes(function));
+  return most;
+}
+
+LogicalResult describeProgram(ModuleOp scheduled, runtime::Bundle &bundle) {
+  SmallVector<func::FuncOp> functions = findFunctions(scheduled);
+  if (functions.empty())
+    return emitError(scheduled.getLoc(),
+                     "a bundle needs a scheduled function named @main");
+  runtime::Manifest &manifest = bundle.manifest;
+  auto kernels = llvm::to_vector(scheduled.getOps<exec::KernelOp>());
+  auto resultTensors = emit::describeSignature(functions, manifest);
+  if (failed(resultTensors))
+    return failure();
+  for (auto [function, places] : llvm::zip_equal(functions, *resultTensors)) {
+    manifest.arenaBytes = getArenaBytes(function);
+    if (failed(emit::describeSteps(function, kernels, places, bundle)))
+      return failure();
+    if (function->hasAttr(exec::kStageAttr))
+      manifest.stages.push_back({std::exchange(manifest.arenaBytes, 0),
+                                 std::exchange(manifest.schedule, {})});
+  }
+  return success();
 }
 
 LogicalResult buildBundle(ModuleOp scheduled, const Target &target,
                           runtime::Bundle &bundle) {
-  func::FuncOp main = findMain(scheduled);
-  if (!main)
-    return emitError(scheduled.getLoc(),
-                     "a bundle needs a scheduled function named @main");
-  bundle.manifest.arenaBytes = getTemporaryBytes(scheduled);
-  auto kernels = llvm::to_vector(scheduled.getOps<exec::KernelOp>());
-  FailureOr<std::vector<int64_t>> resultTensors =
-      emit::describeSignature(main, bundle.manifest);
-  if (failed(resultTensors) ||
-      failed(emit::describeSteps(main, kernels, *resultTensors, bundle)))
+  if (failed(describeProgram(scheduled, bundle)))
     return failure();
-  return target.emit(kernels, main.getLoc(), bundle);
+  return target.emit(llvm::to_vector(scheduled.getOps<exec::KernelOp>()),
+                     findFunctions(scheduled).front().getLoc(), bundle);
 }
 
 } // namespace shardwright

@@ -11,8 +11,13 @@ namespace shardwright {
 void buildBackEndPipeline(mlir::OpPassManager &passes,
                           const TargetTraits &traits);
 
-/// The bytes that a scheduled program needs beyond its arguments and results.
+/// The bytes that a scheduled program needs beyond its arguments and results,
+/// on the stage that needs most.
 int64_t getTemporaryBytes(mlir::ModuleOp scheduled);
+
+/// The part of `buildBundle` that generates no code.
+mlir::LogicalResult describeProgram(mlir::ModuleOp scheduled,
+                                    runtime::Bundle &bundle);
 
 /// Generates the code of a scheduled program, and describes the program in a
 /// manifest. `runtime::writeBundle` writes the outcome.

@@ -1,9 +1,12 @@
 #include "shardwright/passes/emit/signature.h"
 
 #include "mlir/IR/TypeUtilities.h"
+#include "shardwright/dialects/exec/program_ops.h"
 #include "shardwright/dialects/spmd/ops.h"
 #include "shardwright/dialects/spmd/signature.h"
 #include "llvm/ADT/StringSwitch.h"
+
+#include <map>
 
 using namespace mlir;
 
@@ -39,9 +42,21 @@ static std::optional<runtime::Role> getRole(StringAttr role) {
       .Default(std::nullopt);
 }
 
+/// Of size 1 unless the function is a stage.
+static runtime::AxisRef getStageAxis(func::FuncOp function) {
+  auto name = function->getAttrOfType<StringAttr>(exec::kStageAxisAttr);
+  for (auto op : function->getBlock()->getOps<spmd::MeshOp>()) {
+    spmd::Mesh mesh(FlatSymbolRefAttr::get(op), op.getMesh());
+    if (name && function->hasAttr(exec::kStageAttr) && mesh.findAxis(name))
+      return getGroup(mesh, spmd::AxisAttr::get(name)).front();
+  }
+  return {};
+}
+
 static FailureOr<runtime::Tensor> describe(func::FuncOp function, Type type,
                                            DictionaryAttr attrs,
-                                           const Twine &defaultName) {
+                                           const Twine &defaultName,
+                                           const runtime::AxisRef &stageAxis) {
   if (!attrs)
     attrs = DictionaryAttr::get(type.getContext());
   runtime::Tensor tensor;
@@ -59,6 +74,10 @@ static FailureOr<runtime::Tensor> describe(func::FuncOp function, Type type,
   if (!role)
     return refuse() << "has the unknown role " << attrs.get(spmd::kRoleAttr);
   tensor.role = *role;
+  if (auto holders = attrs.getAs<DenseI64ArrayAttr>(exec::kHoldersAttr)) {
+    tensor.stages = holders.asArrayRef().vec();
+    tensor.stageAxis = stageAxis;
+  }
   tensor.frozen = attrs.contains(spmd::kFrozenAttr);
   if (auto aliases = attrs.getAs<ArrayAttr>(spmd::kAliasesAttr))
     for (Attribute alias : aliases)
@@ -99,42 +118,62 @@ static LogicalResult describeMesh(ModuleOp module, runtime::Mesh &described) {
   return success();
 }
 
-FailureOr<std::vector<int64_t>> describeSignature(func::FuncOp function,
-                                                  runtime::Manifest &manifest) {
+/// Adds the results of all functions, in the order of the program's.
+static FailureOr<std::vector<std::vector<int64_t>>>
+describeResults(ArrayRef<func::FuncOp> functions, runtime::Manifest &manifest) {
+  std::vector<std::vector<int64_t>> places(functions.size());
+  std::map<int64_t, std::pair<runtime::Tensor, int64_t *>> results;
+  for (size_t stage = 0; stage < functions.size(); ++stage) {
+    func::FuncOp function = functions[stage];
+    places[stage].resize(function.getNumResults());
+    for (auto [index, place] : llvm::enumerate(places[stage])) {
+      Value value = function.front().back().getOperand(index);
+      if (auto argument = dyn_cast<BlockArgument>(value)) {
+        place = argument.getArgNumber();
+        runtime::Tensor &updated = manifest.tensors[place];
+        if (!updated.isPersistent())
+          return function.emitError("'")
+                 << updated.name
+                 << "' is an input, so no result may update it; give it a role";
+        updated.updated = true;
+        continue;
+      }
+      FailureOr<runtime::Tensor> tensor =
+          describe(function, value.getType(), function.getResultAttrDict(index),
+                   "result" + Twine(index), manifest.stageAxis);
+      if (failed(tensor))
+        return failure();
+      tensor->role = runtime::Role::Result;
+      auto order = function.getResultAttrOfType<IntegerAttr>(
+          index, exec::kResultIndexAttr);
+      results[order ? order.getInt() : static_cast<int64_t>(index)] = {*tensor,
+                                                                       &place};
+    }
+  }
+  for (auto &[tensor, place] : llvm::make_second_range(results)) {
+    *place = std::ssize(manifest.tensors);
+    manifest.tensors.push_back(std::move(tensor));
+  }
+  return places;
+}
+
+FailureOr<std::vector<std::vector<int64_t>>>
+describeSignature(ArrayRef<func::FuncOp> functions,
+                  runtime::Manifest &manifest) {
+  func::FuncOp function = functions.front();
   if (failed(
           describeMesh(function->getParentOfType<ModuleOp>(), manifest.mesh)))
     return failure();
+  manifest.stageAxis = getStageAxis(function);
   for (auto [index, type] : llvm::enumerate(function.getArgumentTypes())) {
-    FailureOr<runtime::Tensor> tensor = describe(
-        function, type, function.getArgAttrDict(index), "arg" + Twine(index));
-    if (failed(tensor))
-      return failure();
-    manifest.tensors.push_back(*tensor);
-  }
-
-  std::vector<int64_t> places;
-  for (auto [index, type] : llvm::enumerate(function.getResultTypes())) {
-    if (auto argument = dyn_cast<BlockArgument>(
-            function.front().back().getOperand(index))) {
-      runtime::Tensor &updated = manifest.tensors[argument.getArgNumber()];
-      if (!updated.isPersistent())
-        return function.emitError("'")
-               << updated.name
-               << "' is an input, so no result may update it; give it a role";
-      updated.updated = true;
-      places.push_back(argument.getArgNumber());
-      continue;
-    }
     FailureOr<runtime::Tensor> tensor =
-        describe(function, type, function.getResultAttrDict(index),
-                 "result" + Twine(index));
+        describe(function, type, function.getArgAttrDict(index),
+                 "arg" + Twine(index), manifest.stageAxis);
     if (failed(tensor))
       return failure();
-    tensor->role = runtime::Role::Result;
-    places.push_back(std::ssize(manifest.tensors));
     manifest.tensors.push_back(*tensor);
   }
-  return places;
+  return describeResults(functions, manifest);
 }
 
 } // namespace shardwright::emit

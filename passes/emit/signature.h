@@ -16,9 +16,11 @@ runtime::Group getGroup(const spmd::Mesh &mesh,
                         llvm::ArrayRef<spmd::AxisAttr> axes);
 
 /// Sets the manifest's mesh and tensors: the arguments, in order, and then the
-/// results that update none. Returns each result's index among the tensors.
-mlir::FailureOr<std::vector<int64_t>>
-describeSignature(mlir::func::FuncOp function, runtime::Manifest &manifest);
+/// results that update none. `functions` are the stages, or the only one.
+/// Returns, for each, its results' indices among the tensors.
+mlir::FailureOr<std::vector<std::vector<int64_t>>>
+describeSignature(llvm::ArrayRef<mlir::func::FuncOp> functions,
+                  runtime::Manifest &manifest);
 
 } // namespace shardwright::emit
 

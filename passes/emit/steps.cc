@@ -38,6 +38,9 @@ private:
   runtime::Collective describe(exec::CollectiveOp op);
   FailureOr<runtime::Call> describe(exec::CallOp op);
   FailureOr<std::string> addLibrary(exec::CallOp op);
+  std::vector<runtime::Message> describeMessages(exec::TransferOp op,
+                                                 OperandRange buffers);
+  LogicalResult describePipeline(scf::ForOp loop, runtime::Pipeline &pipeline);
   BufferRef getBuffer(Value buffer);
   BufferRef getBuffer(Value buffer, Value offset);
   int64_t addConstant(DenseElementsAttr elements);
@@ -101,8 +104,12 @@ BufferRef StepWriter::getBuffer(Value buffer) {
     return {.space = Space::Constants,
             .offset =
                 addConstant(cast<DenseElementsAttr>(constant.getValue()))};
-  return {.offset = static_cast<int64_t>(
-              buffer.getDefiningOp<exec::TemporaryOp>().getOffset())};
+  auto temporary = buffer.getDefiningOp<exec::TemporaryOp>();
+  BufferRef ref{.offset = static_cast<int64_t>(temporary.getOffset())};
+  if (auto slots = static_cast<int64_t>(temporary.getSlots()); slots > 1)
+    ref.terms.push_back({runtime::LoopCounter{.period = slots},
+                         exec::getSlotStride(temporary)});
+  return ref;
 }
 
 BufferRef StepWriter::getBuffer(Value buffer, Value offset) {
@@ -245,6 +252,45 @@ runtime::Collective StepWriter::describe(exec::CollectiveOp op) {
   return collective;
 }
 
+/// `buffers` are some of the op's operands.
+std::vector<runtime::Message>
+StepWriter::describeMessages(exec::TransferOp op, OperandRange buffers) {
+  std::vector<runtime::Message> messages;
+  for (OpOperand &operand :
+       MutableArrayRef(buffers.getBase(), buffers.size())) {
+    auto type = cast<ShapedType>(operand.get().getType());
+    messages.push_back(
+        {{.kind = op.isDpsInit(&operand) ? runtime::CollectiveKind::Recv
+                                         : runtime::CollectiveKind::Send,
+          .type = *getElementType(type),
+          .count = type.getNumElements(),
+          .group = {bundle.manifest.stageAxis},
+          .location =
+              describeLocation(op.getSource(operand.getOperandNumber())),
+          .peer = static_cast<int64_t>(op.getPeer())},
+         getBuffer(operand.get())});
+  }
+  return messages;
+}
+
+LogicalResult StepWriter::describePipeline(scf::ForOp loop,
+                                           runtime::Pipeline &pipeline) {
+  auto transfers = llvm::to_vector(loop.getOps<exec::TransferOp>());
+  exec::TransferOp first = transfers[0], turn = transfers[1],
+                   last = transfers[2];
+  pipeline = {*getConstantIntValue(loop.getUpperBound()),
+              loop->getAttrOfType<IntegerAttr>(exec::kLeadAttr).getInt(),
+              {.receives = describeMessages(first, first.getOutputs()),
+               .sends = describeMessages(turn, turn.getInputs())},
+              {.receives = describeMessages(turn, turn.getOutputs()),
+               .sends = describeMessages(last, last.getInputs())}};
+  return success(llvm::all_of(*loop.getBody(), [&](Operation &op) {
+    runtime::Pipeline::Pass &pass =
+        op.isBeforeInBlock(turn) ? pipeline.forward : pipeline.backward;
+    return isa<exec::TransferOp>(op) || succeeded(describeOp(&op, pass.steps));
+  }));
+}
+
 LogicalResult StepWriter::describeOp(Operation *op, Steps &steps) {
   auto add = [&](auto action) {
     steps.push_back({std::move(action)});
@@ -266,7 +312,15 @@ LogicalResult StepWriter::describeOp(Operation *op, Steps &steps) {
                                  getBuffer(copy.getTarget()),
                                  exec::getBytes(copy.getSource().getType())});
       })
+      .Case([&](exec::TransferOp transfer) {
+        return add(runtime::Transfer{
+            describeMessages(transfer, transfer.getOperands())});
+      })
       .Case([&](scf::ForOp loop) {
+        if (runtime::Pipeline pipeline; loop->hasAttr(exec::kLeadAttr))
+          return failed(describePipeline(loop, pipeline))
+                     ? failure()
+                     : add(std::move(pipeline));
         runtime::Loop step{*getConstantIntValue(loop.getLowerBound()),
                            *getConstantIntValue(loop.getUpperBound()),
                            *getConstantIntValue(loop.getStep())};

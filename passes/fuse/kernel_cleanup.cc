@@ -119,6 +119,10 @@ void finishKernels(func::FuncOp function, DraftKernels &drafts,
 
   std::unordered_map<size_t, SmallVector<exec::KernelOp, 1>> kernels;
   unsigned count = 0;
+  for (auto earlier : function->getBlock()->getOps<exec::KernelOp>()) {
+    kernels[hashKernel(earlier)].push_back(earlier);
+    ++count;
+  }
   function.walk([&](exec::LaunchOp launch) {
     OwningOpRef<exec::KernelOp> draft = std::move(drafts[launch]);
     SmallVector<exec::KernelOp, 1> &similar = kernels[hashKernel(*draft)];

@@ -1,5 +1,6 @@
 #include "shardwright/passes/fuse/lowering.h"
 
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "shardwright/dialects/spmd/ops.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -40,6 +41,17 @@ LogicalResult Lowering::lowerBlock(Block &block) {
 LogicalResult Lowering::lowerOp(Operation *op) {
   if (isa<func::ReturnOp, scf::YieldOp>(op)) {
     op->setOperands(getTensors(op->getOperands()));
+    return success();
+  }
+  if (isa<exec::GuardOp>(op)) {
+    flush();
+    return success();
+  }
+  if (auto transfer = dyn_cast<exec::TransferOp>(op))
+    transfer.getInputsMutable().assign(getTensors(transfer.getInputs()));
+  if (isa<exec::TransferOp, tensor::EmptyOp>(op)) {
+    for (Value result : op->getResults())
+      bind(result, result);
     return success();
   }
   if (auto branch = dyn_cast<scf::IfOp>(op))

@@ -1,5 +1,6 @@
 #include "shardwright/passes/fuse/uses.h"
 
+#include "shardwright/dialects/exec/program_ops.h"
 #include "shardwright/dialects/nn/ops.h"
 #include "shardwright/dialects/spmd/ops.h"
 
@@ -11,7 +12,7 @@ static bool isBarrier(Operation *op) {
   return op->getNumRegions() > 0 ||
          isa<nn::EinsumOp, nn::KernelCallOp, spmd::AllReduceOp,
              spmd::AllGatherOp, spmd::ReduceScatterOp, spmd::AllToAllOp,
-             spmd::PermuteOp>(op);
+             spmd::PermuteOp, exec::TransferOp>(op);
 }
 
 Uses::Uses(func::FuncOp function) { analyze(function.front()); }

@@ -6,10 +6,12 @@ pass_library(
     name = "localize",
     group = "Localize",
     deps = [
+        "//dialects/exec",
         "//dialects/nn",
         "//dialects/spmd",
         "//passes/custom",
         "//passes/sharding",
+        "//passes/stages",
         "//passes/to_core",
     ],
 )

@@ -1,3 +1,4 @@
+#include "shardwright/dialects/exec/program_ops.h"
 #include "shardwright/dialects/nn/graph_builder.h"
 #include "shardwright/dialects/nn/loss_ops.h"
 #include "shardwright/dialects/nn/neural_ops.h"
@@ -97,6 +98,9 @@ public:
       bucket = {};
     };
     for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block))) {
+      // A stage would hold the bucket for each microbatch that it waits for.
+      if (isa<exec::TransferOp>(op))
+        llvm::for_each(llvm::make_second_range(open), close);
       if (getPathFromParameter(op).empty())
         continue;
       Bucket &bucket = open[getKey(op)];
@@ -127,7 +131,7 @@ public:
             }).wasInterrupted();
       bool joins = isa<spmd::AllReduceOp, spmd::ReduceScatterOp>(op) &&
                    !urgent.contains(op) && getBytes(op) < limit;
-      if (op == &block.back() ||
+      if (op == &block.back() || isa<exec::TransferOp>(op) ||
           (waits && (spmd::isCollective(op) || !isMemoryEffectFree(op))) ||
           (joins && pending[getKey(op)].bytes + getBytes(op) > limit)) {
         flushReductions(op);

@@ -4,6 +4,7 @@
 #include "shardwright/passes/localize/passes.h"
 #include "shardwright/passes/localize/shard_builder.h"
 #include "shardwright/passes/sharding/annotations.h"
+#include "shardwright/passes/stages/passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Transforms/Passes.h"
@@ -176,7 +177,9 @@ struct LocalizePass : impl::LocalizePassBase<LocalizePass> {
 
 void buildLocalizePipeline(OpPassManager &passes) {
   passes.addPass(createInlineCustomOpsPass());
+  passes.addPass(createSplitSumsPass());
   passes.addPass(createSerializePass());
+  passes.addPass(createCutStagesPass());
   passes.addPass(createLocalizePass());
   passes.addPass(createCSEPass());
   passes.addPass(createBucketCollectivesPass());

@@ -35,5 +35,6 @@ pass_library(
         "//dialects/spmd",
         "//passes/annotate",
         "//passes/sharding",
+        "//runtime/bundle",
     ],
 )

@@ -23,6 +23,10 @@ static void write(OStream &json, const Collective &collective) {
   json.attribute("elements", collective.elements);
   json.attribute("count", collective.count);
   json.attribute("conditional", collective.conditional);
+  if (collective.stage)
+    json.attribute("stage", *collective.stage);
+  if (collective.peer)
+    json.attribute("peer", *collective.peer);
 }
 
 static void write(OStream &json, const Tensor &tensor) {
@@ -33,6 +37,16 @@ static void write(OStream &json, const Tensor &tensor) {
   json.attribute("sharding", tensor.sharding);
   json.attribute("local_shape", tensor.localShape);
   json.attribute("bytes_per_device", tensor.localBytes);
+  if (!tensor.stages.empty())
+    json.attribute("stages", tensor.stages);
+}
+
+static void write(OStream &json, const Stage::Work &work) {
+  json.attribute("kind", work.kind);
+  if (work.kind != "other")
+    json.attribute("microbatch", work.microbatch);
+  json.attribute("begin", work.begin);
+  json.attribute("end", work.end);
 }
 
 template <typename T>
@@ -44,6 +58,25 @@ static void writeList(OStream &json, StringRef key,
       json.rawValue([&](raw_ostream &os) {
         OStream line(os);
         line.object([&] { write(line, item); });
+      });
+  });
+}
+
+static void writeStages(OStream &json, const Report &report) {
+  json.attribute("stage_axis", report.stageAxis);
+  json.attribute("idle_share", report.getIdleShare());
+  json.attributeArray("stages", [&] {
+    for (int64_t position = 0; position < std::ssize(report.stages); ++position)
+      json.object([&] {
+        const Stage &stage = report.stages[position];
+        json.attribute("layers", stage.layers);
+        json.attribute("bytes_sent_per_device", stage.bytesSent);
+        json.attribute("flops_per_device", stage.flops);
+        json.attribute("temporary_bytes_per_device", stage.temporaryBytes);
+        json.attribute("total_bytes_per_device",
+                       report.getTotalBytes(position));
+        json.attribute("live_microbatches", stage.liveMicrobatches);
+        writeList(json, "schedule", stage.work);
       });
   });
 }
@@ -65,6 +98,8 @@ void printJson(const Report &report, raw_ostream &os) {
         json.attribute("shard", report.seconds->shard);
         json.attribute("lower", report.seconds->lower);
       });
+    if (!report.stages.empty())
+      writeStages(json, report);
     writeList(json, "tensors", report.tensors);
     writeList(json, "collectives", report.collectives);
   });

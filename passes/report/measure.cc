@@ -1,3 +1,4 @@
+#include "shardwright/dialects/exec/program_ops.h"
 #include "shardwright/dialects/nn/linear_ops.h"
 #include "shardwright/dialects/nn/shapes.h"
 #include "shardwright/dialects/spmd/mesh.h"
@@ -83,6 +84,8 @@ private:
       return Work{.flops = multiply(count, countFlops(einsum))};
     if (isCollective(op))
       return Work{.bytesSent = record(op, count)};
+    if (auto transfer = dyn_cast<exec::TransferOp>(op))
+      return Work{.bytesSent = recordMessages(transfer, count)};
     if (auto loop = dyn_cast<scf::ForOp>(op)) {
       std::optional<int64_t> trips = constantTripCount(
           loop.getLowerBound(), loop.getUpperBound(), loop.getStep());
@@ -134,6 +137,35 @@ private:
     return collectives.emplace_back(std::move(collective)).bytesSent;
   }
 
+  /// Likewise for each of its sends and receives.
+  int64_t recordMessages(exec::TransferOp op, int64_t count) {
+    auto axis = op->getParentOfType<func::FuncOp>()->getAttrOfType<StringAttr>(
+        exec::kStageAxisAttr);
+    std::string name = axis ? axis.str() : "";
+    int64_t total = 0;
+    for (OpOperand &operand : op->getOpOperands()) {
+      bool sends = !op.isDpsInit(&operand);
+      RankedTensorType type = nn::getTensorType(operand.get());
+      collectives.push_back(
+          {.location = op.getSource(operand.getOperandNumber()),
+           .kind = sends ? "send" : "recv",
+           .axes = {name},
+           .wholeAxes = {name},
+           .groupSize = 2,
+           .type = spell(type.getElementType()),
+           .elements = type.getNumElements(),
+           .count = count,
+           .bytesSent = sends ? multiply(count, getBytes(type)) : 0,
+           .cause = llvm::formatv("{0} stage {1}",
+                                  sends ? "the value is needed on or beyond"
+                                        : "the value comes from",
+                                  op.getPeer()),
+           .peer = op.getPeer()});
+      total = add(total, collectives.back().bytesSent);
+    }
+    return total;
+  }
+
   std::optional<Mesh> mesh;
   std::vector<Collective> &collectives;
 };
@@ -149,7 +181,8 @@ Tensor describe(const NamedTensor &named, RankedTensorType type) {
                 .role = named.role.str(),
                 .type = spell(type.getElementType()),
                 .shape = getArray(kUserShapeAttr, whole),
-                .localBytes = getBytes(type)};
+                .localBytes = getBytes(type),
+                .stages = getArray(exec::kHoldersAttr, {})};
 
   // Each of the user's dimensions is a run of one or more of the IR's.
   size_t dim = 0;
@@ -171,11 +204,46 @@ Tensor describe(const NamedTensor &named, RankedTensorType type) {
   return tensor;
 }
 
+/// Every stage has all arguments, and some of the results.
+LogicalResult addTensors(Report &report, func::FuncOp function,
+                         bool withArguments) {
+  for (const NamedTensor &tensor : getTensors(function)) {
+    auto type = dyn_cast<RankedTensorType>(tensor.type);
+    if (!type || !type.hasStaticShape() ||
+        !type.getElementType().isIntOrFloat())
+      return emitError(function.getLoc())
+             << "'" << tensor.names.front() << "' is of type " << tensor.type
+             << ", but must be a tensor of numbers with a static shape";
+    if (!tensor.attributes.contains(kUpdatesAttr) &&
+        (withArguments || tensor.isResult()))
+      report.tensors.push_back(describe(tensor, type));
+  }
+  return success();
+}
+
+/// Adds a stage, to which the collectives from `first` on belong.
+void addStage(Report &report, func::FuncOp function, Meter::Work work,
+              size_t first) {
+  size_t position = report.stages.size();
+  Stage &stage = report.stages.emplace_back();
+  stage.bytesSent = work.bytesSent;
+  stage.flops = work.flops;
+  for (Collective &collective : llvm::drop_begin(report.collectives, first))
+    collective.stage = position;
+  if (auto axis = function->getAttrOfType<StringAttr>(exec::kStageAxisAttr))
+    report.stageAxis = axis.str();
+  auto layers = function->getAttrOfType<ArrayAttr>(exec::kStageLayersAttr);
+  if (layers && position < layers.size())
+    layers[position].walk(
+        [&](StringAttr name) { stage.layers.push_back(name.str()); });
+}
+
 } // namespace
 
 FailureOr<Report> measure(ModuleOp module) {
-  func::FuncOp main = findMain(module);
-  if (!main)
+  SmallVector<func::FuncOp> functions = exec::getStages(module);
+  bool hasStages = !functions.empty();
+  if (!hasStages && !functions.emplace_back(findMain(module)))
     return failure();
   Report report;
 
@@ -189,22 +257,18 @@ FailureOr<Report> measure(ModuleOp module) {
         report.mesh.push_back({axis.getName().str(), axis.getSize()});
   }
 
-  for (const NamedTensor &tensor : getTensors(main)) {
-    auto type = dyn_cast<RankedTensorType>(tensor.type);
-    if (!type || !type.hasStaticShape() ||
-        !type.getElementType().isIntOrFloat())
-      return emitError(main.getLoc())
-             << "'" << tensor.names.front() << "' is of type " << tensor.type
-             << ", but must be a tensor of numbers with a static shape";
-    if (!tensor.attributes.contains(kUpdatesAttr))
-      report.tensors.push_back(describe(tensor, type));
+  for (func::FuncOp function : functions) {
+    if (failed(addTensors(report, function, function == functions.front())))
+      return failure();
+    size_t first = report.collectives.size();
+    auto work = Meter(mesh, report.collectives).measure(function.getBody(), 1);
+    if (failed(work))
+      return failure();
+    report.bytesSent = std::max(report.bytesSent, work->bytesSent);
+    report.flops = std::max(report.flops, work->flops);
+    if (hasStages)
+      addStage(report, function, *work, first);
   }
-
-  auto work = Meter(mesh, report.collectives).measure(main.getBody(), 1);
-  if (failed(work))
-    return failure();
-  report.bytesSent = work->bytesSent;
-  report.flops = work->flops;
   return report;
 }
 

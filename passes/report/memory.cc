@@ -38,7 +38,7 @@ std::vector<MemorySample> sampleMemory(func::FuncOp scheduled) {
     };
     Operation *first = *llvm::min_element(temporary->getUsers(), isEarlier);
     Operation *last = *llvm::max_element(temporary->getUsers(), isEarlier);
-    int64_t bytes = exec::getBytes(temporary.getType());
+    int64_t bytes = exec::getArenaBytes(temporary);
     changes[ends[first] - 1] += bytes;
     changes[ends[findHolder(last, first)]] -= bytes;
   });

@@ -95,14 +95,41 @@ function showBars(id, keyOf, colours) {
   show(id, element("p", "key", ...(groups.size ? colours.legend() : ["Nothing is sent."])));
 }
 
+function showSchedule() {
+  if (!report.stages) return;
+  document.getElementById("stages").hidden = false;
+  const colours = new Colours();
+  const duration = Math.max(1, ...report.stages.map((stage) => stage.schedule.at(-1)?.end ?? 0));
+  report.stages.forEach((stage, position) => {
+    const lane = element("div", "lane");
+    for (const work of stage.schedule) {
+      const box = element("div", "", String(work.microbatch ?? ""));
+      box.style.left = `${100 * work.begin / duration}%`;
+      box.style.width = `${100 * (work.end - work.begin) / duration}%`;
+      box.style.background = colours.of(work.kind);
+      box.title = `${work.kind} ${work.microbatch ?? "work"}: ${quantity(work.end - work.begin, "FLOP")}`;
+      lane.append(box);
+    }
+    const name = element("div", "", `stage ${position}`);
+    name.title = stage.layers.join("\n");
+    show("schedule", name, lane, element("div", "number", `${stage.live_microbatches} live, ${quantity(stage.total_bytes_per_device)}`));
+  });
+  const idle = `${(100 * report.idle_share).toFixed(1)}% idle. Time is counted in the arithmetic of matrix products.`;
+  show("schedule", element("p", "key", ...colours.legend(), element("span", "dim", idle)));
+}
+
 function showMemory() {
   const colours = new Colours();
+  const fullest = report.stages?.findIndex((stage) => stage.total_bytes_per_device === report.total_bytes_per_device);
+  if (report.stages) show("memory-title", `, on stage ${fullest}`);
+  const held = report.tensors.filter((each) => each.stages?.includes(fullest) ?? true);
+  const arena = (report.stages?.[fullest] ?? report).temporary_bytes_per_device;
   const peak = Math.max(1, report.total_bytes_per_device);
   const steps = Math.max(1, memory.length);
   const chart = shape("svg", {viewBox: `0 0 ${steps} 1`, preserveAspectRatio: "none"});
   const legend = element("p", "");
   let floor = 0;
-  for (const [role, tensors] of groupBy(report.tensors, (each) => each.role)) {
+  for (const [role, tensors] of groupBy(held, (each) => each.role)) {
     const bytes = sum(tensors, (each) => each.bytes_per_device);
     floor += bytes;
     chart.append(shape("rect", {y: 1 - floor / peak, width: steps, height: bytes / peak, fill: colours.of(role), opacity: 0.7}));
@@ -110,7 +137,7 @@ function showMemory() {
   }
   const outline = memory.map((point) => `V${1 - (floor + point.bytes) / peak}h1`).join("");
   chart.append(shape("path", {d: `M0 ${1 - floor / peak}${outline}V${1 - floor / peak}z`, fill: GREY}));
-  legend.append(legendEntry(GREY, `temporaries, in an arena of ${quantity(report.temporary_bytes_per_device)}`));
+  legend.append(legendEntry(GREY, `temporaries, in an arena of ${quantity(arena)}`));
 
   const caption = element("p", "dim");
   const describe = (prefix, point) => {
@@ -188,6 +215,7 @@ const kindColours = new Colours();
 showTotals();
 showBars("by-axis", (each) => each.axes.join(" × "), kindColours);
 showBars("by-layer", (each) => each.layer || "outside the layers", kindColours);
+showSchedule();
 showMemory();
 showCollectives();
 showGraph();

@@ -13,18 +13,47 @@ int64_t Report::getDeviceCount() const {
   return devices;
 }
 
-int64_t Report::getBytes(StringRef role) const {
+int64_t Report::getBytes(StringRef role, int64_t stage) const {
   int64_t bytes = 0;
   for (const Tensor &tensor : tensors)
-    bytes += tensor.role == role ? tensor.localBytes : 0;
+    bytes += tensor.role == role && tensor.isOn(stage) ? tensor.localBytes : 0;
   return bytes;
 }
 
-int64_t Report::getTotalBytes() const {
-  int64_t bytes = temporaryBytes;
+int64_t Report::getTemporaryBytes(int64_t stage) const {
+  return stages.empty() ? temporaryBytes : stages[stage].temporaryBytes;
+}
+
+int64_t Report::getTotalBytes(int64_t stage) const {
+  int64_t bytes = getTemporaryBytes(stage);
   for (const Tensor &tensor : tensors)
-    bytes += tensor.localBytes;
+    bytes += tensor.isOn(stage) ? tensor.localBytes : 0;
   return bytes;
+}
+
+int64_t Report::getFullestStage() const {
+  int64_t fullest = 0;
+  for (int64_t stage = 1; stage < std::ssize(stages); ++stage)
+    if (getTotalBytes(stage) > getTotalBytes(fullest))
+      fullest = stage;
+  return fullest;
+}
+
+double Report::getDuration() const {
+  double duration = 0;
+  for (const Stage &stage : stages)
+    if (!stage.work.empty())
+      duration = std::max(duration, stage.work.back().end);
+  return duration;
+}
+
+double Report::getIdleShare() const {
+  double available = getDuration() * static_cast<double>(stages.size()),
+         busy = 0;
+  for (const Stage &stage : stages)
+    for (const Stage::Work &work : stage.work)
+      busy += work.end - work.begin;
+  return available > 0 ? 1 - busy / available : 0;
 }
 
 std::string formatAxis(spmd::AxisAttr axis) {

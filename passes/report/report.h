@@ -38,6 +38,8 @@ struct Collective {
   std::string cause;
   std::string from;
   std::string to;
+  /// The stage that runs it, and that at the other end of a send or a receive.
+  std::optional<int64_t> stage, peer;
 };
 
 /// An argument or result, in the dimensions that its user knows.
@@ -49,6 +51,30 @@ struct Tensor {
   std::vector<int64_t> localShape;
   std::vector<std::vector<std::string>> sharding;
   int64_t localBytes = 0;
+  /// Empty if all devices hold a shard.
+  std::vector<int64_t> stages;
+
+  bool isOn(int64_t stage) const {
+    return stages.empty() || llvm::is_contained(stages, stage);
+  }
+};
+
+struct Stage {
+  /// A stretch of the schedule. Time is counted in the products' arithmetic.
+  struct Work {
+    /// "forward", "backward", or "other" for work on the whole batch.
+    std::string kind;
+    int64_t microbatch = 0;
+    double begin = 0, end = 0;
+  };
+
+  /// The plan's patterns, or the layers that a balanced split chose.
+  std::vector<std::string> layers;
+  int64_t bytesSent = 0;
+  int64_t flops = 0;
+  int64_t temporaryBytes = 0;
+  int64_t liveMicrobatches = 1;
+  std::vector<Work> work;
 };
 
 struct Seconds {
@@ -60,17 +86,28 @@ struct Seconds {
 struct Report {
   std::vector<MeshAxis> mesh;
   std::vector<Tensor> tensors;
-  /// In program order.
+  /// In program order, stage by stage.
   std::vector<Collective> collectives;
+  /// If there are stages, each figure below is the largest of theirs.
+  std::vector<Stage> stages;
+  std::string stageAxis;
   int64_t bytesSent = 0;
   int64_t flops = 0;
   int64_t temporaryBytes = 0;
   std::optional<Seconds> seconds;
 
   int64_t getDeviceCount() const;
-  /// What each device holds of the tensors with one role, and of everything.
-  int64_t getBytes(llvm::StringRef role) const;
-  int64_t getTotalBytes() const;
+  /// What a device holds of the tensors with one role, and of everything. A
+  /// program without stages has the stage 0.
+  int64_t getBytes(llvm::StringRef role, int64_t stage) const;
+  int64_t getTemporaryBytes(int64_t stage) const;
+  int64_t getTotalBytes(int64_t stage) const;
+  int64_t getFullestStage() const;
+  int64_t getTotalBytes() const { return getTotalBytes(getFullestStage()); }
+
+  /// When the last stage ends, and the share of that time that stages wait.
+  double getDuration() const;
+  double getIdleShare() const;
 };
 
 /// Reads a partitioned program of core ops. The temporaries are not known

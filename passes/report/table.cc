@@ -112,12 +112,13 @@ void printMesh(const Report &report, raw_ostream &os) {
 
 void printTensors(const Report &report, raw_ostream &os) {
   Table table({"count", "per device", "tensor", "role", "type", "sharding",
-               "local shape"});
+               "local shape", report.stages.empty() ? "" : "stages"});
   // The state is sharded like its parameter, or is a scalar.
   for (const Tensor &tensor : report.tensors)
     if (tensor.role != "state")
       table.add({tensor.name, tensor.role, tensor.type + spell(tensor.shape),
-                 spell(tensor.sharding), spell(tensor.localShape)},
+                 spell(tensor.sharding), spell(tensor.localShape),
+                 tensor.stages.empty() ? "" : spell(tensor.stages)},
                 "", 1, tensor.localBytes);
   table.print(os << "\n");
 }
@@ -134,30 +135,85 @@ void printCollectives(const Report &report, raw_ostream &os) {
     if (!collective.from.empty())
       remark += formatv("{0}{1} -> {2}", remark.empty() ? "" : ": ",
                         collective.from, collective.to);
-    table.add({collective.kind, llvm::join(collective.axes, ", "),
+    std::string kind = collective.kind;
+    if (collective.stage)
+      kind += formatv(" on stage {0}", *collective.stage);
+    table.add({kind, llvm::join(collective.axes, ", "),
                source.withoutFolder().line, source.module},
               remark, collective.count, collective.bytesSent);
   }
   table.print(os << "\n");
 }
 
-void printTotals(const Report &report, raw_ostream &os) {
+/// "2.31 kB: inputs 512 B, ...".
+std::string describeMemory(const Report &report, int64_t stage) {
   Cells parts;
   auto addPart = [&](StringRef name, int64_t bytes) {
     if (bytes > 0)
       parts.push_back(formatv("{0} {1}", name, formatQuantity(bytes, "B")));
   };
-  addPart("inputs", report.getBytes("input"));
-  addPart("parameters", report.getBytes("parameter"));
-  addPart("buffers", report.getBytes("buffer"));
-  addPart("state", report.getBytes("state"));
-  addPart("results", report.getBytes("result"));
-  addPart("temporaries", report.temporaryBytes);
-  os << "\nPer device and step\n"
-     << "  sent     " << formatQuantity(report.bytesSent, "B") << "\n"
+  addPart("inputs", report.getBytes("input", stage));
+  addPart("parameters", report.getBytes("parameter", stage));
+  addPart("buffers", report.getBytes("buffer", stage));
+  addPart("state", report.getBytes("state", stage));
+  addPart("results", report.getBytes("result", stage));
+  addPart("temporaries", report.getTemporaryBytes(stage));
+  return formatQuantity(report.getTotalBytes(stage), "B") + ": " +
+         llvm::join(parts, ", ");
+}
+
+/// A character for each moment: "F0-F1-....B0====". Work that has no room for
+/// its name shows only its kind.
+std::string drawWork(const Stage &stage, double duration) {
+  constexpr size_t kColumns = 100;
+  std::string line(kColumns, '.');
+  auto getColumn = [&](double time) {
+    return static_cast<size_t>(std::lround(time / duration * kColumns));
+  };
+  for (const Stage::Work &work : stage.work) {
+    size_t begin = getColumn(work.begin), width = getColumn(work.end) - begin;
+    bool isForward = work.kind == "forward", isOther = work.kind == "other";
+    std::string name = (isForward ? "F" : "B") + llvm::itostr(work.microbatch);
+    std::string cell = isOther || name.size() > width ? "" : name;
+    cell.resize(width, isOther ? '#' : isForward ? '-' : '=');
+    line.replace(begin, width, cell);
+  }
+  return line;
+}
+
+void printStages(const Report &report, raw_ostream &os) {
+  constexpr size_t kMaxLayers = 5;
+  for (int64_t position = 0; position < std::ssize(report.stages); ++position) {
+    const Stage &stage = report.stages[position];
+    Cells layers = stage.layers;
+    if (layers.size() > kMaxLayers) {
+      layers.erase(layers.begin() + 3, layers.end() - 2);
+      layers[2] = "...";
+    }
+    os << formatv("\nStage {0}: {1}\n", position,
+                  sanitize(llvm::join(layers, ", ")))
+       << formatv("  sent {0}, products {1}, live microbatches {2}\n",
+                  formatQuantity(stage.bytesSent, "B"),
+                  formatQuantity(stage.flops, "FLOP"), stage.liveMicrobatches)
+       << "  memory " << describeMemory(report, position) << "\n";
+  }
+  if (report.getDuration() == 0)
+    return;
+  os << formatv("\nSchedule: {0:F1}% idle (F- forward, B= backward, # whole "
+                "batch, . idle)\n",
+                100 * report.getIdleShare());
+  for (auto [position, stage] : llvm::enumerate(report.stages))
+    os << formatv("{0,4}  {1}\n", position,
+                  drawWork(stage, report.getDuration()));
+}
+
+void printTotals(const Report &report, raw_ostream &os) {
+  os << "\nPer device and step"
+     << (report.stages.empty() ? "\n" : ", at most\n") << "  sent     "
+     << formatQuantity(report.bytesSent, "B") << "\n"
      << "  products " << formatQuantity(report.flops, "FLOP") << "\n"
-     << "  memory   " << formatQuantity(report.getTotalBytes(), "B") << ": "
-     << llvm::join(parts, ", ") << "\n";
+     << "  memory   " << describeMemory(report, report.getFullestStage())
+     << "\n";
 }
 
 } // namespace
@@ -166,6 +222,7 @@ void printTable(const Report &report, raw_ostream &os) {
   printMesh(report, os);
   printTensors(report, os);
   printCollectives(report, os);
+  printStages(report, os);
   printTotals(report, os);
 }
 

@@ -1,5 +1,7 @@
 #include "shardwright/passes/schedule/arena.h"
 
+#include "shardwright/dialects/exec/program_ops.h"
+
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/SmallVector.h"
 #include "llvm/Support/MathExtras.h"
@@ -111,7 +113,7 @@ int64_t packArena(llvm::MutableArrayRef<Allocation> allocations) {
   Occupancy occupancy(starts.size());
   int64_t size = 0;
   for (Allocation *allocation : order) {
-    int64_t bytes = llvm::alignTo(allocation->bytes, kArenaAlignment);
+    int64_t bytes = llvm::alignTo(allocation->bytes, exec::kArenaAlignment);
     allocation->offset = occupancy.place(
         llvm::lower_bound(starts, allocation->first) - starts.begin(),
         llvm::upper_bound(starts, allocation->last) - starts.begin() - 1,

@@ -7,9 +7,6 @@
 
 namespace shardwright::schedule {
 
-/// Enough for any vector access, and for cuBLAS's fastest kernels.
-constexpr int64_t kArenaAlignment = 256;
-
 /// Bytes that are needed from time `first` to time `last`, inclusive.
 struct Allocation {
   int64_t bytes;

@@ -27,6 +27,9 @@ struct GuardPass : impl::GuardPassBase<GuardPass> {
         checking.insert(kernel.getName());
 
     for (auto function : getOperation().getOps<func::FuncOp>()) {
+      // Stages get their guards when they are cut, all at one place.
+      if (function->hasAttr(exec::kStageAttr))
+        continue;
       Operation *last = nullptr;
       function.walk([&](exec::LaunchOp launch) {
         if (checking.contains(launch.getKernel()))

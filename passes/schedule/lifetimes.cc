@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "shardwright/dialects/exec/kernel_stages.h"
 #include "shardwright/dialects/exec/program_ops.h"
 #include "shardwright/dialects/spmd/signature.h"
@@ -36,6 +37,7 @@ private:
   LogicalResult visitOp(Operation *op);
   LogicalResult visitStep(DestinationStyleOpInterface op);
   void findReusableInputs(exec::LaunchOp launch);
+  void notePipelined(exec::TransferOp transfer);
   LogicalResult visitFor(scf::ForOp loop);
   LogicalResult visitIf(scf::IfOp branch);
 
@@ -170,7 +172,7 @@ LogicalResult Analysis::visitOp(Operation *op) {
     define(op->getResult(0));
   } else if (auto reshape = dyn_cast<exec::ReshapeOp>(op)) {
     result.ofValue[reshape] = LifetimeId(result.ofValue.at(reshape.getInput()));
-  } else if (isa<exec::LaunchOp, exec::MatmulOp, exec::CallOp,
+  } else if (isa<exec::LaunchOp, exec::MatmulOp, exec::CallOp, exec::TransferOp,
                  exec::CollectiveOp>(op)) {
     return visitStep(cast<DestinationStyleOpInterface>(op));
   } else if (isa<scf::ForOp>(op) && givesTensors) {
@@ -206,7 +208,28 @@ LogicalResult Analysis::visitStep(DestinationStyleOpInterface op) {
     heldByEvent[*collective.getEvent()] = touched;
   if (auto launch = dyn_cast<exec::LaunchOp>(*op))
     findReusableInputs(launch);
+  if (auto transfer = dyn_cast<exec::TransferOp>(*op))
+    notePipelined(transfer);
   return success();
+}
+
+void Analysis::notePipelined(exec::TransferOp transfer) {
+  auto loop = dyn_cast<scf::ForOp>(transfer->getParentOp());
+  if (!loop)
+    return;
+  auto find = [&](Value value) { return result.ofValue.at(value); };
+  auto all = llvm::to_vector(loop.getOps<exec::TransferOp>());
+  PipelinedLoop &pipeline = result.pipelines.back();
+  if (transfer == all.front()) {
+    pipeline.received = llvm::map_to_vector(transfer.getResults(), find);
+  } else if (transfer == all.back()) {
+    pipeline.returned = llvm::map_to_vector(transfer.getInputs(), find);
+  } else {
+    pipeline.turn = now;
+    // The forward pass of a later microbatch must leave these alone.
+    for (Value carried : loop.getRegionIterArgs())
+      use(carried);
+  }
 }
 
 void Analysis::findReusableInputs(exec::LaunchOp launch) {
@@ -249,9 +272,23 @@ LogicalResult Analysis::visitFor(scf::ForOp loop) {
     depths[id] = loops.size();
     extend(id);
   }
+  auto lead = loop->getAttrOfType<IntegerAttr>(exec::kLeadAttr);
+  if (lead) {
+    std::optional<int64_t> count = getConstantIntValue(loop.getUpperBound());
+    if (!count || *count < 1 || !isZeroInteger(loop.getLowerBound()) ||
+        !isOneInteger(loop.getStep()) ||
+        loop.getOps<exec::TransferOp>().empty())
+      return loop.emitOpError(
+          "must count microbatches from 0, and have transfers");
+    result.pipelines.push_back(
+        {.begin = now,
+         .liveMicrobatches = std::min(lead.getInt(), *count - 1) + 1});
+  }
   FailureOr<Ids> exits = visitBlock(*loop.getBody());
   if (failed(exits))
     return failure();
+  if (lead)
+    result.pipelines.back().end = now;
   for (LifetimeId id : loops.pop_back_val())
     extend(id);
   for (auto [entry, exit, value] :

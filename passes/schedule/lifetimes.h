@@ -33,6 +33,15 @@ struct Transfer {
   unsigned priority;
 };
 
+/// A loop in which the forward pass is ahead of the backward pass.
+struct PipelinedLoop {
+  /// The time of the transfer between the passes is `turn`.
+  int64_t begin = 0, turn = 0, end = 0;
+  int64_t liveMicrobatches = 1;
+  /// What one microbatch receives first, and what another sends last, at once.
+  llvm::SmallVector<LifetimeId> received, returned;
+};
+
 /// The lifetimes of a fused function's tensors.
 ///
 /// Wherever a tensor must lie in a certain place (an op's destination, a loop's
@@ -54,6 +63,7 @@ struct Lifetimes {
   std::vector<std::pair<LifetimeId, LifetimeId>> ties;
   /// Those that the function's results end in.
   std::vector<LifetimeId> results;
+  std::vector<PipelinedLoop> pipelines;
 };
 
 } // namespace shardwright::schedule

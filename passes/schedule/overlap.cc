@@ -12,7 +12,7 @@ namespace shardwright {
 /// No collective is in flight across these.
 static bool isFence(Operation *op) {
   return op->getNumRegions() > 0 || op->hasTrait<OpTrait::IsTerminator>() ||
-         isa<exec::ConditionOp, exec::GuardOp>(op);
+         isa<exec::ConditionOp, exec::GuardOp, exec::TransferOp>(op);
 }
 
 /// Moves a gather, and the kernels that prepare its input, before the product

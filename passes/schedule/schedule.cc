@@ -41,6 +41,8 @@ private:
   void rewriteOp(Operation *op);
   void rewriteStep(DestinationStyleOpInterface op);
   void placeTemporaries();
+  int64_t countSlots(LifetimeId id, const PipelinedLoop &loop,
+                     Allocation &allocation) const;
 
   func::FuncOp function;
   const Lifetimes &lifetimes;
@@ -118,6 +120,8 @@ void Bufferizer::rewriteOp(Operation *op) {
     auto rewritten = builder.create<scf::ForOp>(
         location, scalars.lookup(loop.getLowerBound()),
         scalars.lookup(loop.getUpperBound()), scalars.lookup(loop.getStep()));
+    if (Attribute lead = loop->getAttr(exec::kLeadAttr))
+      rewritten->setAttr(exec::kLeadAttr, lead);
     scalars.map(loop.getInductionVar(), rewritten.getInductionVar());
     rewriteBlock(*loop.getBody(), rewritten.getBody());
   } else if (auto branch = dyn_cast<scf::IfOp>(op)) {
@@ -152,6 +156,24 @@ void Bufferizer::rewriteStep(DestinationStyleOpInterface op) {
   builder.create(state);
 }
 
+/// A buffer that the forward pass leaves for the backward pass needs a slot for
+/// each live microbatch. It, and one that is sent while the next microbatch
+/// arrives, are in use throughout the loop.
+int64_t Bufferizer::countSlots(LifetimeId id, const PipelinedLoop &loop,
+                               Allocation &allocation) const {
+  if (allocation.first <= loop.begin || allocation.last >= loop.end)
+    return 1;
+  auto isThis = [&](LifetimeId other) { return storage.getOwner(other) == id; };
+  bool isSaved = allocation.first < loop.turn && allocation.last > loop.turn;
+  bool isReturned = llvm::any_of(loop.returned, isThis);
+  int64_t slots = isSaved ? loop.liveMicrobatches : 1;
+  slots += isReturned && llvm::any_of(loop.received, isThis);
+  if (slots > 1 || isReturned)
+    std::tie(allocation.first, allocation.last) =
+        std::pair(loop.begin, loop.end);
+  return slots;
+}
+
 void Bufferizer::placeTemporaries() {
   SmallVector<exec::TemporaryOp> temporaries;
   SmallVector<Allocation> allocations;
@@ -159,7 +181,11 @@ void Bufferizer::placeTemporaries() {
     if (auto temporary = buffer.getDefiningOp<exec::TemporaryOp>()) {
       auto [first, last] = storage.getSpan(id);
       temporaries.push_back(temporary);
-      allocations.push_back({exec::getBytes(buffer.getType()), first, last});
+      Allocation &allocation = allocations.emplace_back(0, first, last);
+      for (const PipelinedLoop &loop : lifetimes.pipelines)
+        if (int64_t slots = countSlots(id, loop, allocation); slots > 1)
+          temporary.setSlots(slots);
+      allocation.bytes = exec::getArenaBytes(temporary);
     }
   function->setAttr(exec::kArenaBytesAttr,
                     builder.getI64IntegerAttr(packArena(allocations)));

@@ -31,6 +31,7 @@ def compile(
     mesh: Mapping[str, int] | None = None,
     shard: Mapping[str, Any] | None = None,
     fsdp: str | None = None,
+    stages: str | Mapping[str, Any] | None = None,
     regather: bool = True,
     grad: bool = False,
     optimizer: torch.optim.Optimizer | None = None,
@@ -67,10 +68,12 @@ def compile(
     if state is not None:
         mesh = mesh or state.report()["mesh"]
         shard = _follow(state, model, shard or {})
+        stages = _follow_stages(state, stages)
     plan |= {
         "mesh": mesh,
         "shard": shard,
         "fsdp": fsdp,
+        "stages": stages,
         "regather": regather,
         "grad": grad,
         "optimizer": link.plan() if link else None,
@@ -138,6 +141,18 @@ def _follow(state: Step, model: Model, shard: Mapping[str, Any]) -> dict[str, An
 
     own = {pattern: dims for pattern, dims in shard.items() if not names_shared_tensor(pattern)}
     return own | {tensor.name: _user_sharding(state.layout(tensor.name)) for tensor in shared}
+
+
+def _follow_stages(
+    state: Step, stages: str | Mapping[str, Any] | None
+) -> str | Mapping[str, Any] | None:
+    """`stages` if it maps the layers itself, and else the mapping that `state` has."""
+    report = state.report()
+    maps_layers = isinstance(stages, Mapping) and isinstance(stages.get("layers"), Mapping)
+    if maps_layers or "stages" not in report:
+        return stages
+    layers = {name: i for i, stage in enumerate(report["stages"]) for name in stage["layers"]}
+    return {"axis": report["stage_axis"], "layers": layers}
 
 
 def _user_sharding(layout: Layout) -> list[list[str] | None]:

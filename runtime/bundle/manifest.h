@@ -45,7 +45,14 @@ struct Kernel {
   int64_t sharedBytes = 0;
 };
 
-/// One program for all ranks. Nothing in it grows with their number.
+/// What the ranks at one position of the stage axis run.
+struct Stage {
+  int64_t arenaBytes = 0;
+  std::vector<Step> schedule;
+};
+
+/// One program for all ranks, or one for each stage. Nothing else in it grows
+/// with their number.
 struct Manifest {
   Target target = Target::Cpu;
   /// What the CPU kernels use, by LLVM's names: "avx2", "fma", "avx512f".
@@ -61,6 +68,19 @@ struct Manifest {
   std::vector<std::string> checks;
   int64_t eventCount = 0;
   std::vector<Step> schedule;
+  /// Either none, or one for each position of `stageAxis`. They then take the
+  /// place of `arenaBytes` and `schedule`.
+  std::vector<Stage> stages;
+  AxisRef stageAxis;
+
+  int64_t arenaBytesOf(int64_t rank) const {
+    return stages.empty() ? arenaBytes
+                          : stages[stageAxis.coordinate(rank)].arenaBytes;
+  }
+  const std::vector<Step> &scheduleOf(int64_t rank) const {
+    return stages.empty() ? schedule
+                          : stages[stageAxis.coordinate(rank)].schedule;
+  }
 };
 
 /// The file behind Space::Constants.

@@ -35,6 +35,9 @@ void fields(auto &io, Tensor &tensor) {
     io.required("init", tensor.init);
   io.optional("frozen", tensor.frozen, false);
   io.optional("updated", tensor.updated, false);
+  io.list("stages", tensor.stages);
+  if (!tensor.stages.empty())
+    io.required("stage_axis", tensor.stageAxis);
 }
 
 void fields(auto &io, Binary &binary) {
@@ -64,6 +67,7 @@ void fields(auto &io, Coordinate &coordinate) {
 
 void fields(auto &io, LoopCounter &counter) {
   io.required("loop", counter.depth);
+  io.optional("period", counter.period, 0);
 }
 
 void fields(auto &io, OffsetTerm &term) {
@@ -176,14 +180,47 @@ void fields(auto &io, Loop &loop) {
   io.required("body", loop.body);
 }
 
+void fields(auto &io, Message &message) {
+  Exchange &exchange = message.exchange;
+  io.required("kind", exchange.kind);
+  io.required("peer", exchange.peer);
+  io.required("type", exchange.type);
+  io.required("count", exchange.count);
+  io.required("group", exchange.group);
+  io.required("buffer", message.buffer);
+  io.optional("location", exchange.location, {});
+}
+
+void fields(auto &io, Transfer &transfer) {
+  io.required("messages", transfer.messages);
+}
+
+void fields(auto &io, Pipeline::Pass &pass) {
+  io.list("receives", pass.receives);
+  io.list("steps", pass.steps);
+  io.list("sends", pass.sends);
+}
+
+void fields(auto &io, Pipeline &pipeline) {
+  io.required("microbatches", pipeline.microbatches);
+  io.required("lead", pipeline.lead);
+  io.required("forward", pipeline.forward);
+  io.required("backward", pipeline.backward);
+}
+
 /// In the order of Step::action.
-constexpr std::array<std::string_view, 9> kStepNames = {
-    "launch", "matmul", "call",   "collective", "wait",
-    "copy",   "guard",  "branch", "loop"};
+constexpr std::array<std::string_view, 11> kStepNames = {
+    "launch", "matmul", "call", "collective", "wait",    "copy",
+    "guard",  "branch", "loop", "transfer",   "pipeline"};
 
 void fields(auto &io, Step &step) {
   io.alternative("do", kStepNames, step.action);
   std::visit([&](auto &action) { fields(io, action); }, step.action);
+}
+
+void fields(auto &io, Stage &stage) {
+  io.required("arena_bytes", stage.arenaBytes);
+  io.required("schedule", stage.schedule);
 }
 
 void fields(auto &io, Manifest &manifest) {
@@ -197,6 +234,9 @@ void fields(auto &io, Manifest &manifest) {
   io.list("checks", manifest.checks);
   io.optional("event_count", manifest.eventCount, 0);
   io.required("schedule", manifest.schedule);
+  io.list("stages", manifest.stages);
+  if (!manifest.stages.empty())
+    io.required("stage_axis", manifest.stageAxis);
 }
 
 std::string_view toString(Target target) {
@@ -212,7 +252,7 @@ constexpr auto lastOf(ElementType) { return ElementType::F64; }
 constexpr auto lastOf(Role) { return Role::Result; }
 constexpr auto lastOf(Target) { return Target::Cuda; }
 constexpr auto lastOf(Space) { return Space::StatusWord; }
-constexpr auto lastOf(CollectiveKind) { return CollectiveKind::Permute; }
+constexpr auto lastOf(CollectiveKind) { return CollectiveKind::Recv; }
 constexpr auto lastOf(Reduction) { return Reduction::Min; }
 
 //===----------------------------------------------------------------------===//

@@ -1,5 +1,7 @@
 #include "shardwright/runtime/bundle/schedule.h"
 
+#include "shardwright/runtime/support/error.h"
+
 namespace shardwright::runtime {
 
 int64_t Exchange::outputCount() const {
@@ -12,7 +14,8 @@ int64_t Exchange::outputCount() const {
 
 std::string_view toString(CollectiveKind kind) {
   constexpr std::array kNames = {"all_reduce", "all_gather", "reduce_scatter",
-                                 "all_to_all", "permute"};
+                                 "all_to_all", "permute",    "send",
+                                 "recv"};
   return kNames[static_cast<size_t>(kind)];
 }
 
@@ -22,9 +25,21 @@ std::string_view toString(Reduction reduction) {
 }
 
 std::string toString(const Exchange &exchange) {
-  std::string text = std::string(toString(exchange.kind)) + " over " +
-                     toString(exchange.group);
-  return exchange.location.empty() ? text : text + " at " + exchange.location;
+  std::string group = toString(exchange.group);
+  std::string name = text("{} over {}", toString(exchange.kind), group);
+  if (exchange.kind == CollectiveKind::Send)
+    name = text("send to {}={}", group, exchange.peer);
+  if (exchange.kind == CollectiveKind::Recv)
+    name = text("recv from {}={}", group, exchange.peer);
+  return exchange.location.empty() ? name : name + " at " + exchange.location;
+}
+
+Status checkEnds(const Exchange &send, const Exchange &receive) {
+  if (send.type == receive.type && send.count == receive.count)
+    return {};
+  return error("{} has {} elements of {}, but meets {}, which expects {} of {}",
+               toString(send), send.count, toString(send.type),
+               toString(receive), receive.count, toString(receive.type));
 }
 
 int64_t permuteSource(const Exchange &exchange, int64_t rank) {

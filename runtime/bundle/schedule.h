@@ -3,6 +3,7 @@
 
 #include "shardwright/runtime/bundle/element_type.h"
 #include "shardwright/runtime/bundle/mesh.h"
+#include "shardwright/runtime/support/status.h"
 
 #include <array>
 #include <compare>
@@ -16,9 +17,12 @@ struct Coordinate {
   int64_t size = 1;
 };
 
-/// The counter of an enclosing Loop; the outermost one has depth 0.
+/// The counter of an enclosing Loop, or the microbatch of a Pipeline; the
+/// outermost one has depth 0.
 struct LoopCounter {
   int64_t depth = 0;
+  /// If not 0, the counter is taken modulo this.
+  int64_t period = 0;
 };
 
 /// An integer that the host knows when it issues a step.
@@ -140,7 +144,10 @@ enum class CollectiveKind : uint8_t {
   AllToAll,
   /// A rank gets the input of the rank whose position in `sourceGroup` equals
   /// its own in `group`. Both groups hold the same ranks.
-  Permute
+  Permute,
+  /// The two ends of a Message.
+  Send,
+  Recv
 };
 
 /// On Bool, Sum and Max are "or", and Min is "and". Max and Min keep NaNs.
@@ -158,6 +165,8 @@ struct Exchange {
   Group sourceGroup;
   /// Where in the model it comes from, for messages.
   std::string location;
+  /// Only for Send and Recv: the other rank's position in the group.
+  int64_t peer = 0;
 
   /// The elements of one rank's output.
   int64_t outputCount() const;
@@ -188,6 +197,19 @@ struct Copy {
 /// end of the schedule acts as one.
 struct Guard {};
 
+/// A Send or a Recv over the stage axis. Messages between two ranks arrive in
+/// the order in which they are sent.
+struct Message {
+  Exchange exchange;
+  BufferRef buffer;
+};
+
+/// Starts all its messages, and ends when each has met its other end. No buffer
+/// that it receives into overlaps another of its buffers.
+struct Transfer {
+  std::vector<Message> messages;
+};
+
 struct Step;
 
 /// Chooses by a byte in device memory. All ranks that share a collective inside
@@ -203,18 +225,37 @@ struct Loop {
   std::vector<Step> body;
 };
 
+/// A stage's work on the microbatches. Forward and backward passes alternate;
+/// stages.h gives the order.
+struct Pipeline {
+  struct Pass {
+    std::vector<Message> receives;
+    std::vector<Step> steps;
+    std::vector<Message> sends;
+  };
+
+  int64_t microbatches = 1;
+  /// The backward pass of microbatch i follows the forward pass of i + lead.
+  int64_t lead = 0;
+  Pass forward, backward;
+};
+
 struct Step {
   std::variant<Launch, MatMul, Call, Collective, Wait, Copy, Guard, Branch,
-               Loop>
+               Loop, Transfer, Pipeline>
       action;
 };
 
-/// "all_reduce", "all_gather", "reduce_scatter", "all_to_all" or "permute".
+/// "all_reduce", "all_gather", "reduce_scatter", "all_to_all", "permute",
+/// "send" or "recv".
 std::string_view toString(CollectiveKind kind);
 std::string_view toString(Reduction reduction);
 
-/// "all_reduce over {model} at model.py:12".
+/// "all_reduce over {model} at model.py:12", or "send to {stage}=1 at ...".
 std::string toString(const Exchange &exchange);
+
+/// Fails unless `receive` expects the elements that `send` has.
+Status checkEnds(const Exchange &send, const Exchange &receive);
 
 /// The rank from which `rank` receives in a Permute, and that to which it
 /// sends.

@@ -13,6 +13,11 @@ std::vector<std::string> Tensor::allNames() const {
   return names;
 }
 
+bool Tensor::isHeldBy(int64_t rank) const {
+  return stages.empty() ||
+         std::ranges::binary_search(stages, stageAxis.coordinate(rank));
+}
+
 int64_t elementCount(const Shape &shape) {
   int64_t count = 1;
   for (int64_t size : shape)
@@ -53,7 +58,10 @@ std::string describeLayout(const Tensor &tensor) {
   std::string axes;
   for (const Group &group : tensor.sharding)
     axes += (axes.empty() ? "" : ", ") + toString(group);
-  return layout + " split as [" + axes + "]";
+  layout += " split as [" + axes + "]";
+  return tensor.stages.empty()
+             ? layout
+             : layout + " on the stages " + toString(tensor.stages);
 }
 
 std::string toString(const Shape &shape) {

@@ -43,6 +43,12 @@ struct Tensor {
   std::variant<int64_t, double> init = int64_t{0};
   bool frozen = false;
   bool updated = false;
+  /// If there are any, only the ranks at these positions of `stageAxis` have a
+  /// buffer. They are in increasing order.
+  std::vector<int64_t> stages;
+  AxisRef stageAxis;
+
+  bool isHeldBy(int64_t rank) const;
 
   /// The name and then the aliases, each once.
   std::vector<std::string> allNames() const;

@@ -1,6 +1,7 @@
 #include "shardwright/runtime/bundle/verifier.h"
 
 #include "shardwright/runtime/bundle/bundle.h"
+#include "shardwright/runtime/bundle/stages.h"
 #include "shardwright/runtime/support/error.h"
 #include "shardwright/runtime/support/saturating.h"
 
@@ -36,12 +37,26 @@ bool isIndex(int64_t index, const auto &list) {
   return index >= 0 && index < std::ssize(list);
 }
 
+bool isMessage(const Exchange &exchange) {
+  return exchange.kind == CollectiveKind::Send ||
+         exchange.kind == CollectiveKind::Recv;
+}
+
 class ScheduleVerifier {
 public:
-  explicit ScheduleVerifier(const Bundle &bundle)
-      : bundle(bundle), manifest(bundle.manifest),
+  /// Of the schedule that `rank` runs.
+  ScheduleVerifier(const Bundle &bundle, int64_t rank)
+      : bundle(bundle), manifest(bundle.manifest), rank(rank),
         ranks(rankCount(manifest.mesh)) {}
 
+  Status run() {
+    int64_t arena = manifest.arenaBytesOf(rank);
+    if (arena < 0 || arena > kMaxBytes)
+      return error("an arena cannot have {} bytes", arena);
+    return verify(manifest.scheduleOf(rank));
+  }
+
+private:
   Status verify(const std::vector<Step> &steps) {
     std::set<int64_t> outer = std::exchange(started, {});
     for (size_t i = 0; i < steps.size(); ++i) {
@@ -56,7 +71,6 @@ public:
     return {};
   }
 
-private:
   /// The least and the greatest value of a scalar.
   using Range = std::pair<int64_t, int64_t>;
 
@@ -68,7 +82,11 @@ private:
     if (const auto *counter = std::get_if<LoopCounter>(&scalar)) {
       if (!isIndex(counter->depth, loops))
         return error("there is no loop at depth {}", counter->depth);
-      return loops[counter->depth];
+      if (counter->period == 0)
+        return loops[counter->depth];
+      if (counter->period < 0 || loops[counter->depth].first < 0)
+        return error("a counter cannot have the period {}", counter->period);
+      return Range(0, counter->period - 1);
     }
     return Range(std::get<int64_t>(scalar), std::get<int64_t>(scalar));
   }
@@ -76,7 +94,7 @@ private:
   Result<int64_t> spaceBytes(const BufferRef &buffer) const {
     switch (buffer.space) {
     case Space::Arena:
-      return manifest.arenaBytes;
+      return manifest.arenaBytesOf(rank);
     case Space::StatusWord:
       return int64_t{sizeof(int32_t)};
     case Space::Constants:
@@ -88,7 +106,10 @@ private:
     }
     if (!isIndex(buffer.tensor, manifest.tensors))
       return error("there is no tensor {}", buffer.tensor);
-    return localBytes(manifest.tensors[buffer.tensor]);
+    const Tensor &tensor = manifest.tensors[buffer.tensor];
+    if (!tensor.isHeldBy(rank))
+      return error("'{}' is not on this stage", tensor.name);
+    return localBytes(tensor);
   }
 
   Status verifyRead(const BufferRef &buffer, int64_t bytes) const {
@@ -195,6 +216,8 @@ private:
 
   Status verify(const Collective &collective) {
     const Exchange &exchange = collective.exchange;
+    if (isMessage(exchange))
+      return error("a {} is no collective", toString(exchange.kind));
     SW_TRY_ASSIGN(auto spans, strideSpans(exchange.group, ranks));
     if (exchange.kind == CollectiveKind::Permute) {
       SW_TRY_ASSIGN(auto sourceSpans, strideSpans(exchange.sourceGroup, ranks));
@@ -253,8 +276,53 @@ private:
     return status;
   }
 
+  Status verify(const std::vector<Message> &messages) const {
+    const AxisRef &axis = manifest.stageAxis;
+    if (!pending.empty())
+      return error("event {} is still in use", *pending.begin());
+    for (const auto &[exchange, buffer] : messages) {
+      if (!isMessage(exchange) || exchange.group != Group{axis} ||
+          !isIndex(exchange.peer, manifest.stages) ||
+          exchange.peer == axis.coordinate(rank))
+        return error("{} is no message between two stages", toString(exchange));
+      int64_t bytes =
+          exchange.count < 0
+              ? -1
+              : saturatingMultiply(exchange.count, byteWidth(exchange.type));
+      SW_TRY(exchange.kind == CollectiveKind::Send
+                 ? verifyRead(buffer, bytes)
+                 : verifyWrite(buffer, bytes));
+    }
+    return {};
+  }
+
+  Status verify(const Transfer &transfer) const {
+    return verify(transfer.messages);
+  }
+
+  Status verify(const Pipeline::Pass &pass) {
+    SW_TRY(verify(pass.receives));
+    SW_TRY(verify(pass.steps));
+    return verify(pass.sends);
+  }
+
+  Status verify(const Pipeline &pipeline) {
+    int64_t stages = std::ssize(manifest.stages);
+    if (pipeline.lead < 0 || pipeline.lead >= stages ||
+        pipeline.microbatches < 1 ||
+        pipeline.microbatches > kMaxPipelineWork / stages)
+      return error("{} stages cannot run {} microbatches with a lead of {}",
+                   stages, pipeline.microbatches, pipeline.lead);
+    loops.emplace_back(0, pipeline.microbatches - 1);
+    SW_TRY(verify(pipeline.forward).within("forward"));
+    SW_TRY(verify(pipeline.backward).within("backward"));
+    loops.pop_back();
+    return {};
+  }
+
   const Bundle &bundle;
   const Manifest &manifest;
+  int64_t rank;
   int64_t ranks;
   std::vector<Range> loops;
   /// Events that await their Wait: all of them, and those of the present list.
@@ -274,6 +342,8 @@ Status verifySignature(const Manifest &manifest) {
   std::set<std::string> resultNames, otherNames;
   for (const Tensor &tensor : manifest.tensors) {
     SW_TRY(verifyTensor(tensor, ranks));
+    if (!tensor.stages.empty() && tensor.stageAxis != manifest.stageAxis)
+      return error("'{}' is on stages that the program lacks", tensor.name);
     auto &taken = tensor.role == Role::Result ? resultNames : otherNames;
     for (const std::string &name : tensor.allNames())
       if (!taken.insert(name).second)
@@ -304,6 +374,20 @@ Status verifyKernels(const Bundle &bundle) {
   return {};
 }
 
+Status verifyStages(const Bundle &bundle) {
+  const Manifest &manifest = bundle.manifest;
+  const AxisRef &axis = manifest.stageAxis;
+  SW_TRY(strideSpans({axis}, rankCount(manifest.mesh)).status());
+  if (axis.size != std::ssize(manifest.stages) || !manifest.schedule.empty())
+    return error("axis \"{}\" needs {} stages, and no schedule beside theirs",
+                 axis.name, axis.size);
+  for (int64_t stage = 0; stage < axis.size; ++stage)
+    SW_TRY(ScheduleVerifier(bundle, stage * axis.stride)
+               .run()
+               .within(text("stage {}", stage)));
+  return playStages(manifest).status();
+}
+
 } // namespace
 
 Status verifyTensor(const Tensor &tensor, int64_t ranks) {
@@ -316,7 +400,14 @@ Status verifyTensor(const Tensor &tensor, int64_t ranks) {
                  tensor.shape.size(), tensor.sharding.size());
   if (tensor.updated && !tensor.isPersistent())
     return error("{} is updated, but is not persistent", context);
-  return strideSpans(splittingAxes(tensor), ranks).status().within(context);
+  Group axes = splittingAxes(tensor);
+  if (const std::vector<int64_t> &stages = tensor.stages; !stages.empty()) {
+    if (!std::ranges::is_sorted(stages) || stages.front() < 0 ||
+        stages.back() >= tensor.stageAxis.size)
+      return error("{} cannot be on the stages {}", context, toString(stages));
+    axes.push_back(tensor.stageAxis);
+  }
+  return strideSpans(axes, ranks).status().within(context);
 }
 
 Status verifyFileName(const std::string &path) {
@@ -331,13 +422,12 @@ Status verifyFileName(const std::string &path) {
 Status verifyBundle(const Bundle &bundle) {
   const Manifest &manifest = bundle.manifest;
   constexpr int64_t kMaxEvents = int64_t{1} << 20;
-  if (manifest.arenaBytes < 0 || manifest.arenaBytes > kMaxBytes)
-    return error("an arena cannot have {} bytes", manifest.arenaBytes);
   if (manifest.eventCount < 0 || manifest.eventCount > kMaxEvents)
     return error("a schedule cannot have {} events", manifest.eventCount);
   SW_TRY(verifySignature(manifest));
   SW_TRY(verifyKernels(bundle));
-  return ScheduleVerifier(bundle).verify(manifest.schedule);
+  return manifest.stages.empty() ? ScheduleVerifier(bundle, 0).run()
+                                 : verifyStages(bundle);
 }
 
 } // namespace shardwright::runtime

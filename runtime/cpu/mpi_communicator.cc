@@ -74,6 +74,9 @@ public:
         return allToAll(input + offset, output + offset, piece, bytes / size,
                         bytes / size);
       });
+    case CollectiveKind::Send:
+    case CollectiveKind::Recv:
+      return error("a {} is no collective", toString(exchange.kind));
     case CollectiveKind::Permute:
       break;
     }
@@ -212,6 +215,29 @@ public:
                 timeoutSeconds)
         .run(static_cast<const std::byte *>(input),
              static_cast<std::byte *>(output));
+  }
+
+  Status transfer(std::span<const Parcel> parcels, Stream) override {
+    SW_TRY(mpi.failure);
+    MPI_Comm group = find(parcels.front().exchange->group);
+    std::vector<MPI_Request> requests;
+    for (const Parcel &parcel : parcels) {
+      auto peer = static_cast<int>(parcel.exchange->peer);
+      for (int64_t offset = 0; offset < parcel.bytes(); offset += kRoundBytes) {
+        std::byte *data = parcel.data + offset;
+        auto bytes =
+            static_cast<int>(std::min(kRoundBytes, parcel.bytes() - offset));
+        MPI_Request *request = &requests.emplace_back();
+        SW_TRY(parcel.isSend() ? mpi.check(mpi.isend(data, bytes, mpi.byte,
+                                                     peer, 0, group, request),
+                                           "MPI_Isend")
+                               : mpi.check(mpi.irecv(data, bytes, mpi.byte,
+                                                     peer, 0, group, request),
+                                           "MPI_Irecv"));
+      }
+    }
+    return awaitRequests(mpi, requests, *parcels.back().exchange,
+                         timeoutSeconds);
   }
 
   Status finish() override { return mpi.failure; }

@@ -1,5 +1,6 @@
 // A collective is two barriers of its group. Before the first each rank posts
 // its buffers; between them each does its share straight on its peers' buffers.
+// A sender offers its buffer, and waits until the receiver has copied it.
 
 #include "shardwright/runtime/cpu/thread_communicator.h"
 
@@ -12,6 +13,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstring>
+#include <deque>
 #include <mutex>
 #include <thread>
 
@@ -33,12 +35,21 @@ struct Posting {
   std::byte *output = nullptr;
 };
 
+/// A send, from when it starts until its receiver is done with it.
+struct Offer {
+  Parcel parcel;
+  enum class State : uint8_t { Open, Taken, Done } state = State::Open;
+};
+
 /// What the ranks share. The barriers order accesses to `postings`, and the
 /// mutex guards the rest.
 struct Hub {
   std::mutex mutex;
   std::map<std::vector<int64_t>, Barrier> barriers;
   std::vector<Posting> postings;
+  /// The open offers, by sender and receiver.
+  std::map<std::pair<int64_t, int64_t>, std::deque<Offer *>> offers;
+  std::condition_variable offersChanged;
 };
 
 class ThreadCommunicator final : public Communicator {
@@ -60,9 +71,31 @@ public:
     SW_TRY(meet(barrier, exchange));
     Status status = collectPostings(exchange);
     if (status.ok())
-      transfer(exchange);
+      doShare(exchange);
     SW_TRY(meet(barrier, exchange));
     return status;
+  }
+
+  Status transfer(std::span<const Parcel> parcels, Stream) override {
+    std::unique_lock lock(hub->mutex);
+    SW_TRY(failure);
+    std::deque<Offer> sends;
+    std::vector<Parcel> receives;
+    for (const Parcel &parcel : parcels)
+      if (parcel.isSend())
+        offersFor(parcel).push_back(&sends.emplace_back(parcel));
+      else
+        receives.push_back(parcel);
+    hub->offersChanged.notify_all();
+    deliver(lock, sends, receives);
+
+    // After a failure, no peer may go on to read the buffers.
+    for (Offer &send : sends)
+      std::erase(offersFor(send.parcel), &send);
+    hub->offersChanged.wait(lock, [&] {
+      return std::ranges::count(sends, Offer::State::Taken, &Offer::state) == 0;
+    });
+    return failure;
   }
 
   Status finish() override {
@@ -76,6 +109,7 @@ public:
       failure = reason;
     for (auto &[members, barrier] : hub->barriers)
       barrier.opened.notify_all();
+    hub->offersChanged.notify_all();
   }
 
   Status recover() override {
@@ -85,6 +119,58 @@ public:
   }
 
 private:
+  int64_t peerOf(const Parcel &parcel) const {
+    return rankAt(parcel.exchange->group, rank, parcel.exchange->peer);
+  }
+
+  std::deque<Offer *> &offersFor(const Parcel &parcel) const {
+    return hub->offers[parcel.isSend() ? std::pair(rank, peerOf(parcel))
+                                       : std::pair(peerOf(parcel), rank)];
+  }
+
+  /// Returns when all messages have met their other ends, or on a failure.
+  void deliver(std::unique_lock<std::mutex> &lock,
+               const std::deque<Offer> &sends, std::vector<Parcel> &receives) {
+    auto findReady = [&] {
+      return std::ranges::find_if(receives, [&](const Parcel &parcel) {
+        return !offersFor(parcel).empty();
+      });
+    };
+    auto findUnfinished = [&]() -> const Parcel * {
+      for (const Offer &send : sends)
+        if (send.state != Offer::State::Done)
+          return &send.parcel;
+      return receives.empty() ? nullptr : &receives.front();
+    };
+    while (failure.ok() && findUnfinished()) {
+      if (auto ready = findReady(); ready != receives.end()) {
+        take(lock, *ready);
+        receives.erase(ready);
+      } else if (!hub->offersChanged.wait_for(lock, timeout, [&] {
+                   return !failure.ok() || !findUnfinished() ||
+                          findReady() != receives.end();
+                 })) {
+        failure = error("{} timed out after {} s: rank {} did not arrive",
+                        toString(*findUnfinished()->exchange), timeout.count(),
+                        peerOf(*findUnfinished()));
+      }
+    }
+  }
+
+  void take(std::unique_lock<std::mutex> &lock, const Parcel &receive) {
+    Offer &offer = *offersFor(receive).front();
+    failure = checkEnds(*offer.parcel.exchange, *receive.exchange);
+    if (!failure.ok())
+      return;
+    offersFor(receive).pop_front();
+    offer.state = Offer::State::Taken;
+    lock.unlock();
+    copy(receive.data, offer.parcel.data, receive.bytes());
+    lock.lock();
+    offer.state = Offer::State::Done;
+    hub->offersChanged.notify_all();
+  }
+
   Barrier &barrierOf(const Group &group) {
     members.resize(groupSize(group));
     for (int64_t position = 0; position < std::ssize(members); ++position)
@@ -160,7 +246,7 @@ private:
     return {};
   }
 
-  void transfer(const Exchange &exchange) {
+  void doShare(const Exchange &exchange) {
     int64_t size = std::ssize(inputs), count = exchange.count;
     int64_t position = positionIn(exchange.group, rank);
     int64_t bytes = count * byteWidth(exchange.type), part = bytes / size;
@@ -185,6 +271,9 @@ private:
     case CollectiveKind::Permute:
       return copy(output, hub->postings[permuteSource(exchange, rank)].input,
                   bytes);
+    case CollectiveKind::Send:
+    case CollectiveKind::Recv:
+      return;
     }
   }
 

@@ -64,6 +64,9 @@ Status issueCalls(CollectiveKind kind, const Exchange &exchange, int64_t rank,
     return swapWith(positionIn(exchange.group, permuteTarget(exchange, rank)),
                     positionIn(exchange.group, permuteSource(exchange, rank)),
                     0, bytes);
+  case CollectiveKind::Send:
+  case CollectiveKind::Recv:
+    return error("a {} is no collective", toString(kind));
   case CollectiveKind::AllToAll:
     break;
   }
@@ -72,6 +75,14 @@ Status issueCalls(CollectiveKind kind, const Exchange &exchange, int64_t rank,
   for (int64_t peer = 0; peer < peers; ++peer)
     SW_TRY(swapWith(peer, peer, peer * part, part));
   return {};
+}
+
+Status issueCall(const Parcel &parcel, ncclComm_t comm, CUstream stream) {
+  auto peer = static_cast<int>(parcel.exchange->peer);
+  size_t bytes = parcel.bytes();
+  if (parcel.isSend())
+    return SW_NCCL(ncclSend, parcel.data, bytes, ncclUint8, peer, comm, stream);
+  return SW_NCCL(ncclRecv, parcel.data, bytes, ncclUint8, peer, comm, stream);
 }
 
 bool hasPeers(const Exchange &exchange) {
@@ -124,6 +135,23 @@ public:
                        : CollectiveKind::AllToAll,
                    exchange, input, found->second->parts(), stream));
       return found->second->enqueue(output, gpu->stream(stream));
+    });
+  }
+
+  Status transfer(std::span<const Parcel> parcels, Stream stream) override {
+    SW_TRY(session->failure());
+    if (std::ranges::max(parcels, {}, &Parcel::bytes).bytes() == 0)
+      return {};
+    auto issueAll = [&](ncclComm_t comm, CUstream handle) {
+      for (const Parcel &parcel : parcels)
+        if (parcel.bytes() > 0)
+          SW_TRY(issueCall(parcel, comm, handle));
+      return Status();
+    };
+    const Exchange &last = *parcels.back().exchange;
+    return gpu->bind([&] {
+      SW_TRY(connect());
+      return session->issue(last.group, stream, toString(last), issueAll);
     });
   }
 

@@ -29,6 +29,27 @@ public:
                        exchange.outputCount() * width, stream);
   }
 
+  Status transfer(std::span<const Parcel> parcels, Stream stream) override {
+    size_t total = 0;
+    for (const Parcel &parcel : parcels)
+      total += parcel.bytes();
+    hostInput.resize(std::max(hostInput.size(), total));
+    std::vector<Parcel> staged;
+    std::byte *next = hostInput.data();
+    for (const Parcel &parcel : parcels) {
+      if (parcel.isSend())
+        SW_TRY(gpu->download(next, parcel.data, parcel.bytes(), stream));
+      staged.push_back({parcel.exchange, next});
+      next += parcel.bytes();
+    }
+    SW_TRY(host->transfer(staged, Stream::Compute));
+    for (size_t i = 0; i < parcels.size(); ++i)
+      if (!parcels[i].isSend())
+        SW_TRY(gpu->upload(parcels[i].data, staged[i].data, parcels[i].bytes(),
+                           stream));
+    return {};
+  }
+
   Status finish() override {
     SW_TRY(gpu->synchronize());
     return host->finish();

@@ -5,6 +5,15 @@
 
 namespace shardwright::runtime {
 
+/// A Send or a Recv, and its device memory.
+struct Parcel {
+  const Exchange *exchange = nullptr;
+  std::byte *data = nullptr;
+
+  bool isSend() const { return exchange->kind == CollectiveKind::Send; }
+  int64_t bytes() const { return exchange->count * byteWidth(exchange->type); }
+};
+
 /// One rank's end of the collectives, on that rank's device memory.
 ///
 /// The ranks of a process call their communicators from one thread each, at the
@@ -24,6 +33,10 @@ public:
   /// same bits from a reduction, and gets them on every run.
   virtual Status run(const Exchange &exchange, const void *input, void *output,
                      Stream stream) = 0;
+
+  /// Queues prepared sends and receives over one group, of which there is at
+  /// least one. They all start at once. A send may wait for its receive.
+  virtual Status transfer(std::span<const Parcel> parcels, Stream stream) = 0;
 
   /// Waits for all work queued on the device, unless a peer fails or stalls.
   /// It comes before anything else that would wait for queued collectives.

@@ -34,6 +34,9 @@ Status CollectiveLog::write(int64_t call, int64_t rank,
                              {"location", exchange.location}});
   if (exchange.kind == CollectiveKind::Permute)
     entry.set("source", permuteSource(exchange, rank));
+  if (exchange.kind == CollectiveKind::Send ||
+      exchange.kind == CollectiveKind::Recv)
+    entry.set("peer", rankAt(exchange.group, rank, exchange.peer));
 
   // One call of fputs is atomic among threads.
   if (std::fputs((entry.dump() + "\n").c_str(), file.get()) < 0 ||

@@ -13,6 +13,8 @@ Json describeTensor(const Program &program, size_t index) {
     sharding.push(std::move(axes));
   }
   for (const Rank &rank : program.team().ranks()) {
+    if (!tensor.isHeldBy(rank.index))
+      continue;
     Region shard = Region::ofShard(tensor, rank.index);
     shards.push(Json::object({{"rank", rank.index},
                               {"device", rank.device->name()},

@@ -1,5 +1,6 @@
 #include "shardwright/runtime/executor/executor.h"
 
+#include "shardwright/runtime/bundle/stages.h"
 #include "shardwright/runtime/support/error.h"
 #include "shardwright/runtime/support/overloaded.h"
 
@@ -19,14 +20,29 @@ Status walk(std::span<const Step> steps,
       SW_TRY(walk(branch->thenSteps, visit));
       SW_TRY(walk(branch->elseSteps, visit));
     }
+    if (const auto *pipeline = std::get_if<Pipeline>(&step.action)) {
+      SW_TRY(walk(pipeline->forward.steps, visit));
+      SW_TRY(walk(pipeline->backward.steps, visit));
+    }
   }
   return {};
+}
+
+/// Those of all stages, or the only one.
+std::vector<std::span<const Step>> allSchedules(const Manifest &manifest) {
+  std::vector<std::span<const Step>> schedules = {manifest.schedule};
+  for (const Stage &stage : manifest.stages)
+    schedules.emplace_back(stage.schedule);
+  return schedules;
 }
 
 /// Whether the host needs a value from the device to issue the step.
 bool readsBack(const Step &step) {
   if (const auto *loop = std::get_if<Loop>(&step.action))
     return std::ranges::any_of(loop->body, readsBack);
+  if (const auto *pipeline = std::get_if<Pipeline>(&step.action))
+    return std::ranges::any_of(pipeline->forward.steps, readsBack) ||
+           std::ranges::any_of(pipeline->backward.steps, readsBack);
   return std::holds_alternative<Branch>(step.action) ||
          std::holds_alternative<Guard>(step.action);
 }
@@ -56,7 +72,8 @@ Executor::Executor(const Manifest &manifest, const Rank &rank, Options options)
                      .count = 1,
                      .group = worldGroup(rankCount(manifest.mesh)),
                      .location = "the comparison of the ranks' checks"},
-      needsFinalGuard(hasUnguardedChecks(manifest.schedule)) {
+      needsFinalGuard(
+          std::ranges::any_of(allSchedules(manifest), hasUnguardedChecks)) {
   // A replay would pass the trace and the log by.
   this->options.useGraphs &=
       device.canCapture() && !options.trace && !options.log;
@@ -73,7 +90,7 @@ Status Executor::load(const Bundle &bundle) {
     }
     SW_TRY_ASSIGN(inputReady, device.createEvent(/*timed=*/false));
   }
-  return walk(manifest.schedule, [&](const Step &step) {
+  return walk(manifest.scheduleOf(rank), [&](const Step &step) {
     if (const auto *custom = std::get_if<Call>(&step.action))
       return customKernels.load(*custom, bundle);
     const auto *product = std::get_if<MatMul>(&step.action);
@@ -88,10 +105,17 @@ Status Executor::load(const Bundle &bundle) {
 Status Executor::connect() {
   if (!manifest.checks.empty() && groupSize(statusExchange.group) > 1)
     SW_TRY(communicator.prepare(statusExchange));
-  return walk(manifest.schedule, [&](const Step &step) {
-    const auto *collective = std::get_if<Collective>(&step.action);
-    return collective ? communicator.prepare(collective->exchange) : Status();
-  });
+  if (!manifest.stages.empty())
+    SW_TRY(communicator.prepare({.kind = CollectiveKind::Send,
+                                 .count = 1,
+                                 .group = {manifest.stageAxis}}));
+  // All ranks make a group together, those of other stages too.
+  for (std::span<const Step> schedule : allSchedules(manifest))
+    SW_TRY(walk(schedule, [&](const Step &step) {
+      const auto *collective = std::get_if<Collective>(&step.action);
+      return collective ? communicator.prepare(collective->exchange) : Status();
+    }));
+  return {};
 }
 
 Result<Executor::Outcome> Executor::run(const Addresses &callAddresses) {
@@ -99,13 +123,14 @@ Result<Executor::Outcome> Executor::run(const Addresses &callAddresses) {
   addresses = &callAddresses;
   checks = {};
   counters.clear();
+  parcels.clear();
   inFlight.assign(manifest.eventCount + 1, false);
   if (recorder)
     SW_TRY(recorder->beginCall());
 
   if (!manifest.checks.empty())
     SW_TRY(device.fill(addresses->statusWord, 0, sizeof(int32_t)));
-  Status status = runSteps(manifest.schedule);
+  Status status = runSteps(manifest.scheduleOf(rank));
   if (status.ok() && needsFinalGuard)
     status = issue(Guard());
   if (checks.ok())
@@ -150,12 +175,16 @@ Status Executor::runStretch(std::span<const Step> steps) {
 }
 
 int64_t Executor::evaluate(const Scalar &scalar) const {
-  return std::visit(
-      Overloaded{
-          [](int64_t constant) { return constant; },
-          [&](Coordinate axis) { return rank / axis.stride % axis.size; },
-          [&](LoopCounter loop) { return counters[loop.depth]; }},
-      scalar);
+  return std::visit(Overloaded{[](int64_t constant) { return constant; },
+                               [&](Coordinate axis) {
+                                 return rank / axis.stride % axis.size;
+                               },
+                               [&](LoopCounter loop) {
+                                 int64_t counter = counters[loop.depth];
+                                 return loop.period ? counter % loop.period
+                                                    : counter;
+                               }},
+                    scalar);
 }
 
 std::byte *Executor::resolve(const BufferRef &buffer) const {
@@ -227,8 +256,8 @@ Status Executor::issue(const Copy &copy) {
       });
 }
 
-Status Executor::communicate(const Exchange &exchange, const void *input,
-                             void *output, int64_t event) {
+Status Executor::communicate(const Exchange &exchange, int64_t event,
+                             auto start) {
   // Either all collectives are on their own stream or none is, so that every
   // rank's device starts them in the order of the schedule.
   Stream stream = events.empty() ? Stream::Compute : Stream::Communication;
@@ -238,12 +267,59 @@ Status Executor::communicate(const Exchange &exchange, const void *input,
   }
   SW_TRY(timed(
       stream, [&] { return toString(exchange); },
-      [&] { return communicator.run(exchange, input, output, stream); }));
+      [&] { return start(stream); }));
   if (stream == Stream::Compute)
     return {};
   SW_TRY(events[event]->record(stream));
   inFlight[event] = true;
   return event == manifest.eventCount ? issue(Wait{event}) : Status();
+}
+
+Status Executor::communicate(const Exchange &exchange, const void *input,
+                             void *output, int64_t event) {
+  return communicate(exchange, event, [&](Stream stream) {
+    return communicator.run(exchange, input, output, stream);
+  });
+}
+
+void Executor::addParcels(std::span<const Message> messages) {
+  for (const Message &message : messages)
+    parcels.push_back({&message.exchange, resolve(message.buffer)});
+}
+
+Status Executor::sendParcels() {
+  if (parcels.empty())
+    return {};
+  for (const Parcel &parcel : parcels)
+    if (options.log)
+      SW_TRY(options.log->write(call, rank, *parcel.exchange));
+  SW_TRY(communicate(
+      *parcels.back().exchange, manifest.eventCount,
+      [&](Stream stream) { return communicator.transfer(parcels, stream); }));
+  parcels.clear();
+  return {};
+}
+
+Status Executor::issue(const Transfer &transfer) {
+  addParcels(transfer.messages);
+  return sendParcels();
+}
+
+Status Executor::issue(const Pipeline &pipeline) {
+  counters.push_back(0);
+  for (auto [last, next] : unroll(pipeline)) {
+    counters.back() = last.microbatch;
+    if (last.pass)
+      addParcels(last.pass->sends);
+    counters.back() = next.microbatch;
+    if (next.pass)
+      addParcels(next.pass->receives);
+    SW_TRY(sendParcels());
+    if (next.pass)
+      SW_TRY(runSteps(next.pass->steps));
+  }
+  counters.pop_back();
+  return {};
 }
 
 Status Executor::issue(const Collective &collective) {

@@ -65,6 +65,12 @@ private:
   Status issue(const Guard &guard);
   Status issue(const Branch &branch);
   Status issue(const Loop &loop);
+  Status issue(const Transfer &transfer);
+  Status issue(const Pipeline &pipeline);
+  void addParcels(std::span<const Message> messages);
+  Status sendParcels();
+  /// `start` gets the stream on which to run `exchange`.
+  Status communicate(const Exchange &exchange, int64_t event, auto start);
   Status communicate(const Exchange &exchange, const void *input, void *output,
                      int64_t event);
   Status timed(Stream stream, auto name, auto work);
@@ -101,6 +107,7 @@ private:
   std::vector<bool> inFlight;
   std::vector<int64_t> counters, scalars;
   std::vector<void *> buffers;
+  std::vector<Parcel> parcels;
 };
 
 } // namespace shardwright::runtime

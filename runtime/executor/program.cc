@@ -96,6 +96,8 @@ Status Program::getShard(const std::string &name, int64_t rank,
   if (member == ranks->ranks().end())
     return error("this process does not run rank {}", rank);
   const Tensor &tensor = program.tensors[index];
+  if (!tensor.isHeldBy(rank))
+    return error("'{}' is not on the stage of rank {}", name, rank);
   Region shard = Region::ofShard(tensor, rank).packed();
   SW_TRY(checkReceiver(tensor, shard.extent, value));
   SW_TRY(checkInitialized(index));
@@ -147,12 +149,13 @@ Program::runRank(size_t slot, std::span<const HostTensor> arguments) {
   std::vector<std::byte *> &places = addresses[slot].tensors;
   bool poison = isPoisoning();
   if (poison)
-    SW_TRY(rank.device->fill(addresses[slot].arena, 0xff, program.arenaBytes));
+    SW_TRY(rank.device->fill(addresses[slot].arena, 0xff,
+                             program.arenaBytesOf(rank.index)));
 
   for (size_t i = 0; i < buffers.size(); ++i) {
     const ShardedBuffer &buffer = *buffers[i];
     const Tensor &tensor = buffer.tensor;
-    if (tensor.isPersistent())
+    if (tensor.isPersistent() || !buffer.isHeld(slot))
       continue;
     // Only one replica may write the caller's result, and processes gather from
     // their own buffers.

@@ -12,19 +12,39 @@
 namespace shardwright::runtime {
 namespace {
 
-/// Places buffers one after another in an allocation.
+/// Places buffers one after another in an allocation of each rank.
 class Packer {
 public:
-  int64_t place(int64_t bytes) {
+  explicit Packer(const std::vector<Rank> &ranks)
+      : sizes(ranks.size()), ranks(ranks) {}
+
+  /// The offsets of a buffer that takes `bytesOn(rank)`.
+  std::vector<int64_t> place(const std::function<int64_t(int64_t)> &bytesOn) {
     constexpr int64_t kAlignment = 256;
-    int64_t offset = size;
-    size = std::min(saturatingAdd(size, bytes), kMaxBytes);
-    size = (size + kAlignment - 1) / kAlignment * kAlignment;
-    return offset;
+    std::vector<int64_t> offsets = sizes;
+    for (size_t slot = 0; slot < sizes.size(); ++slot) {
+      int64_t size = std::min(
+          saturatingAdd(sizes[slot], bytesOn(ranks[slot].index)), kMaxBytes);
+      sizes[slot] = (size + kAlignment - 1) / kAlignment * kAlignment;
+    }
+    return offsets;
   }
 
-  int64_t size = 0;
+  std::vector<int64_t> sizes;
+
+private:
+  const std::vector<Rank> &ranks;
 };
+
+/// Whether a program that knows a tensor as `mine` finds it on all the stages
+/// where it looks, and leaves no copy of it behind when it updates it.
+bool haveCompatibleStages(const Tensor &mine, const Tensor &held) {
+  if (held.stages.empty())
+    return mine.stages.empty() || !mine.updated;
+  return !mine.stages.empty() && mine.stageAxis == held.stageAxis &&
+         (mine.updated ? mine.stages == held.stages
+                       : std::ranges::includes(held.stages, mine.stages));
+}
 
 /// "trace.json" becomes "trace.rank3.json".
 std::string pathForProcess(const std::string &path, const Team &team) {
@@ -114,8 +134,9 @@ Status Program::shareState(const Program &state) {
       continue;
     const Tensor &mine = program.tensors[index];
     const Tensor &theirs = state.program.tensors[other->second];
+    const Tensor &held = state.buffers[other->second]->tensor;
     if (mine.visibleShape() != theirs.visibleShape() ||
-        !haveSameLayout(mine, theirs))
+        !haveSameLayout(mine, theirs) || !haveCompatibleStages(mine, held))
       return error("'{}' is {} in this program, and {} in the other", name,
                    describeLayout(mine), describeLayout(theirs));
     if (buffers[index] && buffers[index] != state.buffers[other->second])
@@ -132,40 +153,47 @@ Status Program::allocate(const Bundle &bundle) {
       file == bundle.files.end() ? std::string_view() : file->second;
 
   // Persistent tensors are apart, since they may outlive this program.
-  Packer persistent, temporary;
-  int64_t arena = temporary.place(program.arenaBytes);
-  int64_t constantsOffset = temporary.place(std::ssize(constants));
-  int64_t statusWord = temporary.place(sizeof(int32_t));
-  std::vector<std::pair<size_t, int64_t>> offsets;
+  const std::vector<Rank> &members = ranks->ranks();
+  Packer persistent(members), temporary(members);
+  std::vector<int64_t> arena =
+      temporary.place([&](int64_t rank) { return program.arenaBytesOf(rank); });
+  std::vector<int64_t> constantsOffset =
+      temporary.place([&](int64_t) { return std::ssize(constants); });
+  std::vector<int64_t> statusWord =
+      temporary.place([](int64_t) { return sizeof(int32_t); });
+  std::vector<std::pair<size_t, std::vector<int64_t>>> offsets;
   for (size_t i = 0; i < buffers.size(); ++i) {
     const Tensor &tensor = program.tensors[i];
     Packer &packer = tensor.isPersistent() ? persistent : temporary;
     if (!buffers[i])
-      offsets.emplace_back(i, packer.place(localBytes(tensor)));
+      offsets.emplace_back(i, packer.place([&](int64_t rank) {
+        return tensor.isHeldBy(rank) ? localBytes(tensor) : 0;
+      }));
   }
   SW_TRY_ASSIGN(std::shared_ptr<TeamMemory> state,
-                TeamMemory::allocate(ranks, persistent.size));
-  SW_TRY_ASSIGN(workspace, TeamMemory::allocate(ranks, temporary.size));
-  for (auto [i, offset] : offsets) {
+                TeamMemory::allocate(ranks, persistent.sizes));
+  SW_TRY_ASSIGN(workspace, TeamMemory::allocate(ranks, temporary.sizes));
+  for (const auto &[i, places] : offsets) {
     const Tensor &tensor = program.tensors[i];
     buffers[i] = std::make_shared<ShardedBuffer>(
-        tensor, tensor.isPersistent() ? state : workspace, offset);
+        tensor, tensor.isPersistent() ? state : workspace, places);
     buffers[i]->initialized = tensor.role == Role::State;
   }
 
-  addresses.resize(ranks->ranks().size());
+  addresses.resize(members.size());
   return ranks->apart("initializing the state", [&](size_t slot) {
     std::byte *base = workspace->data(slot);
-    addresses[slot] = {base + arena, base + constantsOffset, base + statusWord};
+    addresses[slot] = {base + arena[slot], base + constantsOffset[slot],
+                       base + statusWord[slot]};
     for (const std::shared_ptr<ShardedBuffer> &buffer : buffers)
       addresses[slot].tensors.push_back(buffer->data(slot));
-    for (auto [i, offset] : offsets)
+    for (const auto &[i, places] : offsets)
       if (program.tensors[i].role == Role::State)
         SW_TRY(buffers[i]->initialize(slot));
     if (constants.empty())
       return Status();
-    return ranks->ranks()[slot].device->upload(
-        base + constantsOffset, constants.data(), std::ssize(constants));
+    return members[slot].device->upload(
+        addresses[slot].constants, constants.data(), std::ssize(constants));
   });
 }
 

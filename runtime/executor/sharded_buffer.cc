@@ -23,13 +23,14 @@ bool isPoisoning() {
 }
 
 Result<std::shared_ptr<TeamMemory>>
-TeamMemory::allocate(std::shared_ptr<Team> team, int64_t bytes) {
+TeamMemory::allocate(std::shared_ptr<Team> team,
+                     std::span<const int64_t> bytes) {
   auto memory = std::make_shared<TeamMemory>();
   memory->allocations.resize(team->ranks().size());
   memory->owner = std::move(team);
   SW_TRY(memory->owner->apart("allocating memory", [&](size_t slot) {
     Device &device = *memory->owner->ranks()[slot].device;
-    auto allocation = device.allocate(std::max<int64_t>(bytes, 1));
+    auto allocation = device.allocate(std::max<int64_t>(bytes[slot], 1));
     SW_TRY(allocation.status().within(device.name()));
     memory->allocations[slot] = std::move(*allocation);
     return Status();
@@ -42,6 +43,8 @@ Region ShardedBuffer::region(size_t slot) const {
 }
 
 Status ShardedBuffer::initialize(size_t slot) const {
+  if (!isHeld(slot))
+    return {};
   double number = std::visit(
       [](auto held) { return static_cast<double>(held); }, tensor.init);
   const auto *integer = std::get_if<int64_t>(&tensor.init);
@@ -74,6 +77,8 @@ Status ShardedBuffer::copy(const HostTensor &source,
 
 Status ShardedBuffer::write(size_t slot,
                             std::span<const HostTensor> sources) const {
+  if (!isHeld(slot))
+    return {};
   Device &device = *rank(slot).device;
   int64_t bytes = localBytes(tensor);
   HostTensor shard{tensor.type, region(slot), data(slot)};
@@ -92,6 +97,8 @@ Status ShardedBuffer::write(size_t slot,
 }
 
 Status ShardedBuffer::read(size_t slot, const HostTensor &target) const {
+  if (!isHeld(slot))
+    return {};
   Device &device = *rank(slot).device;
   int64_t bytes = localBytes(tensor);
   HostTensor shard{tensor.type, region(slot), data(slot)};
@@ -110,15 +117,19 @@ Status ShardedBuffer::readWhole(size_t slot, const HostTensor &target) const {
   Team &team = memory->team();
   int64_t self = rank(slot).index;
   Group axes = splittingAxes(tensor);
-  if (!team.spansProcesses() || groupSize(axes) == 1) {
+  if (!team.spansProcesses() ||
+      (groupSize(axes) == 1 && tensor.stages.empty())) {
     bool isReader = team.spansProcesses() || ownsShard(tensor, self);
     return isReader && target.data ? read(slot, target) : Status();
   }
 
   int64_t bytes = localBytes(tensor);
-  SW_TRY_ASSIGN(
-      std::byte * shards,
-      team.gather(text("reading '{}'", tensor.name), axes, data(slot), bytes));
+  std::optional<Team::Origin> origin;
+  if (!tensor.stages.empty())
+    origin = {tensor.stageAxis, tensor.stages.front()};
+  SW_TRY_ASSIGN(std::byte * shards,
+                team.gather(text("reading '{}'", tensor.name), axes, data(slot),
+                            bytes, origin));
   for (int64_t i = 0; target.data && i < groupSize(axes); ++i)
     SW_TRY(copy({tensor.type, Region::ofShard(tensor, rankAt(axes, self, i)),
                  shards + i * bytes},

@@ -10,11 +10,12 @@ namespace shardwright::runtime {
 /// and wild integers, so that a program that depends on them shows it.
 bool isPoisoning();
 
-/// An allocation of one size on each rank of a team.
+/// An allocation on each rank of a team.
 class TeamMemory {
 public:
+  /// `bytes` has a size for each slot.
   static Result<std::shared_ptr<TeamMemory>>
-  allocate(std::shared_ptr<Team> team, int64_t bytes);
+  allocate(std::shared_ptr<Team> team, std::span<const int64_t> bytes);
 
   Team &team() const { return *owner; }
   std::byte *data(size_t slot) const { return allocations[slot]->data(); }
@@ -25,14 +26,20 @@ private:
 };
 
 /// The shards of one tensor on a team's devices. Its transfers are for the
-/// team's tasks, and convert as `copyOverlap` does.
+/// team's tasks, and convert as `copyOverlap` does. On a stage that does not
+/// hold the tensor they do nothing.
 class ShardedBuffer {
 public:
   ShardedBuffer(Tensor tensor, std::shared_ptr<TeamMemory> memory,
-                int64_t offset)
-      : tensor(std::move(tensor)), memory(std::move(memory)), offset(offset) {}
+                std::vector<int64_t> offsets)
+      : tensor(std::move(tensor)), memory(std::move(memory)),
+        offsets(std::move(offsets)) {}
 
-  std::byte *data(size_t slot) const { return memory->data(slot) + offset; }
+  bool isHeld(size_t slot) const { return tensor.isHeldBy(rank(slot).index); }
+  /// Null unless the rank holds a shard.
+  std::byte *data(size_t slot) const {
+    return isHeld(slot) ? memory->data(slot) + offsets[slot] : nullptr;
+  }
   Region region(size_t slot) const;
 
   /// Sets a shard to the tensor's `init`.
@@ -57,7 +64,7 @@ private:
   Status copy(const HostTensor &source, const HostTensor &target) const;
 
   std::shared_ptr<TeamMemory> memory;
-  int64_t offset;
+  std::vector<int64_t> offsets;
 };
 
 /// Checks that `value` can be written to `tensor` as the region `expected` of

@@ -143,7 +143,8 @@ Result<std::byte *> Team::gatherFromHost(const std::string &what,
 }
 
 Result<std::byte *> Team::gather(const std::string &what, const Group &group,
-                                 const void *source, int64_t bytes) {
+                                 const void *source, int64_t bytes,
+                                 const std::optional<Origin> &origin) {
   const Rank &rank = members[0];
   Exchange exchange{.kind = CollectiveKind::AllGather,
                     .type = ElementType::U8,
@@ -153,12 +154,32 @@ Result<std::byte *> Team::gather(const std::string &what, const Group &group,
   int64_t total = exchange.outputCount();
   SW_TRY(reserveScratch(total));
   SW_TRY(rank.communicator->prepare(exchange));
-  SW_TRY(rank.communicator->run(exchange, source, scratch->data(),
-                                Stream::Compute));
+  if (!origin || origin->axis.coordinate(rank.index) == origin->position)
+    SW_TRY(rank.communicator->run(exchange, source, scratch->data(),
+                                  Stream::Compute));
+  if (origin)
+    SW_TRY(spreadScratch(what, *origin, total));
   SW_TRY(rank.communicator->finish());
   std::byte *host = staging(0, total);
   SW_TRY(rank.device->download(host, scratch->data(), total));
   return host;
+}
+
+Status Team::spreadScratch(const std::string &what, const Origin &origin,
+                           int64_t bytes) {
+  Communicator &communicator = *members[0].communicator;
+  bool sends = origin.axis.coordinate(members[0].index) == origin.position;
+  Exchange message{.kind = sends ? CollectiveKind::Send : CollectiveKind::Recv,
+                   .type = ElementType::U8,
+                   .count = bytes,
+                   .group = {origin.axis},
+                   .location = what};
+  SW_TRY(communicator.prepare(message));
+  Parcel parcel{&message, scratch->data()};
+  for (; message.peer < origin.axis.size; ++message.peer)
+    if (sends != (message.peer == origin.position))
+      SW_TRY(communicator.transfer({&parcel, 1}, Stream::Compute));
+  return communicator.finish();
 }
 
 Status Team::reserveScratch(int64_t bytes) {

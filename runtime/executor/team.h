@@ -51,10 +51,19 @@ public:
   Result<std::vector<uint64_t>> share(const std::string &what, uint64_t value);
   /// @}
 
+  /// One position of an axis.
+  struct Origin {
+    AxisRef axis;
+    int64_t position = 0;
+  };
+
   /// For a task of `together`, if the team spans processes: gathers `bytes` of
-  /// device memory from each rank of `group` into `staging(0)`.
+  /// device memory from each rank of `group` into `staging(0)`. With an
+  /// `origin`, only the ranks there have a source, and they pass on what they
+  /// gather.
   Result<std::byte *> gather(const std::string &what, const Group &group,
-                             const void *source, int64_t bytes);
+                             const void *source, int64_t bytes,
+                             const std::optional<Origin> &origin = {});
 
   /// Host memory for a rank's transfers, valid until its next use.
   std::byte *staging(size_t slot, int64_t bytes);
@@ -63,6 +72,8 @@ private:
   void runOnAll(const std::function<void(size_t slot)> &job);
   void serve(size_t slot);
   Status reserveScratch(int64_t bytes);
+  Status spreadScratch(const std::string &what, const Origin &origin,
+                       int64_t bytes);
   Result<std::byte *> gatherFromHost(const std::string &what,
                                      const void *source, int64_t bytes);
 

@@ -258,9 +258,10 @@ Result<Assignments> matchTensors(const Program &program, const fs::path &folder,
                    toString(stored->type), toString(stored->visibleShape()),
                    toString(tensor.type), toString(tensor.visibleShape()));
 
-    std::vector<Region> regions(program.team().ranks().size());
-    for (size_t slot = 0; slot < regions.size(); ++slot)
-      regions[slot] = buffer.region(slot);
+    std::vector<Region> regions;
+    for (size_t slot = 0; slot < program.team().ranks().size(); ++slot)
+      if (buffer.isHeld(slot))
+        regions.push_back(buffer.region(slot));
     SW_TRY_ASSIGN(auto shards, reader.shardsFor(*stored, regions));
     assignments.emplace_back(&buffer, std::move(shards));
   }

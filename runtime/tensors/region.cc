@@ -100,15 +100,21 @@ Region Region::ofShard(const Tensor &tensor, int64_t rank) {
   return region;
 }
 
+static int64_t firstHolder(const Tensor &tensor) {
+  return tensor.stages.empty()
+             ? 0
+             : tensor.stages.front() * tensor.stageAxis.stride;
+}
+
 bool ownsShard(const Tensor &tensor, int64_t rank) {
-  return rankAt(splittingAxes(tensor), rank, 0) == 0;
+  return rankAt(splittingAxes(tensor), rank, 0) == firstHolder(tensor);
 }
 
 std::vector<int64_t> shardOwners(const Tensor &tensor) {
   Group axes = splittingAxes(tensor);
   std::vector<int64_t> owners(groupSize(axes));
   for (int64_t position = 0; position < std::ssize(owners); ++position)
-    owners[position] = rankAt(axes, 0, position);
+    owners[position] = rankAt(axes, firstHolder(tensor), position);
   return owners;
 }
 

@@ -23,6 +23,8 @@ std::string tensorTable(const Program &program) {
     out += text("{} {}: {}\n", toString(tensor.role), tensor.name,
                 describeLayout(tensor));
     for (const Rank &rank : program.team().ranks()) {
+      if (!tensor.isHeldBy(rank.index))
+        continue;
       Region shard = Region::ofShard(tensor, rank.index);
       out +=
           text("  rank {} on {}: {} at {}\n", rank.index, rank.device->name(),

@@ -20,9 +20,11 @@ def simulated(**variables):
 
 
 def require_gpus(needed):
+    """Simulated ones count in a process that runs on the simulator."""
     count = ctypes.c_int()
+    folder = os.environ.get("SHARDWRIGHT_CUDA_LIBRARY_PATH", "")
     try:
-        driver = ctypes.CDLL("libcuda.so.1")
+        driver = ctypes.CDLL(os.path.join(folder, "libcuda.so.1"))
     except OSError:
         pytest.skip("there is no NVIDIA driver")
     if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) or count.value < needed:

@@ -54,10 +54,10 @@ def perturbed(model):
     return model
 
 
-def tiny_gpt2(dropout=0.0, layers=2):
+def tiny_gpt2(dropout=0.0, layers=2, vocabulary=VOCABULARY):
     torch.manual_seed(0)
     rates = dict.fromkeys(("resid_pdrop", "embd_pdrop", "attn_pdrop"), dropout)
-    sizes = {"vocab_size": VOCABULARY, "n_positions": 16, "n_embd": 32, "n_head": 4}
+    sizes = {"vocab_size": vocabulary, "n_positions": 16, "n_embd": 32, "n_head": 4}
     config = transformers.GPT2Config(
         n_layer=layers, bos_token_id=0, eos_token_id=0, **sizes, **rates
     )

@@ -219,8 +219,8 @@ void PointWriter::writeScalar(Operation *op, const Point &point, bool inLane) {
     define(result, expression);
 }
 
-std::optional<std::string>
-PointWriter::spellRunStart(Value value, int64_t run, unsigned stage) const {
+std::optional<std::string> PointWriter::spellRunStart(Value value, int64_t run,
+                                                      unsigned stage) const {
   Operation *op = value.getDefiningOp();
   if (!op || !variesInLanes(op) || stages.getFirstUse(op) != stage)
     return std::nullopt;

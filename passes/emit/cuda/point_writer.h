@@ -62,8 +62,8 @@ private:
   /// multiple of `run`: its value in the first lane of the present run.
   std::optional<std::string> spellRunStart(mlir::Value value, int64_t run,
                                            unsigned stage) const;
-  /// The operand of a right shift. Where the shift drops what tells the lanes of
-  /// a run apart, they all get one expression. That lets NVRTC see that four
+  /// The operand of a right shift. Where the shift drops what tells the lanes
+  /// of a run apart, they all get one expression. That lets NVRTC see that four
   /// lanes need only one evaluation of Philox.
   std::string spellShifted(mlir::Operation *shift) const;
 

@@ -143,7 +143,7 @@ class LoadedProgram:
         entry = self.describe(name)
         shapes = {shard["rank"]: shard["shape"] for shard in entry["shards"]}
         if rank not in shapes:
-            raise Error(f"this process has the ranks {list(shapes)}, not {rank}")
+            raise Error(f"this process has '{name}' on the ranks {list(shapes)}, not {rank}")
         value = self._allocate(entry, shapes[rank])
         _check(_api().swProgramGetShard(self._handle, name.encode(), rank, _Tensor.view(value)))
         return value

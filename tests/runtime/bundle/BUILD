@@ -3,7 +3,10 @@ load("//build:cc.bzl", "sw_cc_test")
 sw_cc_test(
     name = "bundle_test",
     size = "small",
-    srcs = ["bundle_test.cc"],
+    srcs = [
+        "bundle_test.cc",
+        "stages_test.cc",
+    ],
     deps = [
         "//runtime/bundle",
         "//runtime/support",

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 
 namespace shardwright::runtime {
 namespace {
@@ -183,6 +184,60 @@ TEST_F(CommunicatorConformance, PermutesBetweenTwoOrdersOfTheRanks) {
   const std::array<int64_t, 4> sources = {0, 2, 1, 3};
   for (const auto &[rank, output] : *outputs)
     EXPECT_EQ(output, inputOf(exchange, sources[rank]));
+}
+
+TEST_F(CommunicatorConformance, SendsAndReceivesAtOnceAndInOrder) {
+  // The last is beyond what MPI buffers.
+  const std::array<int64_t, 4> counts = {3, 0, 3, 70001};
+  EXPECT_TRUE(succeeds(team->together([&](size_t slot) {
+    const auto &[rank, device, communicator] = team->ranks()[slot];
+    std::deque<Exchange> messages;
+    std::deque<DeviceVector<int32_t>> buffers;
+    std::vector<Parcel> parcels;
+    auto contents = [&](int64_t sender, size_t i) {
+      return std::vector(counts[i], static_cast<int32_t>(10 * sender + i));
+    };
+    for (CollectiveKind kind : {Send, Recv}) {
+      for (size_t i = 0; i < counts.size(); ++i) {
+        messages.push_back({.kind = kind,
+                            .type = ElementType::I32,
+                            .count = counts[i],
+                            .group = {kX},
+                            .peer = 1 - kX.coordinate(rank)});
+        SW_TRY(communicator->prepare(messages.back()));
+        buffers.emplace_back(*device, contents(kind == Send ? rank : 9, i));
+        parcels.push_back({&messages.back(), reinterpret_cast<std::byte *>(
+                                                 buffers.back().data())});
+      }
+    }
+    SW_TRY(communicator->transfer(parcels, Stream::Compute));
+    SW_TRY(communicator->finish());
+    for (size_t i = 0; i < counts.size(); ++i)
+      EXPECT_EQ(buffers[counts.size() + i].values(), contents(rank ^ 2, i));
+    return Status();
+  })));
+}
+
+TEST_F(CommunicatorConformance, AReceiveEndsWithItsSender) {
+  if (team->spansProcesses())
+    GTEST_SKIP() << "it would end the job";
+  for (const Status &instead : {Status::failure("planted"), Status()}) {
+    createTeam(instead.ok() ? 1 : 60);
+    Exchange message{.kind = Recv, .count = 1, .group = {kX}, .peer = 1};
+    DeviceVector<std::byte> buffer(*team->ranks()[0].device,
+                                   encode(message.type, {0}));
+    Status outcome = team->together([&](size_t slot) {
+      Communicator &communicator = *team->ranks()[slot].communicator;
+      SW_TRY(communicator.prepare(message));
+      if (slot != 0)
+        return slot == 2 ? instead : Status();
+      Parcel parcel{&message, buffer.data()};
+      SW_TRY(communicator.transfer({&parcel, 1}, Stream::Compute));
+      return communicator.finish();
+    });
+    EXPECT_TRUE(
+        failsWith(outcome, instead.ok() ? "recv from {x}=1" : "planted"));
+  }
 }
 
 TEST_F(CommunicatorConformance, KeepsNanInMaxAndMin) {

@@ -1,0 +1,89 @@
+#include "shardwright/passes/stages/layers.h"
+
+#include "shardwright/dialects/spmd/signature.h"
+#include "shardwright/passes/stages/placement.h"
+
+using namespace mlir;
+
+namespace shardwright::stages {
+
+StringRef getModule(Operation *op) {
+  auto name = op->getLoc()->findInstanceOf<NameLoc>();
+  return name ? name.getName().getValue() : "";
+}
+
+/// The name under which the module of `op` has the parameter, if it does.
+static const std::string *findOwnName(Operation *op,
+                                      const NamedTensor &parameter) {
+  StringRef module = getModule(op);
+  const std::string *own = llvm::find_if(parameter.names, [&](StringRef name) {
+    return !module.empty() && name.contains('.') &&
+           name.rsplit('.').first == module;
+  });
+  return own == parameter.names.end() ? nullptr : own;
+}
+
+ParameterUses::ParameterUses(func::FuncOp function)
+    : tensors(getTensors(function)) {
+  for (const NamedTensor &tensor : tensors)
+    if (tensor.role == spmd::kParameterRole)
+      views[function.getArgument(tensor.index)] =
+          function.getArgument(tensor.index);
+
+  SmallVector<std::pair<Operation *, unsigned>> borrowers;
+  DenseSet<unsigned> named;
+  function.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
+    for (Value operand : op->getOperands()) {
+      BlockArgument parameter = findParameter(operand);
+      if (!parameter || isa<func::ReturnOp>(op))
+        continue;
+      unsigned index = parameter.getArgNumber();
+      if (isView(op)) {
+        views[op->getResult(0)] = parameter;
+      } else if (const std::string *name = findOwnName(op, tensors[index])) {
+        names[op].push_back(*name);
+        named.insert(index);
+      } else {
+        borrowers.emplace_back(op, index);
+      }
+    }
+  });
+  for (auto [op, index] : borrowers)
+    if (named.insert(index).second)
+      names[op].push_back(tensors[index].names.front());
+}
+
+SmallVector<StringRef> ParameterUses::getNames(Operation *op) const {
+  SmallVector<StringRef> all;
+  op->walk([&](Operation *nested) { all.append(names.lookup(nested)); });
+  return all;
+}
+
+static bool matchesWithRanges(StringRef pattern, StringRef name) {
+  auto [head, rest] = pattern.split('[');
+  uint64_t first = 0, last = 0;
+  if (rest.consumeInteger(10, first) || !rest.consume_front("-") ||
+      rest.consumeInteger(10, last) || !rest.consume_front("]"))
+    return matches(pattern, name);
+  for (StringRef tail = name.drop_until(llvm::isDigit); !tail.empty();
+       tail = tail.drop_until(llvm::isDigit)) {
+    StringRef before = name.drop_back(tail.size());
+    uint64_t number = 0;
+    bool isTooLong = tail.take_while(llvm::isDigit).getAsInteger(10, number);
+    tail = tail.drop_while(llvm::isDigit);
+    if (!isTooLong && first <= number && number <= last &&
+        matches(head, before) && matchesWithRanges(rest, tail))
+      return true;
+  }
+  return false;
+}
+
+StringRef findMatch(StringRef pattern, StringRef name) {
+  for (StringRef part : llvm::split(name, '.'))
+    if (StringRef path = name.take_front(part.end() - name.begin());
+        matchesWithRanges(pattern, path))
+      return path;
+  return {};
+}
+
+} // namespace shardwright::stages

@@ -1,0 +1,137 @@
+#include "shardwright/dialects/nn/graph_builder.h"
+#include "shardwright/passes/sharding/annotations.h"
+#include "shardwright/passes/stages/passes.h"
+#include "shardwright/passes/stages/placement.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <map>
+
+using namespace mlir;
+
+namespace shardwright {
+
+#define GEN_PASS_DEF_SPLITSUMSPASS
+#include "shardwright/passes/stages/passes.h.inc"
+
+namespace stages {
+namespace {
+
+/// Whether `op` of a sum is the sum of `op` of each term.
+bool isLinear(Operation *op) {
+  auto isFloat = [](Type type) {
+    return isa<FloatType>(getElementTypeOrSelf(type));
+  };
+  if (!llvm::all_of(op->getOperandTypes(), isFloat) ||
+      !llvm::all_of(op->getResultTypes(), isFloat))
+    return false;
+  return TypeSwitch<Operation *, bool>(op)
+      .Case([](nn::AddOp add) {
+        return add.getLhs().getType() == add.getRhs().getType();
+      })
+      .Case<spmd::AllReduceOp, spmd::ReduceScatterOp, spmd::MakePartialOp,
+            spmd::FillPaddingOp>([](auto reducing) {
+        return reducing.getReduction() == spmd::Reduction::Sum;
+      })
+      .Default(isView);
+}
+
+bool sumsMicrobatches(Operation *op) {
+  auto reduce = dyn_cast<spmd::AllReduceOp>(op);
+  return reduce &&
+         llvm::any_of(reduce.getAxes().getAxes(), [](spmd::AxisAttr axis) {
+           return axis.getName().getValue().starts_with(spmd::kMicrobatchAxis);
+         });
+}
+
+class SumSplitter {
+public:
+  explicit SumSplitter(func::FuncOp function) : placement(function) {}
+
+  /// Splits the sum that ends in `op`, if that pays and it is not split yet.
+  void visit(Operation *op) {
+    std::optional<int64_t> stage = placement.getStage(op);
+    if (!stage || visited.contains(op) || !isLinear(op))
+      return;
+    bool isNumber = isa<nn::AddOp>(op) &&
+                    nn::getTensorType(op->getResult(0)).getNumElements() == 1;
+    if (!isNumber && !sumsMicrobatches(op))
+      return;
+    Terms terms = split(op, *stage);
+    if (terms.size() == 1)
+      return;
+    OpBuilder builder(op);
+    Value total;
+    for (Value term : llvm::make_second_range(terms))
+      total = total ? builder.create<nn::AddOp>(withStage(op->getLoc(), *stage),
+                                                total, term)
+                    : term;
+    op->getResult(0).replaceAllUsesWith(total);
+  }
+
+private:
+  /// By stage.
+  using Terms = std::map<int64_t, Value>;
+
+  Terms split(Value value, int64_t userStage) {
+    Operation *op = value.getDefiningOp();
+    std::optional<int64_t> stage = placement.getStage(value);
+    if (stage && value.hasOneUse() && isLinear(op))
+      return split(op, *stage);
+    return {{stage.value_or(userStage), value}};
+  }
+
+  Terms split(Operation *op, int64_t stage) {
+    visited.insert(op);
+    Terms terms = split(op->getOperand(0), stage);
+    Terms others =
+        isa<nn::AddOp>(op) ? split(op->getOperand(1), stage) : Terms();
+    if (terms.size() == 1 && others.size() <= 1 &&
+        (others.empty() || others.contains(terms.begin()->first))) {
+      op->setLoc(withStage(op->getLoc(), terms.begin()->first));
+      return {{terms.begin()->first, op->getResult(0)}};
+    }
+
+    auto repeat = [&](int64_t own, ValueRange operands) {
+      Operation *copy = OpBuilder(op).clone(*op);
+      copy->setOperands(operands);
+      copy->setLoc(withStage(op->getLoc(), own));
+      return copy->getResult(0);
+    };
+    if (others.empty())
+      for (auto &[own, term] : terms)
+        term = repeat(own, term);
+    for (auto [own, other] : others) {
+      Value &term = terms[own];
+      term = term ? repeat(own, {term, other}) : other;
+    }
+    return terms;
+  }
+
+  Placement placement;
+  DenseSet<Operation *> visited;
+};
+
+} // namespace
+} // namespace stages
+
+namespace {
+
+struct SplitSumsPass : impl::SplitSumsPassBase<SplitSumsPass> {
+  void runOnOperation() override {
+    func::FuncOp main = stages::findStagedMain(getOperation());
+    if (!main)
+      return markAllAnalysesPreserved();
+    stages::SumSplitter splitter(main);
+    for (Operation *op :
+         llvm::to_vector(llvm::make_pointer_range(llvm::reverse(main.front()))))
+      splitter.visit(op);
+    for (Operation &op :
+         llvm::make_early_inc_range(llvm::reverse(main.front())))
+      if (isOpTriviallyDead(&op))
+        op.erase();
+  }
+};
+
+} // namespace
+} // namespace shardwright

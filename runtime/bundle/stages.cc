@@ -1,0 +1,250 @@
+#include "shardwright/runtime/bundle/stages.h"
+
+#include "shardwright/runtime/support/error.h"
+
+#include <algorithm>
+
+namespace shardwright::runtime {
+namespace {
+
+bool overlaps(const AxisRef &a, const AxisRef &b) {
+  return a.size > 1 && b.size > 1 && a.stride < b.stride * b.size &&
+         b.stride < a.stride * a.size;
+}
+
+/// The arithmetic of a step that must not wait for another stage.
+Result<double> countFlops(const Step &step, const AxisRef &stageAxis);
+
+Result<double> countFlops(const std::vector<Step> &steps,
+                          const AxisRef &stageAxis) {
+  double total = 0;
+  for (const Step &step : steps) {
+    SW_TRY_ASSIGN(double flops, countFlops(step, stageAxis));
+    total += flops;
+  }
+  return total;
+}
+
+Result<double> countFlops(const Step &step, const AxisRef &stageAxis) {
+  const auto &action = step.action;
+  if (const auto *product = std::get_if<MatMul>(&action)) {
+    const MatMulProblem &p = product->problem;
+    double flops = 2;
+    for (int64_t size : {p.batch[0], p.batch[1], p.m, p.n, p.k})
+      flops *= static_cast<double>(size);
+    return flops;
+  }
+  if (const auto *loop = std::get_if<Loop>(&action)) {
+    SW_TRY_ASSIGN(double body, countFlops(loop->body, stageAxis));
+    int64_t trips = (loop->end - loop->begin + loop->step - 1) / loop->step;
+    return body * static_cast<double>(trips);
+  }
+  if (const auto *branch = std::get_if<Branch>(&action)) {
+    SW_TRY_ASSIGN(double taken, countFlops(branch->thenSteps, stageAxis));
+    SW_TRY_ASSIGN(double skipped, countFlops(branch->elseSteps, stageAxis));
+    return std::max(taken, skipped);
+  }
+  if (const auto *collective = std::get_if<Collective>(&action))
+    for (const AxisRef &axis : collective->exchange.group)
+      if (overlaps(axis, stageAxis))
+        return error("{} spans stages, which run other steps",
+                     toString(collective->exchange));
+  if (std::holds_alternative<Transfer>(action) ||
+      std::holds_alternative<Pipeline>(action) ||
+      std::holds_alternative<Guard>(action))
+    return error("a branch, a loop or a pass waits for other stages");
+  return 0.0;
+}
+
+/// A stage's schedule, unrolled: wait for other stages, and then work.
+struct Event {
+  /// Those that have not met their other end yet.
+  std::vector<const Exchange *> messages;
+  bool isGuard = false;
+  /// Its `end` is its length.
+  Activity work;
+};
+
+void addMessages(Event &event, const std::vector<Message> &messages) {
+  for (const Message &message : messages)
+    event.messages.push_back(&message.exchange);
+}
+
+Status addEvents(const Pipeline &pipeline, const AxisRef &axis,
+                 std::vector<Event> &events) {
+  SW_TRY_ASSIGN(double forward, countFlops(pipeline.forward.steps, axis));
+  SW_TRY_ASSIGN(double backward, countFlops(pipeline.backward.steps, axis));
+  for (auto [last, next] : unroll(pipeline)) {
+    Event &event = events.emplace_back();
+    if (last.pass)
+      addMessages(event, last.pass->sends);
+    if (next.pass)
+      addMessages(event, next.pass->receives);
+    if (next.pass == &pipeline.forward)
+      event.work = {Activity::Kind::Forward, next.microbatch, 0, forward};
+    if (next.pass == &pipeline.backward)
+      event.work = {Activity::Kind::Backward, next.microbatch, 0, backward};
+  }
+  return {};
+}
+
+Result<std::vector<Event>> listEvents(const Stage &stage, const AxisRef &axis) {
+  std::vector<Event> events(1);
+  for (const Step &step : stage.schedule) {
+    if (const auto *transfer = std::get_if<Transfer>(&step.action)) {
+      addMessages(events.emplace_back(), transfer->messages);
+    } else if (const auto *pipeline = std::get_if<Pipeline>(&step.action)) {
+      SW_TRY(addEvents(*pipeline, axis, events));
+      events.emplace_back();
+    } else if (std::holds_alternative<Guard>(step.action)) {
+      events.emplace_back().isGuard = true;
+    } else {
+      SW_TRY_ASSIGN(double flops, countFlops(step, axis));
+      events.back().work.end += flops;
+    }
+  }
+  return events;
+}
+
+class Play {
+public:
+  explicit Play(std::vector<std::vector<Event>> events)
+      : activities(events.size()) {
+    for (std::vector<Event> &own : events)
+      players.push_back({std::move(own)});
+  }
+
+  Status run() {
+    for (bool moved = true; moved;) {
+      moved = passGuard();
+      for (int64_t stage = 0; stage < std::ssize(players); ++stage) {
+        SW_TRY_ASSIGN(bool met, meet(stage));
+        moved |= advance(stage) || met;
+      }
+    }
+    if (std::ranges::all_of(players, &Player::hasEnded))
+      return {};
+    std::string states;
+    for (size_t stage = 0; stage < players.size(); ++stage)
+      states += text("{}stage {} {}", stage ? "; " : "", stage,
+                     describe(players[stage]));
+    return error("the stages deadlock: {}", states);
+  }
+
+  std::vector<std::vector<Activity>> activities;
+
+private:
+  struct Player {
+    std::vector<Event> events;
+    size_t next = 0;
+    /// When it reached its event, and when it may leave it at the earliest.
+    double arrival = 0, release = 0;
+
+    bool hasEnded() const { return next == events.size(); }
+    Event &event() { return events[next]; }
+  };
+
+  static std::string describe(Player &player) {
+    if (player.hasEnded())
+      return "has ended";
+    if (player.event().isGuard)
+      return "waits in a guard";
+    return "waits in " + toString(*player.event().messages.front());
+  }
+
+  bool passGuard() {
+    double latest = 0;
+    for (Player &player : players) {
+      if (player.hasEnded() || !player.event().isGuard)
+        return false;
+      latest = std::max(latest, player.arrival);
+    }
+    for (Player &player : players) {
+      player.event().isGuard = false;
+      player.release = latest;
+    }
+    return true;
+  }
+
+  /// Completes the sends of `stage` whose receivers are waiting for them.
+  Result<bool> meet(int64_t stage) {
+    Player &sender = players[stage];
+    if (sender.hasEnded())
+      return false;
+    std::vector<const Exchange *> &own = sender.event().messages;
+    bool met = false;
+    for (const Exchange *&send : own) {
+      Player &receiver = players[send->peer];
+      if (send->kind != CollectiveKind::Send || receiver.hasEnded())
+        continue;
+      std::vector<const Exchange *> &theirs = receiver.event().messages;
+      auto receive = std::ranges::find_if(theirs, [&](const Exchange *other) {
+        return other->kind == CollectiveKind::Recv && other->peer == stage;
+      });
+      if (receive == theirs.end())
+        continue;
+      SW_TRY(checkEnds(*send, **receive));
+      sender.release = std::max(sender.release, receiver.arrival);
+      receiver.release = std::max(receiver.release, sender.arrival);
+      theirs.erase(receive);
+      send = nullptr;
+      met = true;
+    }
+    std::erase(own, nullptr);
+    return met;
+  }
+
+  bool advance(int64_t stage) {
+    Player &player = players[stage];
+    size_t first = player.next;
+    for (; !player.hasEnded() && !player.event().isGuard &&
+           player.event().messages.empty();
+         ++player.next) {
+      Activity work = player.event().work;
+      work.begin = player.release;
+      player.arrival = player.release = work.end += work.begin;
+      if (work.kind != Activity::Kind::Other || work.end > work.begin)
+        activities[stage].push_back(work);
+    }
+    return player.next > first;
+  }
+
+  std::vector<Player> players;
+};
+
+} // namespace
+
+std::vector<Turn> unroll(const Pipeline &pipeline) {
+  auto at = [&](const Pipeline::Pass &pass, int64_t microbatch) {
+    return microbatch >= 0 && microbatch < pipeline.microbatches
+               ? PassRun{&pass, microbatch}
+               : PassRun();
+  };
+  std::vector<Turn> turns;
+  PassRun last;
+  for (int64_t i = 0; i <= pipeline.microbatches + pipeline.lead; ++i) {
+    for (PassRun next :
+         {at(pipeline.forward, i), at(pipeline.backward, i - pipeline.lead)}) {
+      if (last.pass || next.pass)
+        turns.push_back({last, next});
+      last = next;
+    }
+  }
+  return turns;
+}
+
+Result<std::vector<std::vector<Activity>>>
+playStages(const Manifest &manifest) {
+  std::vector<std::vector<Event>> events;
+  for (const Stage &stage : manifest.stages) {
+    auto own = listEvents(stage, manifest.stageAxis);
+    SW_TRY(own.status().within(text("stage {}", events.size())));
+    events.push_back(std::move(*own));
+  }
+  Play play(std::move(events));
+  if (!manifest.stages.empty())
+    SW_TRY(play.run());
+  return std::move(play.activities);
+}
+
+} // namespace shardwright::runtime

@@ -1,0 +1,56 @@
+#ifndef SHARDWRIGHT_RUNTIME_BUNDLE_STAGES_H
+#define SHARDWRIGHT_RUNTIME_BUNDLE_STAGES_H
+
+// The order in which stages work, and the proof that they cannot deadlock.
+
+#include "shardwright/runtime/bundle/manifest.h"
+#include "shardwright/runtime/support/status.h"
+
+namespace shardwright::runtime {
+
+/// The most microbatches that a Pipeline may have, times its number of stages.
+constexpr int64_t kMaxPipelineWork = int64_t{1} << 20;
+
+/// One pass of a Pipeline over one microbatch, or none.
+struct PassRun {
+  const Pipeline::Pass *pass = nullptr;
+  int64_t microbatch = 0;
+};
+
+/// One transfer of what `last` sends and `next` receives, and then the steps of
+/// `next`.
+struct Turn {
+  PassRun last, next;
+};
+
+/// The 1F1B order. With three microbatches and a lead of 1, and `|` for a
+/// transfer:
+///
+///   | F0 | | F1 | B0 | F2 | B1 | | B2 |
+///
+/// Only messages for the same neighbour share a transfer. That neighbour has
+/// their other ends in one transfer too, so neither waits for the other twice.
+std::vector<Turn> unroll(const Pipeline &pipeline);
+
+/// A stretch of a stage's work. Time is counted in the floating-point
+/// operations of matrix products, and communication takes none.
+struct Activity {
+  enum class Kind : uint8_t { Forward, Backward, Other };
+  Kind kind = Kind::Other;
+  int64_t microbatch = 0;
+  double begin = 0, end = 0;
+};
+
+/// Plays the stages' schedules against each other, and gives each one's work.
+///
+/// The ranks of a stage run the same steps, so their collectives meet as long
+/// as none spans stages. That leaves transfers and guards, which must not
+/// depend on data. They are played under the strictest rule that a communicator
+/// may have: nothing is buffered. A schedule that ends thus ends on any,
+/// however long its steps take. It fails, and says who waits for whom, if one
+/// does not.
+Result<std::vector<std::vector<Activity>>> playStages(const Manifest &manifest);
+
+} // namespace shardwright::runtime
+
+#endif // SHARDWRIGHT_RUNTIME_BUNDLE_STAGES_H
