@@ -129,7 +129,7 @@ std::optional<Outputs> callSteps(SwProgram *loaded, func::FuncOp main,
 } // namespace
 
 FailureOr<Outputs> runBundle(ModuleOp program, const Tensors &inputs,
-                             int64_t steps, Engine engine) {
+                             int64_t steps, Engine engine, ModuleOp staged) {
   SmallString<128> folder;
   if (std::error_code error =
           llvm::sys::fs::createUniqueDirectory("spmd-check", folder))
@@ -143,7 +143,7 @@ FailureOr<Outputs> runBundle(ModuleOp program, const Tensors &inputs,
   });
 
   std::string bundle = (folder + "/bundle").str();
-  if (failed(writeBundle(program, engine, bundle)))
+  if (failed(writeBundle(staged ? staged : program, engine, bundle)))
     return failure();
   auto load = [&](const std::string &more) {
     std::string options = R"({"processes": false)" + more + "}";

@@ -83,6 +83,7 @@ OwningOpRef<ModuleOp> compileForOneDevice(ModuleOp model, Plan plan) {
   if (!keepsMesh)
     plan.mesh.reset();
   plan.fsdp.reset();
+  plan.stages.reset();
   plan.microbatches.reset();
   plan.shard.clear();
   plan.links.clear();

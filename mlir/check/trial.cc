@@ -1,5 +1,6 @@
 #include "shardwright/mlir/check/trial.h"
 
+#include "shardwright/mlir/check/bundle_run.h"
 #include "shardwright/mlir/check/compare.h"
 #include "shardwright/mlir/check/first_difference.h"
 #include "shardwright/mlir/check/inputs.h"
@@ -51,6 +52,11 @@ private:
   Verdict decide() {
     if (failed(runReference()))
       return Verdict::Invalid;
+    // Only the runtime runs stages; the interpreter gets the program uncut.
+    OwningOpRef<ModuleOp> staged;
+    if (plan.stages && !(staged = compileSharded(*model, plan)))
+      return Verdict::Refused;
+    plan.stages.reset();
     OwningOpRef<ModuleOp> program = trial.partitionedName.empty()
                                         ? compileSharded(*model, plan)
                                         : readPartitioned();
@@ -65,12 +71,12 @@ private:
       return Verdict::Fails;
     outcome.collectives = std::move(run->collectives);
     Verdict verdict = compare(run->outputs, getTolerance(*program, engine));
-    if (verdict != Verdict::Agrees || trial.engine == engine)
+    if (verdict != Verdict::Agrees || (trial.engine == engine && !staged))
       return verdict;
 
-    engine = trial.engine;
+    engine = trial.engine == engine ? Engine::Cpu : trial.engine;
     FailureOr<Outputs> outputs =
-        runSteps(*program, inputs, trial.steps, engine);
+        runBundle(*program, inputs, trial.steps, engine, *staged);
     if (failed(outputs))
       return Verdict::Fails;
     return compare(*outputs, getTolerance(*program, engine));

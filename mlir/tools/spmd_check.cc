@@ -75,6 +75,9 @@ struct Options {
                           cl::init(500), listed, forRandom};
   cl::opt<unsigned> maxDevices{"max-devices", cl::desc("The largest mesh (64)"),
                                cl::init(64), listed, forRandom};
+  cl::opt<unsigned> maxStages{
+      "max-stages", cl::desc("Also cut into up to so many stages (1)"),
+      cl::init(1), listed, forRandom};
   cl::opt<unsigned> maxFailures{"max-failures",
                                 cl::desc("Stop after so many failures (1)"),
                                 cl::init(1), listed, forRandom};
@@ -190,7 +193,8 @@ LogicalResult checkRandomPrograms(const Options &options) {
                     .count = options.count,
                     .maxDevices = options.maxDevices,
                     .maxFailures = options.maxFailures,
-                    .engine = options.engine};
+                    .engine = options.engine,
+                    .maxStages = options.maxStages};
   return options.folder.empty() ? runCampaign(campaign, outs())
                                 : writeCampaign(campaign, options.folder);
 }

@@ -43,17 +43,31 @@ Error writeFile(const Twine &path, StringRef contents) {
   });
 }
 
+/// Runs `trial` on the most stages that its layers allow, and leaves it so.
+Outcome runOnStages(Trial &trial, int64_t most, uint64_t &cut) {
+  for (int64_t stages = most; stages > 1; --stages) {
+    Trial staged = addStages(trial, stages);
+    Outcome outcome = runTrialGuarded(staged);
+    if (StringRef(outcome.diagnostics).contains("but the model has only"))
+      continue;
+    trial = staged;
+    ++cut;
+    return outcome;
+  }
+  return runTrialGuarded(trial);
+}
+
 } // namespace
 
 LogicalResult runCampaign(const Campaign &campaign, raw_ostream &os) {
-  uint64_t tried = 0;
+  uint64_t tried = 0, cut = 0;
   int64_t failures = 0;
   int64_t collectives = 0;
   for (; tried < campaign.count && failures < campaign.maxFailures; ++tried) {
     Trial trial =
         generateTrial(campaign.firstSeed + tried, campaign.maxDevices);
     trial.engine = campaign.engine;
-    Outcome outcome = runTrialGuarded(trial);
+    Outcome outcome = runOnStages(trial, campaign.maxStages, cut);
     collectives += std::ssize(outcome.collectives);
     if (outcome.verdict == Verdict::Agrees)
       continue;
@@ -66,6 +80,8 @@ LogicalResult runCampaign(const Campaign &campaign, raw_ostream &os) {
   os << formatv("{0} of {1} programs agree with one device; they ran {2} "
                 "collectives\n",
                 tried - failures, tried, collectives);
+  if (campaign.maxStages > 1)
+    os << formatv("{0} of them were cut into stages\n", cut);
   return success(failures == 0);
 }
 

@@ -17,6 +17,8 @@ struct Campaign {
   /// The campaign stops after this many.
   int64_t maxFailures = 1;
   Engine engine = Engine::Interpreter;
+  /// Each program is cut into as many stages as it has layers, up to this.
+  int64_t maxStages = 1;
 };
 
 /// Prints a shrunk reproducer for each program that fails, and a summary.

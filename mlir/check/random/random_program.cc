@@ -142,4 +142,15 @@ Trial generateTrial(uint64_t seed, int64_t maxDevices) {
   return trial;
 }
 
+Trial addStages(Trial trial, int64_t count) {
+  auto [head, axes] = StringRef(trial.model).split("<[");
+  trial.model = formatv("{0}<[\"stage\"={1}{2}{3}", head, count,
+                        axes.starts_with("]") ? "" : ", ", axes)
+                    .str();
+  json::Value plan = cantFail(json::parse(trial.plan));
+  (*plan.getAsObject())["stages"] = "stage";
+  trial.plan = formatv("{0}", plan);
+  return trial;
+}
+
 } // namespace shardwright::check

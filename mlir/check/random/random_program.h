@@ -9,6 +9,10 @@ namespace shardwright::check {
 /// it. The seed fixes all of it, and is also the seed of its data.
 Trial generateTrial(uint64_t seed, int64_t maxDevices);
 
+/// `trial` with a further axis of that size, over which its layers are
+/// balanced.
+Trial addStages(Trial trial, int64_t count);
+
 } // namespace shardwright::check
 
 #endif // SHARDWRIGHT_MLIR_CHECK_RANDOM_RANDOM_PROGRAM_H
