@@ -1,5 +1,7 @@
-# 512 devices. Each of 8 replicas has its parameters and optimizer state split over 64.
-mesh: {replica: 8, data: 8, model: 8}
+# 512 devices. Each stage's 2 replicas have its parameters and optimizer state split over 64.
+mesh: {stage: 4, replica: 2, data: 8, model: 8}
+stages: stage
+microbatches: 16
 shard:
   input_ids: [[replica, data], null]
   "*.embed_tokens.weight": [model, null]
