@@ -208,6 +208,11 @@ void Lowering::lowerGather(Operation *op) {
          pool.load(view->buffer, lookup.getLayout(view->layout),
                    scale(pool, index, view->layout.strides[lookup.dimension]),
                    isInRange(index, size)));
+  // Looking up later would keep a large temporary alive, such as a gathered
+  // table, and on a stage one for each microbatch.
+  if (!isa_and_present<BlockArgument>(view->buffer->value) &&
+      view->buffer->type.getNumElements() > countElements(nn::getShape(result)))
+    values[result] = getView(result);
 }
 
 bool Lowering::lowerScatter(Operation *op, Value addend, Value sum) {

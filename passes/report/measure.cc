@@ -157,7 +157,7 @@ private:
            .count = count,
            .bytesSent = sends ? multiply(count, getBytes(type)) : 0,
            .cause = llvm::formatv("{0} stage {1}",
-                                  sends ? "the value is needed on or beyond"
+                                  sends ? "the value goes to"
                                         : "the value comes from",
                                   op.getPeer()),
            .peer = op.getPeer()});

@@ -163,7 +163,7 @@ std::string describeMemory(const Report &report, int64_t stage) {
 }
 
 /// A character for each moment: "F0-F1-....B0====". Work that has no room for
-/// its name shows only its kind.
+/// its name shows only its letter.
 std::string drawWork(const Stage &stage, double duration) {
   constexpr size_t kColumns = 100;
   std::string line(kColumns, '.');
@@ -174,7 +174,9 @@ std::string drawWork(const Stage &stage, double duration) {
     size_t begin = getColumn(work.begin), width = getColumn(work.end) - begin;
     bool isForward = work.kind == "forward", isOther = work.kind == "other";
     std::string name = (isForward ? "F" : "B") + llvm::itostr(work.microbatch);
-    std::string cell = isOther || name.size() > width ? "" : name;
+    std::string cell = isOther               ? ""
+                       : name.size() > width ? name.substr(0, 1)
+                                             : name;
     cell.resize(width, isOther ? '#' : isForward ? '-' : '=');
     line.replace(begin, width, cell);
   }

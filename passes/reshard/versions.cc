@@ -106,7 +106,8 @@ TensorState ValueVersions::getState(OpOperand &operand) {
                     .free = entry.traits.isConstant,
                     .fromParameters = entry.traits.fromParameters,
                     .sharesReshards = entry.traits.fromParameters &&
-                                      !regather && !operand.get().hasOneUse()};
+                                      !regather && !operand.get().hasOneUse(),
+                    .repeatsReshards = entry.traits.fromParameters && regather};
   if (state.free)
     state.planned = nullptr;
   else

@@ -286,6 +286,20 @@ private:
                         });
   }
 
+  /// How often a step runs the op, by the layouts in which its operands are.
+  double countMicrobatches() const {
+    ArrayRef<MeshAxisAttr> named = layouts.getMesh().getAxes();
+    for (const TensorState &state : query.tensors)
+      for (const Layout *layout : state.available)
+        for (const Axes &dim : layout->dims)
+          for (Axis axis : dim)
+            if (named[axis.index].getSerial() &&
+                named[axis.index].getName().getValue().starts_with(
+                    kMicrobatchAxis))
+              return axis.size;
+    return 1;
+  }
+
   /// The time to reduce what is partial inside an op that is yet to be
   /// expanded.
   double getInnerSeconds() const {
@@ -313,6 +327,7 @@ private:
         return;
     }
     score.seconds = getInnerSeconds();
+    double microbatches = countMicrobatches();
     Strategy strategy{factors};
     for (auto [tensor, described] : llvm::enumerate(rule.tensors)) {
       if (!described.type) {
@@ -326,12 +341,14 @@ private:
       if (query.tensors[tensor].free)
         continue;
       const ReshardPlan &plan = getReshard(tensor, layout);
-      score.seconds +=
-          plan.seconds / (query.tensors[tensor].sharesReshards ? 2 : 1);
+      const TensorState &state = query.tensors[tensor];
+      score.seconds += plan.seconds *
+                       (state.repeatsReshards ? microbatches : 1) /
+                       (state.sharesReshards ? 2 : 1);
       score.collectives += plan.collectives;
       if (movesActivationOffFsdpAxis(tensor, *layout))
-        score.seconds +=
-            planner.getCosts().getSeconds(*query.fsdp, kStallBytes);
+        score.seconds += microbatches * planner.getCosts().getSeconds(
+                                            *query.fsdp, kStallBytes);
     }
     if (!bestScore || score.beats(*bestScore)) {
       bestScore = score;
@@ -361,8 +378,8 @@ const Strategy &StrategyChooser::choose(const StrategyQuery &query) {
       static_cast<uintptr_t>(query.fsdp ? query.fsdp->index : -1)};
   for (const TensorState &state : query.tensors) {
     key.append({state.available.size(), state.free, state.fromParameters,
-                state.sharesReshards, state.feedsLinearOp,
-                address(state.planned)});
+                state.sharesReshards, state.repeatsReshards,
+                state.feedsLinearOp, address(state.planned)});
     for (const Layout *layout : state.available)
       key.push_back(address(layout));
   }

@@ -34,6 +34,9 @@ struct TensorState {
   /// An operand whose reshard another user will likely need too, and pay half
   /// of: a parameter with several users that is gathered once.
   bool sharesReshards = false;
+  /// An operand whose reshard is repeated for each microbatch: a parameter that
+  /// is gathered anew for each use.
+  bool repeatsReshards = false;
   /// A result whose only user might take it as a partial value.
   bool feedsLinearOp = false;
 };

@@ -144,11 +144,11 @@ def test_loading_holds_the_shards_and_not_the_checkpoint(tmp_path):
 
 
 def test_llama_70b_wide_step_compiles_for_512_devices():
-    """Two layers stand for its 80."""
+    """Four of its 80 layers; examples/llama_70b.py compiles them all."""
     sizes = {"vocab_size": 128256, "hidden_size": 8192, "intermediate_size": 28672}
     heads = {"num_attention_heads": 64, "num_key_value_heads": 8}
-    model = on_meta(configured, "llama", num_hidden_layers=2, **sizes, **heads)
-    ids = torch.empty(64, 4096, dtype=torch.long, device="meta")
+    model = on_meta(configured, "llama", num_hidden_layers=4, **sizes, **heads)
+    ids = torch.empty(256, 4096, dtype=torch.long, device="meta")
     keys = yaml.safe_load((PLANS / "llama_70b.yaml").read_text())
     optimizer = torch.optim.AdamW(model.parameters())
     report = sw.compile(model, (ids,), {"labels": ids}, optimizer=optimizer, **keys).report()
@@ -157,7 +157,10 @@ def test_llama_70b_wide_step_compiles_for_512_devices():
     assert held == pytest.approx(4 * model.num_parameters() / 64, rel=1e-3)
     collectives = [c for c in report["collectives"] if "model" in c["axes"] and c["layer"]]
     found = [(c["kind"], c["type"], c["elements"]) for c in collectives]
-    assert found == [("all_reduce", "bf16", 4096 * 8192)] * 8
+    assert found == [("all_reduce", "bf16", 4096 * 8192)] * 16
+    assert [stage["live_microbatches"] for stage in report["stages"]] == [4, 3, 2, 1]
+    sends = [c["bytes_sent"] for c in report["collectives"] if c["kind"] == "send" and c["count"] > 1]
+    assert sends == [16 * 4096 * 8192 * 2] * 6
 
 
 @pytest.mark.pretrained
