@@ -168,10 +168,15 @@ FailureOr<std::string> StepWriter::addLibrary(exec::CallOp op) {
            << path << "': "
            << (contents ? "it is no shared library"
                         : contents.getError().message());
-  std::string name = ("libraries/" + Twine(libraries.size()) + "-" +
-                      llvm::sys::path::filename(path))
-                         .str();
-  bundle.files[name] = (*contents)->getBuffer();
+  // Another stage may have added this library, or one of the same name.
+  std::string name;
+  size_t index = 0;
+  do {
+    name = ("libraries/" + Twine(index++) + "-" +
+            llvm::sys::path::filename(path))
+               .str();
+  } while (bundle.files.try_emplace(name, (*contents)->getBuffer())
+               .first->second != (*contents)->getBuffer());
   return libraries[path] = name;
 }
 
