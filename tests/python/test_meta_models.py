@@ -159,7 +159,9 @@ def test_llama_70b_wide_step_compiles_for_512_devices():
     found = [(c["kind"], c["type"], c["elements"]) for c in collectives]
     assert found == [("all_reduce", "bf16", 4096 * 8192)] * 16
     assert [stage["live_microbatches"] for stage in report["stages"]] == [4, 3, 2, 1]
-    sends = [c["bytes_sent"] for c in report["collectives"] if c["kind"] == "send" and c["count"] > 1]
+    sends = [
+        c["bytes_sent"] for c in report["collectives"] if c["kind"] == "send" and c["count"] > 1
+    ]
     assert sends == [16 * 4096 * 8192 * 2] * 6
 
 

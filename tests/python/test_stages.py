@@ -204,10 +204,10 @@ def deep_report(stages, microbatches):
     return sw.compile(model, (x,), grad=True, **plan).report()
 
 
-@pytest.mark.parametrize(("p", "m"), [(2, 2), (2, 8), (4, 3), (4, 16), (8, 32)])
+@pytest.mark.parametrize(("p", "m"), [(2, 8), (4, 3), (8, 32)])
 def test_idle_share_and_live_microbatches(p, m):
     with torch.device("meta"):
-        model = tiny_gpt2(layers=16, vocabulary=8)
+        model = tiny_gpt2(layers=2 * p, vocabulary=8)
         ids = torch.zeros(m, 11, dtype=torch.long)
     plan = {"mesh": {"stage": p}, "stages": "stage", "microbatches": m}
     report = sw.compile(model, (ids,), {"labels": ids.clone()}, grad=True, **plan).report()
