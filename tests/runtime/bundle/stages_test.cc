@@ -111,7 +111,7 @@ TEST(Stages, EachPlantedFaultIsRefused) {
          }
        }},
       {"deadlock", [](Manifest &m) { pipelineOf(m, 0).lead = 0; }},
-      {"deadlock", [](Manifest &m) { pipelineOf(m, 2).lead = 1; }},
+      {"deadlock", [](Manifest &m) { pipelineOf(m, 2).lead = 2; }},
       {"deadlock", [](Manifest &m) { pipelineOf(m, 1).microbatches = 3; }},
       {"deadlock",
        [](Manifest &m) { pipelineOf(m, 1).backward.sends.clear(); }},
