@@ -53,7 +53,7 @@ mlir_library(
     name = "diagnostics",
     srcs = ["diagnostics.cc"],
     hdrs = ["diagnostics.h"],
-    deps = ["//passes/report"],
+    deps = ["//passes/source"],
 )
 
 mlir_library(

@@ -116,8 +116,7 @@ FailureOr<std::string> Compilation::explain(StringRef name) const {
   std::string text = chain->front().text + "\n";
   for (const spmd::ExplanationStep &link : llvm::drop_begin(*chain))
     text += "  " +
-            report::formatMessage(
-                report::findSource(link.location).withoutFolder(), link.text);
+            formatMessage(findSource(link.location).withoutFolder(), link.text);
   return text;
 }
 

@@ -1,6 +1,6 @@
 #include "shardwright/mlir/diagnostics.h"
 
-#include "shardwright/passes/report/source.h"
+#include "shardwright/passes/source/source.h"
 
 using namespace mlir;
 
@@ -12,17 +12,17 @@ DiagnosticLog::DiagnosticLog(MLIRContext *context)
 }
 
 void DiagnosticLog::record(const Diagnostic &diagnostic) {
-  report::Source source = report::findSource(diagnostic.getLocation());
+  Source source = findSource(diagnostic.getLocation());
   if (!seen.insert(source.line + "\n" + diagnostic.str()).second)
     return;
   bool isError = diagnostic.getSeverity() == DiagnosticSeverity::Error;
-  std::string text = report::formatMessage(
-      source, (isError ? "error: " : "warning: ") + diagnostic.str());
+  std::string text = formatMessage(source, (isError ? "error: " : "warning: ") +
+                                               diagnostic.str());
   for (const Diagnostic &note : diagnostic.getNotes()) {
     bool isElsewhere = note.getLocation() != diagnostic.getLocation();
-    text += report::formatMessage(
-        isElsewhere ? report::findSource(note.getLocation()) : report::Source(),
-        "note: " + note.str());
+    text +=
+        formatMessage(isElsewhere ? findSource(note.getLocation()) : Source(),
+                      "note: " + note.str());
   }
   (isError ? errors : warnings).push_back(std::move(text));
 }

@@ -5,6 +5,7 @@
 
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
+#include "llvm/Support/YAMLParser.h"
 
 using namespace mlir;
 using namespace shardwright::document;
@@ -202,6 +203,15 @@ LogicalResult readOptimizer(const Node &node, Plan &plan) {
   return success();
 }
 
+LogicalResult readRecompute(const Node &node, Plan &plan) {
+  std::optional<bool> all = llvm::yaml::parseBool(node.text);
+  if (!all)
+    return words(plan.recompute, kAPattern)(node);
+  if (*all)
+    plan.recompute.push_back({"", node.location});
+  return success();
+}
+
 LogicalResult readType(const Node &node, FloatKind &type) {
   FailureOr<size_t> choice = readChoice(node, {"f32", "bf16", "f16"}, "type");
   if (failed(choice))
@@ -329,6 +339,7 @@ FailureOr<Plan> parsePlan(StringRef contents, StringRef fileName,
       {"grad", boolean(plan.step.grad)},
       {"optimizer", into(plan, readOptimizer)},
       {"frozen", words(plan.frozen, kAPattern)},
+      {"recompute", into(plan, readRecompute)},
       {"clip_norm", present(plan.step.clipNorm, number, kPositive)},
       {"microbatches", present(plan.microbatches, integer, 1)},
       {"precision", into(plan, readPrecision)},

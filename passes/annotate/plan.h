@@ -70,6 +70,8 @@ struct Plan {
   /// For each of those groups, unless there is just the one of all parameters.
   std::vector<std::vector<Word>> groupPatterns;
   std::vector<Word> frozen;
+  /// Patterns of modules. One without text stands for the numbered layers.
+  std::vector<Word> recompute;
 
   std::vector<Budget> budget;
   std::vector<Ban> forbid;

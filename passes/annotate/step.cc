@@ -1,7 +1,9 @@
 #include "shardwright/passes/annotate/step.h"
 
 #include "shardwright/dialects/spmd/signature.h"
+#include "shardwright/passes/annotate/layers.h"
 #include "shardwright/passes/annotate/tensors.h"
+#include "shardwright/passes/source/source.h"
 
 using namespace mlir;
 
@@ -17,6 +19,29 @@ forEachMatch(ArrayRef<Word> patterns, ArrayRef<NamedTensor> parameters,
       return failure();
     for (size_t position : *positions)
       visit(parameters[position]);
+  }
+  return success();
+}
+
+static LogicalResult findRecomputed(ModuleOp module, ArrayRef<Word> patterns,
+                                    std::vector<std::string> &layers) {
+  if (patterns.empty())
+    return success();
+  std::vector<std::string> modules = getModules(module);
+  for (const Word &pattern : patterns) {
+    if (pattern.text.empty()) {
+      llvm::copy_if(modules, std::back_inserter(layers),
+                    [](StringRef path) { return getLayer(path) == path; });
+      if (layers.empty())
+        return emitError(pattern.location)
+               << "the model has no numbered layers, such as 'h.0'; name the "
+                  "modules to recompute";
+      continue;
+    }
+    FailureOr<std::vector<std::string>> found = findLayers(pattern, modules);
+    if (failed(found))
+      return failure();
+    llvm::append_range(layers, *found);
   }
   return success();
 }
@@ -38,6 +63,8 @@ FailureOr<StepOptions> resolveStep(ModuleOp module, const Plan &plan) {
     return failure();
 
   StepOptions step = plan.step;
+  if (failed(findRecomputed(module, plan.recompute, step.recomputed)))
+    return failure();
   if (!step.optimizer)
     return step;
   for (auto [group, patterns] :

@@ -36,5 +36,6 @@ pass_library(
         "//passes/annotate",
         "//passes/sharding",
         "//runtime/bundle",
+        "//passes/source",
     ],
 )

@@ -1,5 +1,6 @@
 #include "shardwright/dialects/nn/custom_ops.h"
 #include "shardwright/dialects/nn/dialect.h"
+#include "shardwright/dialects/nn/elementwise_ops.h"
 #include "shardwright/dialects/spmd/ops.h"
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/to_core/passes.h"
@@ -39,6 +40,11 @@ struct ToCorePass : impl::ToCorePassBase<ToCorePass> {
       return signalPassFailure();
     expandAll(*getOperation().getBody());
     cleanUp(getOperation());
+    // These kept recomputed values apart through the last CSE.
+    getOperation().walk([](nn::DetachOp op) {
+      op.replaceAllUsesWith(op.getInput());
+      op.erase();
+    });
   }
 };
 

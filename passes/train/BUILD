@@ -18,6 +18,8 @@ pass_library(
         "//dialects/spmd",
         "//passes/custom",
         "//passes/prepare",
+        "//passes/sharding",
+        "//passes/source",
         "//passes/to_core",
         "//rules",
     ],

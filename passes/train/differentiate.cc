@@ -7,6 +7,7 @@
 #include "shardwright/passes/train/adjoints.h"
 #include "shardwright/passes/train/passes.h"
 #include "shardwright/passes/train/region_gradients.h"
+#include "shardwright/passes/train/recompute.h"
 #include "shardwright/passes/train/residuals.h"
 #include "shardwright/passes/train/signature.h"
 
@@ -220,7 +221,8 @@ static SmallVector<BlockArgument> getTrainedParameters(func::FuncOp function) {
   return parameters;
 }
 
-static LogicalResult addGradients(func::FuncOp function, bool scaleLoss) {
+static LogicalResult addGradients(func::FuncOp function, bool scaleLoss,
+                                  ArrayRef<std::string> recomputed) {
   FailureOr<unsigned> lossIndex = findLoss(function);
   if (failed(lossIndex))
     return failure();
@@ -240,6 +242,7 @@ static LogicalResult addGradients(func::FuncOp function, bool scaleLoss) {
   if (!active.contains(loss))
     return emitError(loss.getLoc(), "the loss depends on no trained parameter");
   SmallVector<Operation *> forward = Differentiator::getOps(body);
+  Recomputation recomputation(function, recomputed);
 
   ProgramEditor program(function);
   OpBuilder builder(body.getTerminator());
@@ -265,6 +268,7 @@ static LogicalResult addGradients(func::FuncOp function, bool scaleLoss) {
   }
   program.commit();
 
+  recomputation.apply();
   function.walk([](DetachOp op) { (void)expandOnce(op); });
   exportResiduals(function);
   return success();
@@ -277,7 +281,7 @@ struct DifferentiatePass : impl::DifferentiatePassBase<DifferentiatePass> {
 
   void runOnOperation() override {
     if (failed(transformPrograms(getOperation(), [&](func::FuncOp function) {
-          return addGradients(function, scaleLoss);
+          return addGradients(function, scaleLoss, recompute);
         })))
       signalPassFailure();
   }

@@ -60,6 +60,8 @@ struct StepOptions {
   std::optional<Optimizer> optimizer;
   /// The largest global norm of the gradients.
   std::optional<double> clipNorm;
+  /// The exact paths of the layers that the backward pass computes again.
+  std::vector<std::string> recomputed;
 };
 
 /// Adds the module passes that turn a simplified model into one step of

@@ -50,6 +50,9 @@ def DifferentiatePass : StepPass<"nn-differentiate"> {
     Option<"scaleLoss", "scale-loss", "bool", "false",
            "If the model uses f16, multiply the gradients by the new state "
            "optimizer.loss_scale">,
+    ListOption<"recompute", "recompute", "std::string",
+               "The paths of the layers whose values the backward pass "
+               "computes again">,
   ];
 }
 

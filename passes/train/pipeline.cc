@@ -29,7 +29,8 @@ void buildStepPipeline(mlir::OpPassManager &pm, const StepOptions &options) {
   if (!trains)
     return;
   // Only an optimizer can skip the steps in which a scaled gradient overflows.
-  pm.addPass(createDifferentiatePass({options.optimizer.has_value()}));
+  pm.addPass(createDifferentiatePass(
+      {options.optimizer.has_value(), llvm::to_vector(options.recomputed)}));
   if (options.optimizer || options.clipNorm)
     pm.addPass(createApplyGradientsPass(options.optimizer, options.clipNorm));
 }

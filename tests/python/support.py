@@ -64,6 +64,19 @@ def tiny_gpt2(dropout=0.0, layers=2, vocabulary=VOCABULARY):
     return perturbed(transformers.GPT2LMHeadModel(config))
 
 
+class SkippingGpt2(torch.nn.Module):
+    """GPT-2 with dropout, and with its blocks under LayerDrop."""
+
+    def __init__(self):
+        super().__init__()
+        self.gpt2 = tiny_gpt2(dropout=0.1)
+        blocks = self.gpt2.transformer.h
+        self.gpt2.transformer.h = torch.nn.ModuleList([sw.LayerDrop(blocks, p=0.3)])
+
+    def forward(self, input_ids, labels):
+        return self.gpt2(input_ids, labels=labels).loss
+
+
 def token_batch(number=0, length=LENGTH):
     """Rows differ, and so do their counts of ignored labels."""
     generator = torch.Generator().manual_seed(number)

@@ -7,6 +7,7 @@ import pytest
 import torch
 from support import (
     TRAINING_PLANS,
+    SkippingGpt2,
     assert_close,
     assert_gradients_match,
     tiny_gpt2,
@@ -80,19 +81,6 @@ def test_parameters_after_ten_steps(kind, plan):
     expected, expected_norms = pytorch_run(kind)
     assert_close(step.state_dict(), expected)
     assert_close(torch.tensor(norms), expected_norms)
-
-
-class SkippingGpt2(torch.nn.Module):
-    """GPT-2 with dropout, and with its blocks under LayerDrop."""
-
-    def __init__(self):
-        super().__init__()
-        self.gpt2 = tiny_gpt2(dropout=0.1)
-        blocks = self.gpt2.transformer.h
-        self.gpt2.transformer.h = torch.nn.ModuleList([sw.LayerDrop(blocks, p=0.3)])
-
-    def forward(self, input_ids, labels):
-        return self.gpt2(input_ids, labels=labels).loss
 
 
 def compile_skipping(**plan):

@@ -7,6 +7,7 @@
 //   block 1  xxxx..
 //   block 2  xxxxxx
 
+#include "shardwright/dialects/nn/expansions/expansions.h"
 #include "shardwright/dialects/nn/expansions/model.h"
 #include "shardwright/dialects/nn/expansions/random.h"
 #include "shardwright/dialects/nn/neural_ops.h"
@@ -20,10 +21,6 @@ constexpr int64_t kMinBlockSize = 64;
 /// Each block has kernels of its own, so their number bounds the compile time.
 constexpr int64_t kMaxBlocks = 8;
 constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
-
-/// Keeps CSE from replacing the gradient's ops by the forward pass's, whose
-/// results would then stay in memory.
-constexpr StringLiteral kRecomputedAttr = "nn.recomputed";
 
 /// The queries `[start, stop)` and the keys `[0, keys)`.
 struct Tile {

@@ -1,4 +1,4 @@
-#include "shardwright/passes/report/source.h"
+#include "shardwright/passes/source/source.h"
 
 #include "mlir/IR/BuiltinAttributes.h"
 #include "llvm/ADT/StringExtras.h"
@@ -6,7 +6,7 @@
 
 using namespace mlir;
 
-namespace shardwright::report {
+namespace shardwright {
 
 Source Source::withoutFolder() const {
   return {llvm::sys::path::filename(line).str(), module};
@@ -20,9 +20,21 @@ Source findSource(Location location) {
     if (place.getColumn() != 0)
       source.line += ":" + llvm::utostr(place.getColumn());
   }
-  if (auto name = location->findInstanceOf<NameLoc>())
-    source.module = name.getName().str();
+  source.module = getModulePath(location).str();
   return source;
+}
+
+StringRef getModulePath(Location location) {
+  auto name = location->findInstanceOf<NameLoc>();
+  return name ? name.getName().getValue() : "";
+}
+
+StringRef findEnclosing(StringRef path, function_ref<bool(StringRef)> accept) {
+  for (StringRef part : llvm::split(path, '.'))
+    if (StringRef module = path.take_front(part.end() - path.begin());
+        !module.empty() && accept(module))
+      return module;
+  return {};
 }
 
 std::string formatMessage(const Source &source, StringRef message) {
@@ -38,10 +50,9 @@ static bool isNumber(StringRef text) {
 }
 
 StringRef getLayer(StringRef path) {
-  for (StringRef part : llvm::split(path, '.'))
-    if (isNumber(part))
-      return path.take_front(part.end() - path.begin());
-  return {};
+  return findEnclosing(path, [](StringRef module) {
+    return isNumber(module.substr(module.rfind('.') + 1));
+  });
 }
 
 std::string foldLayers(StringRef text) {
@@ -52,4 +63,4 @@ std::string foldLayers(StringRef text) {
   return llvm::join(parts, ".");
 }
 
-} // namespace shardwright::report
+} // namespace shardwright

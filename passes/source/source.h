@@ -1,11 +1,11 @@
-#ifndef SHARDWRIGHT_PASSES_REPORT_SOURCE_H
-#define SHARDWRIGHT_PASSES_REPORT_SOURCE_H
+#ifndef SHARDWRIGHT_PASSES_SOURCE_SOURCE_H
+#define SHARDWRIGHT_PASSES_SOURCE_SOURCE_H
 
 #include "mlir/IR/Location.h"
 
 #include <string>
 
-namespace shardwright::report {
+namespace shardwright {
 
 /// Where the user wrote an op. What is not known is empty.
 struct Source {
@@ -19,6 +19,14 @@ struct Source {
 
 Source findSource(mlir::Location location);
 
+/// The `module` of `findSource`, alone.
+llvm::StringRef getModulePath(mlir::Location location);
+
+/// The outermost module on `path` that `accept`s, which may be `path` itself.
+/// Empty if there is none.
+llvm::StringRef findEnclosing(llvm::StringRef path,
+                              llvm::function_ref<bool(llvm::StringRef)> accept);
+
 /// A line of output: "model.py:12: `message` (in h.3.mlp)".
 std::string formatMessage(const Source &source, llvm::StringRef message);
 
@@ -30,6 +38,6 @@ llvm::StringRef getLayer(llvm::StringRef path);
 /// it is the same for all layers: "h.*.mlp.weight".
 std::string foldLayers(llvm::StringRef text);
 
-} // namespace shardwright::report
+} // namespace shardwright
 
-#endif // SHARDWRIGHT_PASSES_REPORT_SOURCE_H
+#endif // SHARDWRIGHT_PASSES_SOURCE_SOURCE_H
