@@ -1,4 +1,4 @@
-"""Runs peers/jax_compile.py in JAX's own optional environment."""
+"""Runs the scripts of peers/ in JAX's own optional environment."""
 
 import dataclasses
 import json
@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from race import Worker
 from workload import Sizes, Strategy
 
 _PEERS = Path(__file__).parent / "peers"
@@ -26,10 +27,20 @@ def is_installed() -> bool:
     return _STAMP.exists()
 
 
+def _config(sizes: Sizes, strategy: Strategy) -> str:
+    fields = dataclasses.asdict(sizes) | dataclasses.asdict(strategy)
+    del fields["regather"]
+    return json.dumps(fields)
+
+
+def contender(label: str, model: str, sizes: Sizes, strategy: Strategy) -> dict[str, Worker]:
+    """JAX's training step of "gpt2" or "llama" under `label`, if JAX is installed."""
+    command = [_PYTHON, _PEERS / "jax_run.py", model, _config(sizes, strategy)]
+    return {label: Worker(command)} if is_installed() else {}
+
+
 def measure(mode: str, sizes: Sizes, strategy: Strategy) -> dict[str, Any]:
-    request = dataclasses.asdict(sizes) | dataclasses.asdict(strategy)
-    del request["regather"]
-    command = [_PYTHON, _PEERS / "jax_compile.py", mode, json.dumps(request)]
+    command = [_PYTHON, _PEERS / "jax_compile.py", mode, _config(sizes, strategy)]
     peer = subprocess.run(command, capture_output=True, text=True, check=False)
     if peer.returncode:
         sys.exit(f"JAX failed to measure '{mode}' for {strategy}:\n{peer.stderr[-2000:]}")

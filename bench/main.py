@@ -4,16 +4,23 @@ import argparse
 import platform
 from pathlib import Path
 
+import chart
 import communication
 import compile_time
 import jax_peer
+import memory
+import norms
 import speed
 import torch
 import transformers
 
 SECTIONS = {
     "forward": speed.forward,
-    "step": speed.training_step,
+    "step": speed.one_rank,
+    "ranks": speed.two_ranks,
+    "llama": speed.small_llama,
+    "norms": norms.norms,
+    "memory": memory.resident,
     "bytes": communication.bytes_sent,
     "compile": compile_time.beside_jax,
     "scaling": compile_time.scaling,
@@ -34,6 +41,7 @@ def main() -> None:
         action="store_true",
         help="first install JAX beside the toolchain; without it, its columns are left out",
     )
+    parser.add_argument("--chart", type=Path, help="draw the ratios in this SVG file")
     arguments = parser.parse_args()
     if arguments.install_jax:
         jax_peer.install()
@@ -41,6 +49,8 @@ def main() -> None:
     print(f"{processor()}, {torch.get_num_threads()} threads, PyTorch {torch.__version__}")
     for name in arguments.sections or SECTIONS:
         SECTIONS[name]()
+    if arguments.chart:
+        chart.write(arguments.chart)
 
 
 if __name__ == "__main__":

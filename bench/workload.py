@@ -1,4 +1,4 @@
-"""The training step whose communication and compile time are measured, and its plans."""
+"""The models that are measured, and their plans."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +17,13 @@ class Sizes:
     vocabulary: int = 50304
     batch: int = 8
     length: int = 1024
+    # Of Llama alone.
+    key_heads: int = 0
+    hidden: int = 0
+
+
+TIMED_GPT2 = Sizes(vocabulary=50257, batch=4, length=128)
+LLAMA = Sizes(layers=6, width=512, heads=8, vocabulary=32000, batch=1, key_heads=4, hidden=1408)
 
 
 @dataclass(frozen=True)
@@ -32,12 +39,14 @@ class Strategy:
     def __str__(self) -> str:
         axes = [f"{axis}={size}" for axis, size in self.mesh().items()]
         fsdp = [f"FSDP on {self.fsdp}", "twice" if self.regather else "once"] if self.fsdp else []
-        return ", ".join(axes + fsdp)
+        return ", ".join(axes + fsdp) or "one rank"
 
     def mesh(self) -> dict[str, int]:
         return {axis: n for axis, n in (("data", self.data), ("model", self.model)) if n > 1}
 
     def plan(self) -> dict[str, Any]:
+        if not self.mesh():
+            return {}
         model = ["model"] if self.model > 1 else []
         shard: dict[str, Any] = {"input_ids": ["data" if self.data > 1 else None, None]}
         # Each weight's Megatron axes, and the dimension that has the model's width.
@@ -58,18 +67,42 @@ class Strategy:
         return {"mesh": self.mesh(), "shard": shard, **fsdp}
 
 
-def gpt2_on_meta(sizes: Sizes) -> tuple[torch.nn.Module, dict[str, torch.Tensor]]:
-    """Hugging Face's model, in training mode with dropout 0.1, and an example batch."""
+def gpt2(sizes: Sizes) -> transformers.GPT2LMHeadModel:
+    """Hugging Face's model, in training mode with dropout 0.1."""
+    torch.manual_seed(0)
     config = transformers.GPT2Config(
         n_layer=sizes.layers,
         n_embd=sizes.width,
         n_head=sizes.heads,
-        n_positions=sizes.length,
+        n_positions=max(sizes.length, 1024),
         vocab_size=sizes.vocabulary,
+        use_cache=False,
     )
+    return transformers.GPT2LMHeadModel(config).train()
+
+
+def llama(sizes: Sizes) -> transformers.LlamaForCausalLM:
+    torch.manual_seed(0)
+    config = transformers.LlamaConfig(
+        num_hidden_layers=sizes.layers,
+        hidden_size=sizes.width,
+        intermediate_size=sizes.hidden,
+        num_attention_heads=sizes.heads,
+        num_key_value_heads=sizes.key_heads,
+        vocab_size=sizes.vocabulary,
+        use_cache=False,
+    )
+    return transformers.LlamaForCausalLM(config).train()
+
+
+def token_batch(sizes: Sizes) -> dict[str, torch.Tensor]:
+    ids = torch.randint(sizes.vocabulary, (sizes.batch, sizes.length))
+    return {"input_ids": ids, "labels": ids}
+
+
+def gpt2_on_meta(sizes: Sizes) -> tuple[torch.nn.Module, dict[str, torch.Tensor]]:
     with torch.device("meta"):
-        ids = torch.empty(sizes.batch, sizes.length, dtype=torch.long)
-        return transformers.GPT2LMHeadModel(config).train(), {"input_ids": ids, "labels": ids}
+        return gpt2(sizes), token_batch(sizes)
 
 
 def compile_step(sizes: Sizes, strategy: Strategy) -> sw.Step:

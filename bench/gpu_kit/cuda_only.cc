@@ -1,5 +1,5 @@
-// Takes the place of runtime/load.cc, so that the linker leaves out the CPU back
-// end: oneDNN alone is larger than the kit may be.
+// Takes the place of runtime/load.cc, so that the linker leaves out the CPU
+// back end: oneDNN alone is larger than the kit may be.
 
 #include "shardwright/runtime/cuda/backend.h"
 #include "shardwright/runtime/load.h"

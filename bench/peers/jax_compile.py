@@ -2,7 +2,7 @@
 
 partition  the seconds that XLA logs for its Shardy pass and its SPMD partitioner
 compile    the seconds from tracing to an executable for the CPU
-bytes      the bytes that each device sends, as compiled for A100s
+bytes      the bytes that each device sends and its temporaries, as compiled for A100s
 """
 
 import json
@@ -22,21 +22,16 @@ if sys.argv[1] == "partition":
     os.environ.update(TF_CPP_MIN_LOG_LEVEL="0", TF_CPP_VMODULE="hlo_pass_pipeline=1")
 
 import jax
-import numpy as np
+import jax_gpt
 from hlo_bytes import bytes_sent
 from jax.experimental import topologies
-from jax.sharding import Mesh
-from jax_gpt import Config, lower_step
+from jax_step import Config, build_step
 
 
-def _mesh(config: Config, gpu: bool) -> Mesh:
-    count = config.data * config.model
-    devices = jax.devices()
-    if gpu:
-        a100 = Path(__file__).with_name("a100.txtpb").read_text()
-        options = {"target_config": a100, "topology": f"1x1x{count}"}
-        devices = topologies.get_topology_desc("gpu", "cuda", **options).devices
-    return Mesh(np.array(devices[:count]).reshape(config.data, config.model), ("data", "model"))
+def _a100s(count: int) -> list[Any]:
+    a100 = Path(__file__).with_name("a100.txtpb").read_text()
+    options = {"target_config": a100, "topology": f"1x1x{count}"}
+    return list(topologies.get_topology_desc("gpu", "cuda", **options).devices)
 
 
 def _count_ops(op: Any) -> int:
@@ -68,16 +63,19 @@ def _partition_seconds(lowered: Any) -> float:
 
 def main() -> None:
     mode, config = sys.argv[1], Config(**json.loads(sys.argv[2]))
-    mesh = _mesh(config, gpu=mode == "bytes")
+    devices = _a100s(config.data * config.model) if mode == "bytes" else jax.devices()
     start = time.perf_counter()
-    lowered = lower_step(config, mesh)
+    step, arguments = build_step(jax_gpt, config, devices)
+    lowered = step.lower(*arguments)
     if mode == "partition":
         result = {"seconds": _partition_seconds(lowered)}
     elif mode == "compile":
         lowered.compile()
         result = {"seconds": time.perf_counter() - start}
     else:
-        result = {"bytes": bytes_sent(lowered.compile().as_text())}
+        compiled = lowered.compile()
+        temporary = compiled.memory_analysis().temp_size_in_bytes
+        result = {"bytes": bytes_sent(compiled.as_text()), "temporary": temporary}
     print(json.dumps(result | {"ops": _count_ops(lowered.compiler_ir().operation)}), flush=True)
     os._exit(0)
 
