@@ -22,7 +22,7 @@ namespace {
 /// wide as its widest other factor. More would spend their time reading the
 /// other operands again.
 int64_t chooseTileCount(const OpRule &rule, const FactorAxes &factors) {
-  constexpr double kTileElements = 8 << 20;
+  constexpr double kTileElements = 16 << 20;
   constexpr double kMaxTiles = 32;
   double rows = 1, width = 1;
   for (auto [factor, axes] : llvm::zip(rule.factors, factors)) {

@@ -35,6 +35,8 @@ sw_cc_library(
 sw_cc_library(
     name = "cpu",
     srcs = [
+        "avx2_product.cc",
+        "avx2_tiles.cc",
         "backend.cc",
         "cpu_device.cc",
         "cpu_features.cc",
@@ -45,6 +47,7 @@ sw_cc_library(
         "product.cc",
     ],
     hdrs = [
+        "avx2_tiles.h",
         "backend.h",
         "cpu_device.h",
         "cpu_features.h",

@@ -1,4 +1,4 @@
-// oneDNN has fast code for only some types and strides. Other problems are
+// There is fast code for only some types and strides. Other problems are
 // reduced to those: a batch to its matrices, and a matrix to dense f32.
 
 #include "shardwright/runtime/cpu/product.h"
@@ -125,7 +125,9 @@ public:
     wide.a = a.strides();
     wide.b = b.strides();
     wide.c = c.strides();
-    dense = planOneDnnProduct(wide, threads, /*allowReference=*/true);
+    dense = suitsAvx2Product(wide)
+                ? planAvx2Product(wide, threads)
+                : planOneDnnProduct(wide, threads, /*allowReference=*/true);
     return dense != nullptr;
   }
 
@@ -187,11 +189,16 @@ Result<std::unique_ptr<Product>> planProduct(const MatMulProblem &problem,
                   planProduct(TransposedProduct::swap(problem), threads));
     return std::make_unique<TransposedProduct>(std::move(swapped));
   }
-  if (auto direct =
-          planOneDnnProduct(problem, threads, /*allowReference=*/false))
-    return direct;
+  int64_t matrices = problem.batch[0] * problem.batch[1];
+  if (!suitsAvx2Product(problem)) {
+    if (auto direct =
+            planOneDnnProduct(problem, threads, /*allowReference=*/false))
+      return direct;
+  } else if (matrices == 1) {
+    return planAvx2Product(problem, threads);
+  }
 
-  if (int64_t matrices = problem.batch[0] * problem.batch[1]; matrices > 1) {
+  if (matrices > 1) {
     MatMulProblem one = problem;
     one.batch = {1, 1};
     bool splitBatch = matrices % threads == 0 || matrices >= 4 * threads;

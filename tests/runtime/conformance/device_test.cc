@@ -150,6 +150,17 @@ TEST_F(DeviceConformance, MultipliesF32) {
   checkRandomProducts(ElementType::F32, ElementType::F32);
 }
 
+TEST_F(DeviceConformance, MultipliesMatricesOfSeveralBlocks) {
+  for (int trial = 0; trial < 8; ++trial) {
+    bool tall = trial % 2 == 0;
+    checkProduct({.m = tall ? draw(1540, 1600) : draw(49, 60),
+                  .n = tall ? draw(2, 20) : draw(193, 400),
+                  .k = tall ? draw(2, 20) : draw(257, 300),
+                  .hasBias = trial % 3 == 0,
+                  .accumulate = trial > 3});
+  }
+}
+
 TEST_F(DeviceConformance, MultipliesBF16) {
   checkRandomProducts(ElementType::BF16, ElementType::BF16);
   checkRandomProducts(ElementType::BF16, ElementType::F32);
