@@ -32,10 +32,18 @@ static bool isFlat(int64_t size, ArrayRef<Axis> axes) {
 }
 
 bool haveSameShards(int64_t size, ArrayRef<Axis> lhs, ArrayRef<Axis> rhs) {
-  return llvm::equal(lhs, rhs,
-                     [](Axis a, Axis b) { return a.size == b.size; }) ||
-         (getGroupSize(lhs) == getGroupSize(rhs) && isFlat(size, lhs) &&
-          isFlat(size, rhs));
+  // Axes of one size at either end cut both alike.
+  while (!lhs.empty() && !rhs.empty() && lhs.back().size == rhs.back().size) {
+    lhs = lhs.drop_back();
+    rhs = rhs.drop_back();
+  }
+  while (!lhs.empty() && !rhs.empty() && lhs[0].size == rhs[0].size) {
+    size = getChunkSize(size, lhs.take_front());
+    lhs = lhs.drop_front();
+    rhs = rhs.drop_front();
+  }
+  return getGroupSize(lhs) == getGroupSize(rhs) && isFlat(size, lhs) &&
+         isFlat(size, rhs);
 }
 
 Axes normalizeSet(ArrayRef<Axis> axes) {

@@ -17,7 +17,7 @@ func.func @bias_is_added_after_the_reduction(%a: tensor<2x8xf32> {spmd.sharding 
 // CHECK-NOT: spmd.reshard
 // CHECK: nn.add {{.*}} partial = sum{"x"}
 // CHECK-NEXT: spmd.reshard
-// CHECK-NEXT: return
+// CHECK-NEXT: return %
 func.func @partial_sums_are_added_before_they_are_reduced(%a: tensor<8x3xf32> {spmd.sharding = #spmd.sharding<@mesh, [{"x"}, {}]>}, %b: tensor<8x3xf32> {spmd.sharding = #spmd.sharding<@mesh, [{"x"}, {}]>}) -> tensor<3xf32> {
   %0 = nn.reduce sum %a dims [0] : (tensor<8x3xf32>) -> tensor<3xf32>
   %1 = nn.reduce sum %b dims [0] : (tensor<8x3xf32>) -> tensor<3xf32>

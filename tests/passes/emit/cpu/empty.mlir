@@ -1,6 +1,6 @@
 // RUN: spmd-check %s --target cpu --print values | FileCheck %s
 
-// CHECK: result0 = []
+// CHECK: result0 = {{\[}}[], [], []]
 // CHECK: result1 = [0, 0, 0]
 // CHECK: result2 = [0, 0, 0, 0, 0, 0]
 // CHECK: result3 = [7, 7, 7]
