@@ -5,6 +5,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "shardwright/passes/emit/cpu/lanes.h"
+#include "shardwright/passes/emit/cpu/quads.h"
 
 using namespace mlir;
 
@@ -317,6 +318,8 @@ SmallVector<Value> KernelEmitter::evaluate(Operation *op,
                    getLaneStride(index.getStrides()))};
   if (auto scan = dyn_cast<exec::ScanOp>(op))
     return {combineInto(op, scan.getCombiner(), operands.front())};
+  if (Value shared = applyPerQuad(b, op, operands))
+    return {shared};
   return b.apply(op, operands);
 }
 

@@ -25,6 +25,7 @@ public:
   LaneBuilder(mlir::Location location, int64_t width)
       : ImplicitLocOpBuilder(location, location.getContext()), width(width) {}
 
+  int64_t getWidth() const { return width; }
   static bool isVector(mlir::Value value);
   mlir::Type getRegisterType(mlir::Type elementType, bool vector);
 

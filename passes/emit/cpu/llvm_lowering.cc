@@ -10,17 +10,16 @@
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
-#include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Transforms/DialectConversion.h"
-#include "mlir/Transforms/WalkPatternRewriteDriver.h"
+#include "shardwright/passes/emit/cpu/approximations.h"
 
 using namespace mlir;
 
@@ -32,46 +31,6 @@ void loadCodegenDialects(MLIRContext &context) {
                       scf::SCFDialect, ub::UBDialect, vector::VectorDialect>();
   registerBuiltinDialectTranslation(context);
   registerLLVMDialectTranslation(context);
-}
-
-/// Upstream's polynomial for log takes subnormal numbers for the least normal
-/// one, so they are scaled up first.
-static void scaleSubnormals(math::LogOp log) {
-  ImplicitLocOpBuilder b(log.getLoc(), log);
-  auto constant = [&](float value) -> Value {
-    TypedAttr attr = b.getF32FloatAttr(value);
-    if (auto type = dyn_cast<VectorType>(log.getType()))
-      attr = DenseElementsAttr::get(type, Attribute(attr));
-    return b.create<arith::ConstantOp>(attr);
-  };
-  Value x = log.getOperand();
-  Value tiny =
-      b.create<arith::CmpFOp>(arith::CmpFPredicate::OLT, x,
-                              constant(std::numeric_limits<float>::min()));
-  log.setOperand(b.create<arith::SelectOp>(
-      tiny, b.create<arith::MulFOp>(x, constant(0x1p32F)), x));
-  b.setInsertionPointAfter(log);
-  auto corrected = b.create<arith::SubFOp>(
-      log, b.create<arith::SelectOp>(tiny, constant(32 * llvm::numbers::ln2f),
-                                     constant(0)));
-  log.getResult().replaceAllUsesExcept(corrected, corrected);
-}
-
-static void approximateMath(ModuleOp module) {
-  module.walk([](math::LogOp log) {
-    if (getElementTypeOrSelf(log).isF32())
-      scaleSubnormals(log);
-  });
-  RewritePatternSet patterns(module.getContext());
-  populateMathAlgebraicSimplificationPatterns(patterns);
-  populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
-    return llvm::is_contained(
-        {math::ExpOp::getOperationName(), math::LogOp::getOperationName(),
-         math::TanhOp::getOperationName(), math::ErfOp::getOperationName()},
-        name);
-  });
-  arith::populateCeilFloorDivExpandOpsPatterns(patterns);
-  walkAndApplyPatterns(module, std::move(patterns));
 }
 
 /// For the functions that LLVM has no intrinsic of, or no accurate one.
