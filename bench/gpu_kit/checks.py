@@ -37,7 +37,7 @@ def gradients() -> None:
 
 
 def training() -> None:
-    program = load("dropout", data["weights"], ranks=4)
+    program = load("training", data["weights"], ranks=4)
     losses = torch.stack([program.run(data["batch"], local=False)["loss"] for _ in data["losses"]])
     name = "AdamW with dropout on data=2 x model=2 against the CPU back end"
     compare(name, {"losses": losses}, {"losses": data["losses"]}, 1e-4)

@@ -43,7 +43,7 @@ def write_checks(kit: Path, sizes: workloads.Sizes, cuda: dict) -> None:
     noisy.load_state_dict(model.state_dict())
     optimizer = torch.optim.AdamW(noisy.parameters(), lr=1e-2, eps=1e-4)
     training = {"optimizer": optimizer, "clip_norm": 1.0}
-    sw.compile(noisy, (), batch, **training, **SHARDED, **cuda).save(kit / "bundles" / "dropout")
+    sw.compile(noisy, (), batch, **training, **SHARDED, **cuda).save(kit / "bundles" / "training")
     on_cpu = sw.compile(noisy, (), batch, **training)
     losses = torch.stack([on_cpu(**batch) for _ in range(4)])
     torch.save({"weights": model.state_dict(), "batch": batch, "losses": losses}, kit / "data.pt")

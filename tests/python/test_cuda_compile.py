@@ -107,7 +107,8 @@ def test_bias_dropout_residual_and_layer_norm_are_one_pass_over_memory(tmp_path)
     assert re.findall(r"st\.global\.(\w+)", kernel) == ["v4"]
     assert "shfl.sync.bfly" in kernel
     # Philox has ten rounds and gives four numbers, so eight elements need it twice.
-    assert 10 < len(re.findall(r"3528531795|-766435501", kernel)) <= 20
+    wide_products = re.findall(r"mul\.(?!lo\.s32).*(?:3528531795|-766435501)", kernel)
+    assert 10 < len(wide_products) <= 20
 
 
 def test_rows_of_odd_length_still_move_16_bytes_at_a_time(tmp_path):

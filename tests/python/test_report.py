@@ -40,7 +40,7 @@ def assert_report_is_true(tmp_path, model, args, kwargs, **plan):
 
     reported = Counter()
     for entry in report["collectives"]:
-        key = entry["kind"], tuple(entry["axes"]), entry["group_size"], entry["elements"]
+        key = entry["kind"], frozenset(entry["axes"]), entry["group_size"], entry["elements"]
         reported[key] += entry["count"]
     total = report["bytes_sent_per_device"]
     assert total == sum(entry["bytes_sent"] for entry in report["collectives"])
@@ -48,7 +48,7 @@ def assert_report_is_true(tmp_path, model, args, kwargs, **plan):
     for rank in range(math.prod(plan["mesh"].values())):
         calls = [c for c in logged if c["rank"] == rank and c["location"] != STATUS_EXCHANGE]
         assert reported == Counter(
-            (c["kind"], tuple(c["axes"]), len(c["group"]), c["input_count"]) for c in calls
+            (c["kind"], frozenset(c["axes"]), len(c["group"]), c["input_count"]) for c in calls
         )
         assert total == sum(math.ceil(ring_bytes(call)) for call in calls)
     return {kind for kind, *_ in reported}
