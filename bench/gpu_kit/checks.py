@@ -3,7 +3,7 @@
 import sys
 
 import torch
-from programs import KIT, call, load, sizes
+from programs import KIT, WRONG_VALUES, call, load, sizes
 from workloads import GPT2
 
 data = torch.load(KIT / "data.pt")
@@ -18,7 +18,7 @@ def compare(name: str, actual: dict, expected: dict, tolerance: float) -> None:
     worst = max(errors, key=errors.get)
     print(f"{name}: the largest error is {errors[worst]:.1e}, in {worst}; allowed {tolerance:.0e}")
     if errors[worst] > tolerance:
-        sys.exit(1)
+        sys.exit(WRONG_VALUES)
 
 
 def gradients() -> None:

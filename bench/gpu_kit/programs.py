@@ -13,6 +13,9 @@ from shardwright.native.runtime import LoadedProgram
 KIT = Path(__file__).resolve().parent
 sizes = SIZES[json.loads((KIT / "kit.json").read_text())["sizes"]]
 
+# The exit status of a check that ran to its end and failed.
+WRONG_VALUES = 3
+
 # Where PyTorch computes what the back end is compared with.
 torch_device = "cuda" if torch.cuda.is_available() else "cpu"
 

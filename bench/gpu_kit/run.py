@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 import torch
-from programs import KIT, count_gpus
+from programs import KIT, WRONG_VALUES, count_gpus
 
 TOTAL_SECONDS = 460
 DEADLINE = time.monotonic() + TOTAL_SECONDS
@@ -21,11 +21,11 @@ DEADLINE = time.monotonic() + TOTAL_SECONDS
 
 def base_environment() -> dict[str, str]:
     """Finds the kit's own libraries, and the CUDA libraries that came with PyTorch."""
-    wheels = Path(torch.__file__).parents[1].glob("nvidia/*/lib")
+    wheels = list(Path(torch.__file__).parents[1].glob("nvidia/*/lib"))
     environment = dict(os.environ)
     for variable, folders in (
         ("SHARDWRIGHT_CUDA_LIBRARY_PATH", wheels),
-        ("LD_LIBRARY_PATH", [KIT / "lib"]),
+        ("LD_LIBRARY_PATH", [KIT / "lib", *wheels]),
     ):
         paths = [environment.get(variable, ""), *map(str, folders)]
         environment[variable] = ":".join(filter(None, paths))
@@ -43,6 +43,8 @@ def run(command: list, seconds: float, ranks=({},)) -> str:
     finally:
         for process in processes:
             process.kill()
+    if WRONG_VALUES in codes:
+        return "WRONG VALUES"
     return "FAILED" if any(codes) else "passed"
 
 
@@ -65,7 +67,7 @@ def one_process_per_rank() -> str:
         loopback = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"}
         ranks = [rank | loopback | {"NCCL_HOSTID": f"host{rank['RANK']}"} for rank in ranks]
     outcome = run(python("checks.py", "training"), 50, ranks)
-    if shares and outcome != "passed":
+    if shares and outcome in ("FAILED", "OUT OF TIME"):
         return "inconclusive: NCCL does not support ranks that share a GPU"
     return outcome
 
@@ -107,7 +109,7 @@ def main() -> None:
     print("\n== summary (the benchmark's own table says which targets were met)")
     for name, outcome in outcomes.items():
         print(f"{name:13}{outcome}")
-    sys.exit(any(outcome in ("FAILED", "OUT OF TIME") for outcome in outcomes.values()))
+    sys.exit(any(outcome.isupper() for outcome in outcomes.values()))
 
 
 if __name__ == "__main__":

@@ -58,9 +58,14 @@ Status NcclSession::issue(const Group &group, Stream stream,
   if (!comm)
     return error("{} was not prepared", purpose);
   auto markProgress = [&](uint32_t number) {
-    return SW_CUDA(cuStreamWriteValue32, gpu.stream(stream),
-                   toAddress(progressWord(stream)), number,
-                   CU_STREAM_WRITE_VALUE_DEFAULT);
+    // A queue that is full behind a hung collective blocks this call, and the
+    // watchdog must then still run.
+    lock.unlock();
+    Status queued = SW_CUDA(cuStreamWriteValue32, gpu.stream(stream),
+                            toAddress(progressWord(stream)), number,
+                            CU_STREAM_WRITE_VALUE_DEFAULT);
+    lock.lock();
+    return firstFailure.ok() ? queued : firstFailure;
   };
 
   SW_TRY(markProgress(
@@ -81,12 +86,14 @@ ncclComm_t NcclSession::find(const Group &group) const {
   return nullptr;
 }
 
-Status NcclSession::complete(Lock &lock, ncclComm_t comm,
+Status NcclSession::complete(Lock &lock, ncclComm_t &comm,
                              const std::string &purpose) {
   Clock::time_point start = Clock::now();
   while (firstFailure.ok()) {
-    ncclResult_t state = ncclSuccess;
-    SW_TRY(SW_NCCL(ncclCommGetAsyncError, comm, &state));
+    // NCCL's own thread may fill in a split's child after the parent is ready.
+    ncclResult_t state = ncclInProgress;
+    if (ncclComm_t ready = std::atomic_ref(comm).load())
+      SW_TRY(SW_NCCL(ncclCommGetAsyncError, ready, &state));
     if (state == ncclSuccess)
       return {};
     Clock::duration waited = Clock::now() - start;

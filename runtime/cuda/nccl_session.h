@@ -52,7 +52,7 @@ private:
 
   ncclComm_t find(const Group &group) const;
   /// Polls `comm` until its last call has finished.
-  Status complete(Lock &lock, ncclComm_t comm, const std::string &purpose);
+  Status complete(Lock &lock, ncclComm_t &comm, const std::string &purpose);
   Status timedOut(const std::string &purpose) const;
   void failLocked(const Status &reason);
   uint32_t *progressWord(Stream stream) const;

@@ -1,5 +1,8 @@
 """The CUDA back end at work: on the simulator always, and on GPUs where there are any."""
 
+import re
+import socket
+import subprocess
 import sys
 from pathlib import Path
 
@@ -29,6 +32,27 @@ def test_cases_on_several_gpus():
 def test_random_programs_on_the_simulator():
     output = run("spmd-check", "random", "--target=cuda", "--count=40", env=simulated())
     assert "40" in output
+
+
+def test_processes_train_as_torchrun_starts_them_and_notice_a_lost_rank():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1] - 1
+    job = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
+    job |= {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
+    ranks = [
+        subprocess.Popen(
+            [sys.executable, Path(__file__).with_name("cuda_job.py")],
+            env=simulated(RANK=rank, LOCAL_RANK=rank, **job),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        for rank in "01"
+    ]
+    staying, leaving = (rank.communicate(timeout=300)[0] for rank in ranks)
+    assert "trained" in leaving
+    assert re.search(r"(?s)trained.*rank 0 timed out after 15 s in all_gather", staying), staying
 
 
 def test_the_gpu_kit_runs_on_the_simulator_without_the_checkout(tmp_path):

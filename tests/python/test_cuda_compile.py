@@ -94,6 +94,14 @@ def meta(*shape, dtype=torch.bfloat16):
     return torch.empty(shape, dtype=dtype, device="meta")
 
 
+def test_a_product_that_two_passes_compute_is_rounded_in_both(tmp_path):
+    _, (kernel,) = kernels_of(
+        lambda x: (x.float() * 0.3).softmax(-1), (meta(256, 50257),), tmp_path
+    )
+    scalings = re.findall(r"(\S+)\s+%\w+, %\w+, 0f3E99999A", kernel)
+    assert set(scalings) == {"mul.rn.f32"}
+
+
 def test_bias_dropout_residual_and_layer_norm_are_one_pass_over_memory(tmp_path):
     def function(x, residual, bias, scale, shift):
         return F.layer_norm(residual + F.dropout(x + bias, 0.1), [1024], scale, shift)

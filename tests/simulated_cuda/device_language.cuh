@@ -201,6 +201,7 @@ float powf(float, float), fmodf(float, float), atan2f(float, float);
 float fmaxf(float, float), fminf(float, float), copysignf(float, float);
 float fmaf(float, float, float);
 }
+inline float __fmul_rn(float x, float y) { return x * y; }
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 inline float __uint_as_float(unsigned x) {
   return __builtin_bit_cast(float, x);

@@ -24,7 +24,9 @@ const llvm::StringMap<Pattern> &getPatterns() {
   static const llvm::StringMap<Pattern> kPatterns = {
       {"arith.addf", {"{} + {}"}},
       {"arith.subf", {"{} - {}"}},
-      {"arith.mulf", {"{} * {}"}},
+      // Never part of an FMA: a value that two passes over a row compute must
+      // be the same in both, or a softmax's maximum is not its maximum.
+      {"arith.mulf", {"__fmul_rn({}, {})"}},
       {"arith.divf", {"{} / {}"}},
       {"arith.remf", {"fmodf({}, {})"}},
       {"arith.negf", {"-({})"}},

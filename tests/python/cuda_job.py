@@ -1,0 +1,26 @@
+"""One rank of a small job on CUDA. Rank 1 leaves after three steps."""
+
+import os
+
+import torch
+from support import Function, assert_close
+
+import shardwright as sw
+
+if __name__ == "__main__":
+    torch.manual_seed(0)
+    model = Function(lambda m, x: (x @ m.w).square().mean(), w=torch.randn(8, 6))
+    x, optimizer = torch.randn(5, 8), torch.optim.SGD(model.parameters(), lr=0.01)
+    plan = {"mesh": {"data": 2}, "shard": {"inputs*": ["data", None]}, "fsdp": "data"}
+    step = sw.compile(
+        model, (x,), optimizer=optimizer, target="cuda", runtime={"timeout": 15}, **plan
+    )
+    for _ in range(3):
+        optimizer.zero_grad()
+        (loss := model(x)).backward()
+        assert_close(step(x), loss.detach())
+        optimizer.step()
+    print("trained", flush=True)
+    if os.environ["RANK"] == "1":
+        os._exit(0)
+    step(x)
