@@ -13,10 +13,18 @@ const ReshardPlan &CollectiveBuilder::plan(Value from, Value to) {
 
 StringAttr CollectiveBuilder::getText(const Layout *layout) {
   StringAttr &text = texts[layout];
-  if (!text)
-    text = StringAttr::get(layouts.getMesh().getContext(),
-                           toString(layouts.getAttr(layout)));
-  return text;
+  if (text)
+    return text;
+  // The user knows only the axes of devices.
+  Layout shown = *layout;
+  auto isSerial = [&](Axis axis) { return layouts.getMesh().isSerial(axis); };
+  for (Axes &axes : shown.dims)
+    llvm::erase_if(axes, isSerial);
+  llvm::erase_if(shown.partial, isSerial);
+  SmallVector<int64_t> anyShape(shown.dims.size(), 1);
+  return text = StringAttr::get(
+             layouts.getMesh().getContext(),
+             toString(layouts.getAttr(layouts.intern(shown, anyShape))));
 }
 
 Operation *CollectiveBuilder::build(OpBuilder &builder, Location loc,

@@ -166,8 +166,10 @@ private:
         continue;
       ShardingAttr sharding = layouts.getAttr(
           layouts.intern(*layout, rule.tensors[tensor].type.getShape()));
-      operand.set(
-          builder.create<ConstraintOp>(op->getLoc(), operand.get(), sharding));
+      auto pin =
+          builder.create<ConstraintOp>(op->getLoc(), operand.get(), sharding);
+      pin->setDiscardableAttr(kExpandedAttr, op->getName().getIdentifier());
+      operand.set(pin);
     }
     SmallVector<Value> replacements =
         cast<ExpandOpInterface>(op).expand(builder);

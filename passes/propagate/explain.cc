@@ -30,12 +30,16 @@ collectNames(FunctionOpInterface function, const PropagationGraph &graph) {
     if (unsigned node = graph.getResultNode(function, index); node != kNoNode)
       addNames(function.getResultAttrDict(index), "result" + Twine(index),
                node);
+  // A module stands for its last op, or that of a module inside it.
+  DenseSet<StringRef> modules;
   for (const Site &site : llvm::reverse(graph.sites))
     if (auto named = site.op->getLoc()->findInstanceOf<NameLoc>();
         named && !site.rule->results().empty() &&
         site.nodes[site.rule->numOperands] != kNoNode)
-      names.emplace_back(named.getName().str(),
-                         site.nodes[site.rule->numOperands]);
+      for (StringRef path = named.getName(); !path.empty();
+           path = path.contains('.') ? path.rsplit('.').first : "")
+        if (modules.insert(path).second)
+          names.emplace_back(path, site.nodes[site.rule->numOperands]);
   return names;
 }
 

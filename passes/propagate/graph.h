@@ -76,6 +76,7 @@ public:
   void writeShardings();
 
   const Mesh &getMesh() const { return layouts.getMesh(); }
+  MeshOp getMeshOp() const { return layouts.getMeshOp(); }
   unsigned getNode(mlir::Value value) const { return valueNodes.at(value); }
   unsigned getResultNode(mlir::FunctionOpInterface function,
                          unsigned result) const {

@@ -1,5 +1,7 @@
 #include "shardwright/passes/propagate/seed_order.h"
 
+#include "shardwright/passes/sharding/cost_model.h"
+
 #include "llvm/ADT/IntEqClasses.h"
 #include "llvm/ADT/MapVector.h"
 
@@ -51,8 +53,8 @@ private:
 class Tournament {
 public:
   Tournament(const PropagationGraph &graph, ArrayRef<DimRef> seeds)
-      : graph(graph), classes(graph), wanted(classes.size()),
-        depths(classes.size()) {
+      : graph(graph), costs(graph.getMeshOp()), classes(graph),
+        wanted(classes.size()), depths(classes.size()) {
     for (DimRef seed : seeds) {
       Axes &axes = wanted[classes.get(seed.node, seed.dim)];
       for (Axis axis : graph.nodes[seed.node].dims[seed.dim].axes)
@@ -64,10 +66,10 @@ public:
     // Chains of winners are short, and a cycle has no right order.
     constexpr int kMaxDepth = 8;
     for (int round = 0; round < kMaxDepth; ++round) {
-      for (auto &[rivals, extraBytes] : matches) {
+      for (auto &[rivals, extraSeconds] : matches) {
         auto [winner, loser] =
-            extraBytes > 0 ? std::pair(rivals.second, rivals.first) : rivals;
-        if (extraBytes != 0)
+            extraSeconds > 0 ? std::pair(rivals.second, rivals.first) : rivals;
+        if (extraSeconds != 0)
           depths[loser] = std::max(depths[loser], depths[winner] + 1);
       }
     }
@@ -92,8 +94,10 @@ private:
           return overlapsAny(own, wanted[second]);
         });
         if (first < second && axis != wanted[first].end())
-          matches[{first, second}] += getBytesSent(site, first, second, *axis) -
-                                      getBytesSent(site, second, first, *axis);
+          matches[{first, second}] +=
+              costs.getSeconds(*axis,
+                               getBytesSent(site, first, second, *axis)) -
+              costs.getSeconds(*axis, getBytesSent(site, second, first, *axis));
       }
     }
   }
@@ -142,11 +146,12 @@ private:
   }
 
   const PropagationGraph &graph;
+  LinkCostModel costs;
   DimClasses classes;
   /// By class: the axes that its dimensions are annotated with.
   SmallVector<Axes> wanted;
   SmallVector<int> depths;
-  /// For two rivals: how much more the first would send than the second.
+  /// For two rivals: how much longer the first would take than the second.
   llvm::MapVector<std::pair<unsigned, unsigned>, double> matches;
 };
 

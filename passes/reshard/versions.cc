@@ -181,10 +181,12 @@ void ValueVersions::require(OpOperand &operand, const Layout *needed) {
           return planner.plan(type, a.layout, needed).seconds <
                  planner.plan(type, b.layout, needed).seconds;
         });
-    std::string name = user->getName().getStringRef().str();
+    auto expanded = user->getAttrOfType<StringAttr>(kExpandedAttr);
+    std::string name =
+        (expanded ? expanded : user->getName().getIdentifier()).str();
     bool reduces = source.layout->partial.size() > needed->partial.size();
     std::string cause =
-        isa<ConstraintOp>(user)
+        isa<ConstraintOp>(user) && !expanded
             ? describe(value) + " is constrained to this sharding"
         : reduces ? describePartial(value, source.layout) + ", and " + name +
                         " needs it reduced"

@@ -49,6 +49,9 @@ bool hasClosedPart(ShardingAttr sharding);
 
 bool isParameter(mlir::Value value);
 
+/// On a constraint that no user wrote: the name of the op that was expanded.
+inline constexpr llvm::StringLiteral kExpandedAttr = "spmd.expanded";
+
 /// A value as a message names it: `'h.0.weight'` or `the result of nn.add`.
 std::string describe(mlir::Value value);
 

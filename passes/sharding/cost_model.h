@@ -6,7 +6,8 @@
 
 namespace shardwright::spmd {
 
-/// Prices communication. Every choice between shardings asks this one model.
+/// Prices communication. Every choice between shardings asks this one model,
+/// after arithmetic and before memory; see `Score` in strategy.cc.
 class CostModel {
 public:
   virtual ~CostModel() = default;

@@ -130,6 +130,7 @@ public:
       if (state.planned)
         addOptions(tensor, *state.planned);
     }
+    offerInnerAxesToOthers();
     enumerate(0);
     if (!bestScore)
       evaluateFactors(); // Nothing split, which is always legal.
@@ -149,6 +150,16 @@ private:
             options[factor].push_back(share);
       }
     }
+  }
+
+  /// Reducing a product inside the op may send far more than turning its
+  /// operands, as for the logits of a table that is split by width.
+  void offerInnerAxesToOthers() {
+    for (auto [inner, splits] : llvm::zip(rule.factors, options))
+      for (auto [other, own] : llvm::zip(rule.factors, options))
+        if (inner.inner && other.inProduct && !other.inner && !other.tileable &&
+            other.multipleOf == 0 && own.empty())
+          own = splits;
   }
 
   bool isTaken(Axis axis) const {
@@ -342,9 +353,10 @@ private:
         continue;
       const ReshardPlan &plan = getReshard(tensor, layout);
       const TensorState &state = query.tensors[tensor];
+      // Only a product has a gradient that needs the same operand again.
       score.seconds += plan.seconds *
                        (state.repeatsReshards ? microbatches : 1) /
-                       (state.sharesReshards ? 2 : 1);
+                       (state.sharesReshards && rule.isProduct() ? 2 : 1);
       score.collectives += plan.collectives;
       if (movesActivationOffFsdpAxis(tensor, *layout))
         score.seconds += microbatches * planner.getCosts().getSeconds(
