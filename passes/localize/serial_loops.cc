@@ -229,10 +229,19 @@ private:
     Operation *exit;
   };
 
+  /// Such a sum is carried in f32, or it would stop growing after 256 parts.
+  static bool isNarrowSum(spmd::AllReduceOp reduce) {
+    Type type = getElementType(reduce.getResult());
+    return reduce.getReduction() == spmd::Reduction::Sum &&
+           (type.isF16() || type.isBF16());
+  }
+
   Value buildInitial(ShardBuilder &b, const Output &output) const {
     RankedTensorType type = getTensorType(output.source->get());
     if (auto reduce = dyn_cast_or_null<spmd::AllReduceOp>(output.exit))
-      return b.identity(type, reduce.getReduction());
+      return b.identity(isNarrowSum(reduce) ? type.clone(b.builder.getF32Type())
+                                            : type,
+                        reduce.getReduction());
     if (auto gather = dyn_cast_or_null<spmd::AllGatherOp>(output.exit)) {
       auto dim = static_cast<int64_t>(gather.getDim());
       type = resizeDim(type, dim, type.getDimSize(dim) * axis.size);
@@ -243,7 +252,8 @@ private:
   Value buildNext(ShardBuilder &b, const Output &output, Value carried,
                   Value part) const {
     if (auto reduce = dyn_cast_or_null<spmd::AllReduceOp>(output.exit))
-      return b.combine(reduce.getReduction(), carried, part);
+      return b.combine(reduce.getReduction(), carried,
+                       b.castLike(part, carried));
     auto gather = dyn_cast_or_null<spmd::AllGatherOp>(output.exit);
     if (!gather)
       return part;
@@ -285,10 +295,10 @@ private:
         output.source->set(result);
         continue;
       }
-      Value whole = result;
+      // Placed before the loop, to be sunk along with its users.
+      builder.setInsertionPoint(output.exit);
+      Value whole = outer.castLike(result, output.exit->getResult(0));
       if (auto gather = dyn_cast<spmd::AllGatherOp>(output.exit)) {
-        // Placed before the loop, to be sunk along with its users.
-        builder.setInsertionPoint(gather);
         auto dim = static_cast<int64_t>(gather.getDim());
         whole = outer.slice(result, dim, 0, gather.getType().getDimSize(dim));
       }

@@ -51,7 +51,7 @@ static SmallVector<Gradient> takeGradients(func::FuncOp function,
 
 /// Drops the gradients that the optimizer would ignore in PyTorch: those of
 /// parameters in no group, and of those that the loss does not depend on.
-static void assignGroups(const Optimizer &optimizer,
+static void assignGroups(func::FuncOp function, const Optimizer &optimizer,
                          SmallVector<Gradient> &gradients) {
   size_t rest = optimizer.groups.size();
   llvm::StringMap<size_t> groups;
@@ -69,7 +69,8 @@ static void assignGroups(const Optimizer &optimizer,
   }
   llvm::erase_if(gradients, [&](const Gradient &gradient) {
     return gradient.group == optimizer.groups.size() ||
-           matchPattern(gradient.value, m_AnyZeroFloat());
+           function.getArgAttr(gradient.parameter.getArgNumber(),
+                               spmd::kFrozenAttr);
   });
 }
 
@@ -133,7 +134,7 @@ static LogicalResult applyGradients(func::FuncOp function,
   ProgramEditor program(function);
   SmallVector<Gradient> gradients = takeGradients(function, program);
   if (optimizer)
-    assignGroups(*optimizer, gradients);
+    assignGroups(function, *optimizer, gradients);
   if (gradients.empty())
     return function.emitError("there is no gradient to apply: the loss depends "
                               "on none of the optimizer's parameters");

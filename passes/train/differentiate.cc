@@ -221,6 +221,21 @@ static SmallVector<BlockArgument> getTrainedParameters(func::FuncOp function) {
   return parameters;
 }
 
+/// The active values from which a path leads to `loss`.
+static ActiveSet findSources(Value loss, ArrayRef<Operation *> forward,
+                             const ActiveSet &active) {
+  ActiveSet sources{loss};
+  for (Operation *op : llvm::reverse(forward))
+    if (llvm::any_of(op->getResults(),
+                     [&](Value result) { return sources.contains(result); }))
+      op->walk([&](Operation *inner) {
+        for (Value operand : inner->getOperands())
+          if (active.contains(operand))
+            sources.insert(operand);
+      });
+  return sources;
+}
+
 static LogicalResult addGradients(func::FuncOp function, bool scaleLoss,
                                   ArrayRef<std::string> recomputed) {
   FailureOr<unsigned> lossIndex = findLoss(function);
@@ -260,7 +275,12 @@ static LogicalResult addGradients(func::FuncOp function, bool scaleLoss,
   if (failed(Differentiator(builder, active).differentiate(forward, adjoints)))
     return failure();
 
+  ActiveSet sources = findSources(loss, forward, active);
   for (BlockArgument parameter : parameters) {
+    // In PyTorch it would have no gradient, which is not the same as zeros.
+    if (!sources.contains(parameter))
+      function.setArgAttr(parameter.getArgNumber(), spmd::kFrozenAttr,
+                          builder.getUnitAttr());
     Value grad = adjoints.take(g, parameter);
     program.addResultLike(
         kGradPrefix + getArgumentName(function, parameter.getArgNumber()),

@@ -164,8 +164,28 @@ private:
                         [&](Value value) { return losesPrecision(value); });
   }
 
+  /// Whether the op's result may leave f16's range though its operands are in
+  /// it, as a square, a sum or an additive mask does.
+  bool widensRange(Operation *op) {
+    if (auto reduction = dyn_cast<ReduceOp>(op))
+      return reduction.getKind() == ReduceKind::Sum;
+    return isa<ExpOp, PowOp>(op) ||
+           (isa<MulOp>(op) && op->getOperand(0) == op->getOperand(1)) ||
+           (isa<AddOp, SubOp, SelectOp>(op) && needsOwnType(op));
+  }
+
   void convertOp(Operation *op) {
-    bool keepsType = needsOwnType(op);
+    auto isWide = [&](Value value) { return wide.contains(value); };
+    bool widens = compute.isF16() && widensRange(op);
+    bool takesWide = llvm::any_of(op->getOperands(), isWide) &&
+                     isa<ElementwiseOpInterface, BroadcastOp, LogSoftmaxOp,
+                         ReduceOp, ReshapeOp, SoftmaxOp>(op);
+    if (widens || (takesWide && !isa<SoftmaxOp>(op) &&
+                   llvm::all_of(op->getOperands(), [&](Value value) {
+                     return isWide(value) || !activations.contains(value);
+                   })))
+      wide.insert(op->getResult(0));
+    bool keepsType = widens || takesWide || needsOwnType(op);
     castOperands(op, keepsType ? own : compute);
     if (isa<CrossEntropyOp, LinearCrossEntropyOp>(op))
       return;
@@ -195,6 +215,9 @@ private:
   DenseSet<Value> activations;
   /// Floats that derive from activations, in a type that the model chose.
   DenseSet<Value> upcasts;
+  /// Activations that may be too large for f16. They keep their type until they
+  /// meet one that is not, as a norm does when it divides its vector.
+  DenseSet<Value> wide;
 };
 
 } // namespace
