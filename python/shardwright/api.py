@@ -1,6 +1,7 @@
 """sw.compile and sw.export."""
 
 import json
+import numbers
 import os
 import re
 import tempfile
@@ -59,6 +60,8 @@ def compile(
         raise Error("grad=True returns gradients and optimizer= applies them; choose one")
     if state is not None and not isinstance(state, Step):
         raise Error(f"state= takes another step, not a {type(state).__name__}")
+    if weights is not None and state is not None:
+        raise Error("weights= would overwrite the parameters that state= shares; give only state=")
     if weights is not None and not Path(weights).exists():
         raise Error(f"weights= names '{weights}', which does not exist")
 
@@ -66,6 +69,8 @@ def compile(
     training = grad or link is not None
     model = import_module(module, args, kwargs or {}, only_loss=training, for_gradients=training)
     if state is not None:
+        if link and state._optimizer_link and not link.trains_like(state._optimizer_link):
+            raise Error("state= shares the optimizer's state too, so both need the same groups")
         mesh = mesh or state.report()["mesh"]
         shard = _follow(state, model, shard or {})
         stages = _follow_stages(state, stages)
@@ -133,6 +138,12 @@ def _follow(state: Step, model: Model, shard: Mapping[str, Any]) -> dict[str, An
     """`shard`, with the tensors that `state` has pinned to the shardings that they have there."""
     known = {tensor["name"] for tensor in state.report()["tensors"]}
     shared = [tensor for tensor in model.tensors if tensor.name in known]
+    for tensor in model.tensors:
+        if tensor.role == "parameter" and not shared:
+            raise Error(
+                f"state= has none of this module's parameters, such as '{tensor.name}'; "
+                "they are matched by name"
+            )
     names = [name for tensor in shared for name in (tensor.name, *tensor.aliases)]
 
     def names_shared_tensor(pattern: str) -> bool:
@@ -177,6 +188,8 @@ def _plan_text(plan: Mapping[str, Any]) -> str:
             return dict(value)
         if isinstance(value, os.PathLike):
             return os.fspath(value)
+        if isinstance(value, numbers.Real):
+            return int(value) if isinstance(value, numbers.Integral) else float(value)
         raise TypeError(f"{value!r} is not a number, a string, a list or a dictionary")
 
     given = {key: value for key, value in plan.items() if value is not None}

@@ -34,6 +34,11 @@ class OptimizerLink:
         """The plan's `optimizer` key."""
         return {"kind": self._kind, "groups": self._compiled_groups}
 
+    def trains_like(self, other: "OptimizerLink") -> bool:
+        """Whether both are of one kind, and group the same parameters."""
+        mine, theirs = ([group["params"] for group in x._compiled_groups] for x in (self, other))
+        return self._kind == other._kind and mine == theirs
+
     def initial_state(self) -> dict[str, torch.Tensor]:
         """What the optimizer has accumulated in earlier steps, under the program's names."""
         state: dict[str, torch.Tensor] = {}

@@ -84,6 +84,12 @@ class Step:
         self.metrics = {name: x.item() for name, x in _with_prefix("metrics.", results).items()}
         return results["loss"] if optimizer else (results["loss"], _with_prefix("grad.", results))
 
+    @property
+    def _optimizer_link(self) -> OptimizerLink | None:
+        """The optimizer whose state this step has or shares."""
+        state = self._options.state
+        return self._options.optimizer or (state._optimizer_link if state else None)
+
     def report(self) -> dict[str, Any]:
         """Collectives, bytes, arithmetic, memory and compile times; see docs/report.md."""
         report: dict[str, Any] = json.loads(self._sharded.report("json"))
@@ -176,7 +182,9 @@ class Step:
             self.save(Path(folder, "bundle"))
             program = LoadedProgram(Path(folder, "bundle"), options.runtime, shared)
         for name, value in self._initial_values.items():
-            if not (shared and name in shared.tensors):
+            # The optimizer may have state for a parameter that is no longer trained.
+            unused = name.startswith("optimizer.") and name not in program.tensors
+            if not (unused or (shared and name in shared.tensors)):
                 program.write(name, value)
         if options.weights:
             program.load_weights(options.weights)

@@ -9,6 +9,8 @@ from torch.utils import _pytree as pytree
 
 from shardwright.errors import Error
 
+_ABSENT = inspect.Parameter.empty
+
 
 def _named_leaves(tree: object) -> list[tuple[str, Any]]:
     """The leaves of a nest of containers, under names such as `batch.ids` and `pair.0`."""
@@ -60,6 +62,10 @@ class Inputs:
                 raise Error(f"the step was compiled without the argument '{name}'")
             if (given := _describe(leaf)) != (expected := _describe(self._leaves[name])):
                 raise Error(f"'{name}' is {given}, but the step was compiled for {expected}")
+        for name, leaf in self._leaves.items():
+            default = getattr(self._signature.parameters.get(name), "default", _ABSENT)
+            if name not in leaves and _describe(default) != _describe(leaf):
+                raise Error(f"'{name}' is missing, but the step was compiled for {_describe(leaf)}")
         return {name: leaves[name] for name in self.examples}
 
     def unflatten(self, tensors: Sequence[torch.Tensor]) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -89,6 +95,8 @@ class Outputs:
         for path, leaf in _named_leaves(result):
             if isinstance(leaf, torch.Tensor):
                 name = path if path[:1].isalpha() else f"result{len(self._positions)}"
+                if name in self._positions:
+                    raise Error(f"two of the module's results have the name '{name}'")
                 self._positions[name] = len(self._leaves)
                 leaf = None
             elif not isinstance(leaf, bool | int | float | str | None):

@@ -1,5 +1,6 @@
 """Puts the imported function together, with the signature that names its tensors."""
 
+import hashlib
 import itertools
 import time
 from collections.abc import Mapping, Sequence
@@ -67,6 +68,8 @@ def import_module(
     traced = trace(module, inputs, only_loss=only_loss, for_gradients=for_gradients)
     state_keys = module.state_dict(keep_vars=True).keys()
     tensors, recreated = _persistent_tensors(module), recreate_buffers(module)
+    if for_gradients:
+        _refuse_overlaps(tensors)
     constants = {
         t.name: value
         for t in tensors
@@ -103,6 +106,28 @@ def _persistent_tensors(module: torch.nn.Module) -> list[PersistentTensor]:
         PersistentTensor(name, tuple(aliases), "parameter" if x in parameters else "buffer", x)
         for x, (name, *aliases) in names.items()
     ]
+
+
+def _refuse_overlaps(tensors: Sequence[PersistentTensor]) -> None:
+    """Distinct parameters in the same memory are tied in PyTorch, and would train apart here."""
+    spans = sorted(
+        (t.value.data_ptr(), t.value.data_ptr() + t.value.nbytes, t.name)
+        for t in tensors
+        if t.role == "parameter" and t.value.data_ptr() and t.value.is_contiguous()
+    )
+    for (_, end, first), (start, _, second) in itertools.pairwise(spans):
+        if start < end:
+            raise Error(
+                f"'{first}' and '{second}' are different parameters in the same memory; "
+                "to tie them, assign the parameter itself and not its .data"
+            )
+
+
+def _name_literal(value: torch.Tensor) -> str:
+    """By its contents, since programs that share state match their tensors by name."""
+    data = value.detach().contiguous().flatten().view(torch.uint8).numpy().tobytes()
+    digest = hashlib.sha256(f"{value.dtype}{value.shape}".encode() + data)
+    return f"literal.{digest.hexdigest()[:16]}"
 
 
 class _Function:
@@ -191,8 +216,11 @@ class _Function:
                 if _can_inline(constant):
                     variables.append(Variable(example, self._inline(name, constant)))
                     continue
-                self.tensors.append(PersistentTensor(name, (), "buffer", constant))
-                self._declare_persistent(self.tensors[-1])
+                if name.rpartition(".")[2].startswith("lifted_tensor") and not constant.is_meta:
+                    name = _name_literal(constant)
+                if name not in self._arguments:
+                    self.tensors.append(PersistentTensor(name, (), "buffer", constant))
+                    self._declare_persistent(self.tensors[-1])
             variable = Variable(example, self._inlined.get(name) or self._arguments[name])
             variables.append(self._variables.setdefault(name, variable))
         return variables

@@ -47,6 +47,7 @@ def trace(
             self.add_module(ROOT, module)
 
         def forward(self, *tensors: torch.Tensor) -> list[torch.Tensor]:
+            buffers = dict(module.named_buffers(remove_duplicate=False))
             args, kwargs = inputs.unflatten(tensors)
             with marking_coin_flips(module), hooks, keeping_literals(module):
                 result = getattr(self, ROOT)(*args, **kwargs)
@@ -56,10 +57,10 @@ def trace(
             results = seen[-1].flatten(result)
             if for_gradients:
                 _refuse_custom_backward(results)
-            return results
+            return _keep_assignments(module, buffers, results)
 
     try:
-        with _caches_off(module), torch.enable_grad():
+        with _caches_off(module), _refusing_attribute_writes(module), torch.enable_grad():
             program = torch.export.export(Flat(), tuple(inputs.examples.values()), strict=False)
     except Error:
         raise
@@ -80,6 +81,44 @@ def _caches_off(module: torch.nn.Module) -> Iterator[None]:
     finally:
         for config in caching:
             config.use_cache = True
+
+
+@contextlib.contextmanager
+def _refusing_attribute_writes(module: torch.nn.Module) -> Iterator[None]:
+    """A tensor that is no parameter or buffer is traced as a constant, and really written to."""
+    attributes = [
+        (f"{path}.{name}".lstrip("."), x, x._version, x.detach().clone())
+        for path, child in module.named_modules()
+        for name, x in vars(child).items()
+        if isinstance(x, torch.Tensor) and not x.is_inference()
+    ]
+    yield
+    written = [(name, x, old) for name, x, version, old in attributes if x._version != version]
+    for _, x, old in written:
+        x.detach().copy_(old)
+    if written:
+        raise Error(f"forward() modifies '{written[0][0]}' in place; register it as a buffer")
+
+
+def _keep_assignments(
+    module: torch.nn.Module, before: dict[str, torch.Tensor], results: list[torch.Tensor]
+) -> list[torch.Tensor]:
+    """Turns `self.buffer = new`, which torch.export forgets in a submodule, into a write."""
+    assigned = []
+    for name, old in before.items():
+        path, _, attribute = name.rpartition(".")
+        buffers = module.get_submodule(path)._buffers
+        if (new := buffers.get(attribute)) is old:
+            continue
+        if new is None or (new.shape, new.dtype) != (old.shape, old.dtype):
+            raise Error(f"forward() gives the buffer '{name}' another shape or type")
+        buffers[attribute] = old
+        assigned.append((old, new.detach().clone()))
+    if assigned:  # A result may be a view of a buffer's old value.
+        results = [result.clone() for result in results]
+    for old, new in assigned:
+        old.copy_(new)
+    return results
 
 
 def _refuse_custom_backward(results: Sequence[torch.Tensor]) -> None:
@@ -116,6 +155,10 @@ class _RefuseGradientHooks(TorchFunctionMode):
         args: Sequence[Any] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
+        if torch.is_inference_mode_enabled():
+            raise Error("forward() uses torch.inference_mode(); use torch.no_grad() instead")
+        if getattr(func, "__self__", None) is torch.Tensor.data and func.__name__ == "__set__":
+            raise Error("forward() assigns to a tensor's .data, which cannot be imported")
         if func is torch.Tensor.register_hook:
             raise Error("forward() registers a gradient hook, which cannot be imported")
         return func(*args, **(kwargs or {}))

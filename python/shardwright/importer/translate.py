@@ -34,10 +34,13 @@ class Translator:
         self._ops = OpApplier(ir, fake_mode)
         self._results: dict[Node, Any] = {}
         self._unsupported: dict[str, list[Location]] = {}
-        # The layers under LayerDrop that have been entered: their results, inputs and regions.
-        self._layers: list[tuple[Value, Value, contextlib.ExitStack]] = []
+        # The layers under LayerDrop that have been entered: their results, inputs and regions,
+        # and the values that the function's arguments had before.
+        self._layers: list[tuple[Value, Value, contextlib.ExitStack, list[Value]]] = []
+        self._arguments: Sequence[Variable] = ()
 
     def translate(self, module: GraphModule, arguments: Sequence[Variable]) -> list[Value]:
+        self._arguments = arguments
         results = self._walk(module, arguments)
         if self._unsupported:
             raise Error(self._describe_unsupported())
@@ -125,12 +128,14 @@ class Translator:
         ir.write(f"{condition} = tensor.extract {kept}[] : {kept.type}")
         region = contextlib.ExitStack()
         region.enter_context(ir.region(f"{result} = scf.if {condition} -> ({result.type})"))
-        self._layers.append((result, entering, region))
+        self._layers.append((result, entering, region, [x.read() for x in self._arguments]))
         return entering
 
     def _leave_layer(self, _: Variable, output: Variable) -> Value:
         ir = self._ir
-        result, skipped, region = self._layers.pop()
+        result, skipped, region, before = self._layers.pop()
+        if any(x.read() is not old for x, old in zip(self._arguments, before, strict=True)):
+            raise Error(f"{ir.location}: a layer under LayerDrop cannot write to a buffer")
         with region:
             ir.write(f"scf.yield {output.read()} : {result.type}")
         with ir.region("} else"):
