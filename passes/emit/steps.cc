@@ -172,11 +172,12 @@ FailureOr<std::string> StepWriter::addLibrary(exec::CallOp op) {
   std::string name;
   size_t index = 0;
   do {
-    name = ("libraries/" + Twine(index++) + "-" +
-            llvm::sys::path::filename(path))
-               .str();
-  } while (bundle.files.try_emplace(name, (*contents)->getBuffer())
-               .first->second != (*contents)->getBuffer());
+    name =
+        ("libraries/" + Twine(index++) + "-" + llvm::sys::path::filename(path))
+            .str();
+  } while (
+      bundle.files.try_emplace(name, (*contents)->getBuffer()).first->second !=
+      (*contents)->getBuffer());
   return libraries[path] = name;
 }
 

@@ -35,7 +35,7 @@ pass_library(
         "//dialects/spmd",
         "//passes/annotate",
         "//passes/sharding",
-        "//runtime/bundle",
         "//passes/source",
+        "//runtime/bundle",
     ],
 )

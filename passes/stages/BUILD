@@ -11,6 +11,7 @@ pass_library(
         "//dialects/spmd",
         "//passes/annotate",
         "//passes/sharding",
+        "//passes/source",
         "//passes/to_core",
         "//rules",
     ],

@@ -58,7 +58,8 @@ private:
       if (tensor.role == spmd::kParameterRole ||
           tensor.role == spmd::kBufferRole)
         names.insert_range(tensor.names);
-    main.getBody().walk([&](Operation *op) { names.insert(getModule(op)); });
+    main.getBody().walk(
+        [&](Operation *op) { names.insert(getModulePath(op->getLoc())); });
     names.remove("");
 
     for (const auto &[pattern, stage] : patterns) {
@@ -171,7 +172,8 @@ private:
       }
       keepLater(mapped, seat);
     }
-    if (auto found = seats.find(getModule(op)); !mapped && found != seats.end())
+    if (auto found = seats.find(getModulePath(op->getLoc()));
+        !mapped && found != seats.end())
       mapped = found->second;
     return mapped;
   }

@@ -7,15 +7,10 @@ using namespace mlir;
 
 namespace shardwright::stages {
 
-StringRef getModule(Operation *op) {
-  auto name = op->getLoc()->findInstanceOf<NameLoc>();
-  return name ? name.getName().getValue() : "";
-}
-
 /// The name under which the module of `op` has the parameter, if it does.
 static const std::string *findOwnName(Operation *op,
                                       const NamedTensor &parameter) {
-  StringRef module = getModule(op);
+  StringRef module = getModulePath(op->getLoc());
   const std::string *own = llvm::find_if(parameter.names, [&](StringRef name) {
     return !module.empty() && name.contains('.') &&
            name.rsplit('.').first == module;
@@ -79,11 +74,8 @@ static bool matchesWithRanges(StringRef pattern, StringRef name) {
 }
 
 StringRef findMatch(StringRef pattern, StringRef name) {
-  for (StringRef part : llvm::split(name, '.'))
-    if (StringRef path = name.take_front(part.end() - name.begin());
-        matchesWithRanges(pattern, path))
-      return path;
-  return {};
+  return findEnclosing(
+      name, [&](StringRef path) { return matchesWithRanges(pattern, path); });
 }
 
 } // namespace shardwright::stages

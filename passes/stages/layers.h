@@ -5,11 +5,9 @@
 
 #include "shardwright/passes/annotate/plan.h"
 #include "shardwright/passes/annotate/tensors.h"
+#include "shardwright/passes/source/source.h"
 
 namespace shardwright::stages {
-
-/// The path of the module that `op` comes from; empty for the model itself.
-llvm::StringRef getModule(mlir::Operation *op);
 
 /// Which ops use which parameters, and under which names.
 ///

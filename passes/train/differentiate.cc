@@ -6,8 +6,8 @@
 #include "shardwright/passes/to_core/rewrites.h"
 #include "shardwright/passes/train/adjoints.h"
 #include "shardwright/passes/train/passes.h"
-#include "shardwright/passes/train/region_gradients.h"
 #include "shardwright/passes/train/recompute.h"
+#include "shardwright/passes/train/region_gradients.h"
 #include "shardwright/passes/train/residuals.h"
 #include "shardwright/passes/train/signature.h"
 

@@ -27,8 +27,8 @@ mlir_library(
         "//mlir/interpreter",
         "//passes/annotate",
         "//passes/custom",
-        "//passes/report",
         "//passes/sharding",
+        "//passes/source",
         "//rules",
     ],
 )

@@ -5,8 +5,8 @@
 #include "shardwright/mlir/check/rules/missed.h"
 #include "shardwright/mlir/diagnostics.h"
 #include "shardwright/mlir/stages.h"
-#include "shardwright/passes/report/source.h"
 #include "shardwright/passes/sharding/annotations.h"
+#include "shardwright/passes/source/source.h"
 #include "shardwright/rules/rule_file.h"
 #include "shardwright/rules/rule_interface.h"
 
@@ -205,8 +205,7 @@ private:
         return report(sample, *fault);
       }
     }
-    std::string where =
-        report::findSource(op->getLoc()).withoutFolder().line + ": ";
+    std::string where = findSource(op->getLoc()).withoutFolder().line + ": ";
     for (const std::string &missed : findMissedShardings(sample))
       if (llvm::none_of(tally.missed, [&](StringRef known) {
             return known.ends_with(" misses " + missed);
