@@ -143,6 +143,11 @@ FailureOr<Tensors> makeInputs(ModuleOp model, ArrayRef<std::string> paths,
     if (named.isResult() || named.role == spmd::kStateRole)
       continue;
     Value argument = main.getArgument(named.index);
+    if (auto type = dyn_cast<RankedTensorType>(named.type);
+        !type || !type.hasStaticShape())
+      return emitError(argument.getLoc())
+             << "'" << named.names[0]
+             << "' must be a tensor of static shape to be run";
     Tensor &tensor = inputs[named.names[0]] = Tensor(named.type);
     FailureOr<bool> stored =
         fillFromFiles(tensor, named, files, argument.getLoc());

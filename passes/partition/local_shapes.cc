@@ -89,6 +89,13 @@ private:
     const std::optional<FactorAxes> &factors = entry->second;
     if (!factors)
       return disagree(op, "has shardings that its rule does not allow");
+    // What an op builds for itself would not end up inside the loop.
+    auto isSerial = [&](Axis axis) { return layouts.getMesh().isSerial(axis); };
+    if (isa<AdaptOpInterface>(op) &&
+        llvm::any_of(*factors, [&](const Axes &axes) {
+          return llvm::any_of(axes, isSerial);
+        }))
+      return op->emitOpError("cannot be split into microbatches or tiles");
     split.factors = &*factors;
     if (llvm::any_of(*factors, [](const Axes &axes) { return !axes.empty(); }))
       splitOps.push_back(std::move(split));
