@@ -10,7 +10,7 @@ from typing import NamedTuple
 ROOT = Path(__file__).resolve().parents[2]
 
 CPP = ("*.cc", "*.h", "*.c", "*.cu", "*.cuh")
-STARLARK = ("BUILD", "WORKSPACE", "*.bzl", "*.BUILD")
+STARLARK = ("BUILD", "WORKSPACE", "*.bzl", "*.bazel", "*.BUILD")
 PYTHON = ("*.py",)
 
 # Bazel 7 has the C++ and shell rules built in, and the build does not download their successors.

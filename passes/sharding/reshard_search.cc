@@ -189,7 +189,7 @@ private:
   void offerJoins(unsigned dim) {
     Picks split = getPicks(current, dim);
     for (size_t count = 1; count <= split.size(); ++count) {
-      Picks picks(ArrayRef(split).take_back(count));
+      Picks picks(split.end() - count, split.end());
 
       State gathered = withUnused(current, picks);
       offer(gathered, {Kind::Gather, picks, dim}, getBytes(current));
