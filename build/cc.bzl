@@ -17,9 +17,14 @@ def sw_cc_library(name, copts = [], **kwargs):
         **kwargs
     )
 
-def sw_cc_binary(name, copts = [], **kwargs):
-    """A cc_binary with the project's warnings."""
-    native.cc_binary(name = name, copts = COPTS + copts, **kwargs)
+def sw_cc_binary(name, copts = [], linkopts = [], **kwargs):
+    """A cc_binary with the project's warnings. Once installed, it prefers the libraries beside it."""
+    native.cc_binary(
+        name = name,
+        copts = COPTS + copts,
+        linkopts = ["-Wl,-rpath,$$ORIGIN/../lib/shardwright/lib"] + linkopts,
+        **kwargs
+    )
 
 def sw_cc_test(name, copts = [], deps = [], **kwargs):
     """A GoogleTest binary."""

@@ -178,14 +178,17 @@ void NcclSession::checkPeers() {
 
 void NcclSession::abortCommunicators() {
   // All at once: an abort waits for the GPU, which another communicator's
-  // collective may be holding up.
-  std::vector<std::jthread> aborts;
+  // collective may be holding up. A jthread would need a newer C++ library
+  // than the one that PyTorch may have loaded.
+  std::vector<std::thread> aborts;
   for (const auto &[group, comm] : comms)
     aborts.emplace_back([this, comm] {
       gpu.own(comm,
               [](ncclComm_t dying) { return SW_NCCL(ncclCommAbort, dying); })
           .reset();
     });
+  for (std::thread &abort : aborts)
+    abort.join();
 }
 
 } // namespace shardwright::runtime::cuda

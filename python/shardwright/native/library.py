@@ -15,7 +15,7 @@ Prototypes = Mapping[str, Sequence[Any]]
 
 def load_library(bazel_package: str, file_name: str, prototypes: Prototypes) -> ctypes.CDLL:
     """Takes a library that lies in the package, or else the one built in the checkout."""
-    path = _PACKAGE / file_name
+    path = _PACKAGE / "lib" / file_name
     if not path.exists():
         path = _PACKAGE.parents[1] / ".out" / "bin" / bazel_package / file_name
     if not path.exists():
