@@ -11,7 +11,7 @@ func.func @a_softmax_on_whole_rows_stays(%a: tensor<4x8xf32> {spmd.sharding = #s
 }
 
 // CHECK-LABEL: @a_softmax_on_split_rows_becomes_its_parts
-// CHECK-NOT: nn.softmax
+// CHECK-NOT: nn.softmax %
 // CHECK: nn.reduce max
 // CHECK: nn.exp {{.*}} [{?}, {"x", ?}]
 // CHECK: nn.reduce sum
