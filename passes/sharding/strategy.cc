@@ -353,10 +353,11 @@ private:
         continue;
       const ReshardPlan &plan = getReshard(tensor, layout);
       const TensorState &state = query.tensors[tensor];
-      // Only a product has a gradient that needs the same operand again.
+      // Outside FSDP, only a product's gradient needs the same operand again.
+      bool shared = state.sharesReshards && (query.fsdp || rule.isProduct());
       score.seconds += plan.seconds *
                        (state.repeatsReshards ? microbatches : 1) /
-                       (state.sharesReshards && rule.isProduct() ? 2 : 1);
+                       (shared ? 2 : 1);
       score.collectives += plan.collectives;
       if (movesActivationOffFsdpAxis(tensor, *layout))
         score.seconds += microbatches * planner.getCosts().getSeconds(

@@ -275,18 +275,19 @@ static LogicalResult addGradients(func::FuncOp function, bool scaleLoss,
   if (failed(Differentiator(builder, active).differentiate(forward, adjoints)))
     return failure();
 
-  ActiveSet sources = findSources(loss, forward, active);
   for (BlockArgument parameter : parameters) {
-    // In PyTorch it would have no gradient, which is not the same as zeros.
-    if (!sources.contains(parameter))
-      function.setArgAttr(parameter.getArgNumber(), spmd::kFrozenAttr,
-                          builder.getUnitAttr());
     Value grad = adjoints.take(g, parameter);
     program.addResultLike(
         kGradPrefix + getArgumentName(function, parameter.getArgNumber()),
         grad ? grad : g.fill(parameter.getType(), 0), parameter);
   }
   program.commit();
+  // In PyTorch these have no gradient, which is not the same as zeros.
+  ActiveSet sources = findSources(loss, forward, active);
+  for (BlockArgument parameter : parameters)
+    if (!sources.contains(parameter))
+      function.setArgAttr(parameter.getArgNumber(), spmd::kFrozenAttr,
+                          builder.getUnitAttr());
 
   recomputation.apply();
   function.walk([](DetachOp op) { (void)expandOnce(op); });
