@@ -10,8 +10,8 @@
 
 namespace shardwright::nn {
 
-/// Gives each use of a constant or an iota its own, so that sharing one ties no
-/// dimensions together.
+/// Gives each use of a value that depends on no operand its own copy, so that
+/// one table of positions for rows and columns does not tie the two together.
 void separateConstants(mlir::Block &body);
 
 /// Whether the body takes and yields the types that the op has at present.

@@ -2,18 +2,29 @@
 
 #include "shardwright/dialects/nn/layout_ops.h"
 
+#include "llvm/ADT/SetVector.h"
+
 using namespace mlir;
 using namespace shardwright::spmd;
 
 namespace shardwright::nn {
 
 void separateConstants(Block &body) {
-  for (Operation &op : llvm::make_early_inc_range(body)) {
-    if (!isa<ConstantOp, IotaOp>(op))
-      continue;
-    while (!op.use_empty() && !op.hasOneUse())
-      op.use_begin()->set(OpBuilder(&op).clone(op)->getResult(0));
-  }
+  SetVector<Operation *> constants;
+  for (Operation &op : body.without_terminator())
+    if (op.getNumResults() == 1 && op.getNumRegions() == 0 &&
+        isMemoryEffectFree(&op) &&
+        llvm::all_of(op.getOperands(), [&](Value operand) {
+          return constants.contains(operand.getDefiningOp());
+        }))
+      constants.insert(&op);
+  // Each level of sharing may double the copies.
+  constexpr int kMaxCopies = 1024;
+  int copies = 0;
+  for (Operation *op : llvm::reverse(constants))
+    while (!op->use_empty() && !op->hasOneUse() &&
+           (op->getNumOperands() == 0 || ++copies <= kMaxCopies))
+      op->use_begin()->set(OpBuilder(op).clone(*op)->getResult(0));
 }
 
 namespace {

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 import safetensors.torch
 import torch
+import torch.nn.functional as F
 from cuda_support import ROOT, run
 from custom_support import (
     RULE,
@@ -85,6 +86,38 @@ def test_op_with_a_parallel_and_a_reduced_result(function, reduction):
 
     shard = {"inputs.0": ["a", None], "w": [None, "b"]}
     assert_trains_like(make(op), make(function), torch.randn(5, 4), mesh=SPLIT["mesh"], shard=shard)
+
+
+def biased_by_distance(x, w):
+    positions = 0.5 * torch.arange(len(x))
+    return x * w + (positions[:, None] - positions).abs()
+
+
+def attend(x, w):
+    return F.scaled_dot_product_attention(x * w, x, x, is_causal=True)
+
+
+@pytest.mark.parametrize(
+    ("function", "rule", "shape"),
+    [
+        (biased_by_distance, RULE, (5, 5)),
+        (attend, "x(b h s d), w(d) -> y(b h s d)  whole s d", (3, 3, 5, 4)),
+    ],
+)
+def test_reference_with_positions_of_its_own(function, rule, shape):
+    name, schema = f"test::{function.__name__}", "(Tensor x, Tensor w) -> Tensor"
+    op = torch.library.custom_op(name, function, mutates_args=(), schema=schema)
+    op.register_fake(function)
+    sw.register_op(op, rule, function)
+    w = torch.randn(shape[-1])
+
+    def make(call):
+        return Function(lambda m, x: call(x, m.w).square().mean(), w=w.clone())
+
+    shard = {"inputs.0": ["a", "b", None, None][: len(shape)]}
+    assert_trains_like(
+        make(op), make(function), torch.randn(shape), mesh=SPLIT["mesh"], shard=shard
+    )
 
 
 def test_bundle_runs_elsewhere_without_the_library(library, tmp_path):
