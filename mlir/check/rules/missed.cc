@@ -15,6 +15,7 @@ namespace {
 constexpr std::array kReductions = {Reduction::Sum, Reduction::Max,
                                     Reduction::Min};
 constexpr size_t kMaxSplits = 64;
+constexpr uint64_t kDraws = 8;
 
 /// A use of one axis that the rule does not allow.
 struct Guess {
@@ -83,9 +84,14 @@ void guessLinearities(const OpRule &rule, std::vector<Guess> &guesses) {
     if (all.results.empty() || all.operands.empty())
       continue;
     SmallVector<SmallVector<unsigned>> sets;
-    for (unsigned operand : all.operands)
-      sets.push_back({operand});
-    if (all.operands.size() > 1)
+    // A rule speaks of all operands of one name at once.
+    for (unsigned operand : all.operands) {
+      if (sets.empty() ||
+          rule.tensors[sets.back()[0]].name != rule.tensors[operand].name)
+        sets.emplace_back();
+      sets.back().push_back(operand);
+    }
+    if (sets.size() > 1)
       sets.push_back(all.operands);
     for (Reduction reduction : kReductions) {
       for (const SmallVector<unsigned> &operands : sets) {
@@ -170,7 +176,7 @@ std::vector<std::string> findMissedShardings(Sample &sample) {
   guessLinearities(rule, guesses);
 
   DiagnosticLog ignored(sample.getOp().get()->getContext());
-  for (uint64_t seed = 1; seed <= 3 && !guesses.empty(); ++seed) {
+  for (uint64_t seed = 1; seed <= kDraws && !guesses.empty(); ++seed) {
     llvm::erase_if(guesses, [&](const Guess &guess) {
       return llvm::any_of(std::array{2, 3}, [&](int32_t devices) {
         return sample

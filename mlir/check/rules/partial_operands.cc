@@ -20,15 +20,26 @@ static Index prepend(int64_t size, ArrayRef<int64_t> shape) {
   return longer;
 }
 
+/// A term that loses to `winner`, unless its type makes it wrap or round.
+static Scalar drawLoser(Scalar winner, Type type, Reduction reduction,
+                        Dice &dice) {
+  int64_t sign = reduction == Reduction::Max ? -1 : 1;
+  Scalar step =
+      isa<FloatType>(type)
+          ? Scalar::ofFloat(static_cast<double>(sign * dice.between(1, 16)) / 4)
+          : Scalar::ofInt(sign * dice.between(1, 9));
+  return combine(Reduction::Sum, type, winner, step);
+}
+
 Tensor makeTerms(const Tensor &whole, Reduction reduction, int64_t count,
                  uint64_t seed) {
   Dice dice(seed);
   Type type = whole.elementType;
   Tensor terms(type, prepend(count, whole.shape));
-  for (Scalar &term : terms.elements)
-    if (reduction != Reduction::Sum)
-      term = terms.isFloat() ? Scalar::ofFloat(6 * dice.real() - 3)
-                             : Scalar::ofInt(dice.between(-9, 9));
+  if (reduction != Reduction::Sum)
+    for (auto [offset, term] : llvm::enumerate(terms.elements))
+      term = drawLoser(whole.elements[offset % whole.elements.size()], type,
+                       reduction, dice);
   terms.narrow();
 
   for (auto [offset, value] : llvm::enumerate(whole.elements)) {

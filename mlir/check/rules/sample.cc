@@ -150,6 +150,7 @@ OwningOpRef<ModuleOp> Sample::compile(const Placement &placement,
 }
 
 FailureOr<bool> Sample::differs(ModuleOp program, Fault &fault) const {
+  fault.outputs.clear();
   FailureOr<Outputs> outputs = runSteps(program, fault.inputs, 1, fault.engine);
   if (failed(outputs))
     return failure();
@@ -173,26 +174,41 @@ FailureOr<bool> Sample::differs(ModuleOp program, Fault &fault) const {
   return false;
 }
 
-std::optional<Fault> Sample::run(const Placement &placement, Engine engine,
-                                 StringRef otherRule) const {
-  Fault fault{.placement = placement, .inputs = inputs};
+Tensors Sample::drawTerms(const Placement &placement, uint64_t draw) const {
+  Tensors values = inputs;
   for (auto [index, operand] : llvm::enumerate(rule.operands())) {
     const spmd::Layout &layout = placement.layouts[index];
     if (!operand.type || layout.partial.empty())
       continue;
-    Tensor &value = fault.inputs[getInputName(index)];
-    value = makeTerms(value, layout.reduction,
-                      spmd::getGroupSize(layout.partial), index);
+    Tensor &value = values[getInputName(index)];
+    value =
+        makeTerms(value, layout.reduction, spmd::getGroupSize(layout.partial),
+                  draw * rule.numOperands + index);
   }
+  return values;
+}
 
+std::optional<Fault> Sample::run(const Placement &placement, Engine engine,
+                                 StringRef otherRule) const {
+  // Which device holds which term matters, and a small tensor shows few cases.
+  constexpr uint64_t kTermDraws = 4;
+  bool hasTerms = llvm::any_of(
+      ArrayRef(placement.layouts).take_front(rule.numOperands),
+      [](const spmd::Layout &layout) { return !layout.partial.empty(); });
+  uint64_t draws = hasTerms ? kTermDraws : 1;
+  Fault fault{.placement = placement, .inputs = drawTerms(placement, 0)};
   DiagnosticLog log(op.module.get().getContext());
   FailureOr<bool> outcome;
   llvm::CrashRecoveryContext::Enable();
   bool survives = llvm::CrashRecoveryContext().RunSafely([&] {
     OwningOpRef<ModuleOp> program = compile(placement, otherRule);
-    if (program)
+    for (uint64_t draw = 0; program && draw < draws; ++draw) {
+      fault.inputs = drawTerms(placement, draw);
       outcome = differs(*program, fault);
-    if (succeeded(outcome) && !*outcome && engine != Engine::Interpreter) {
+      if (outcome.value_or(true))
+        return;
+    }
+    if (program && engine != Engine::Interpreter) {
       fault.engine = engine;
       outcome = differs(*program, fault);
     }

@@ -60,6 +60,8 @@ private:
   /// Null after an error.
   mlir::OwningOpRef<mlir::ModuleOp> compile(const Placement &placement,
                                             llvm::StringRef otherRule) const;
+  /// The inputs, with terms for each partial operand.
+  Tensors drawTerms(const Placement &placement, uint64_t draw) const;
   /// Whether the run gives other results, which `fault` then describes.
   mlir::FailureOr<bool> differs(mlir::ModuleOp program, Fault &fault) const;
 

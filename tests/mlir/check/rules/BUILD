@@ -1,0 +1,6 @@
+load("//mlir:lit.bzl", "lit_suite")
+
+lit_suite(
+    name = "rules",
+    tools = ["//mlir/tools:spmd-check"],
+)
