@@ -47,6 +47,7 @@ bool findAgain(const Sample &sample, Fault &fault) {
       break;
     if (std::optional<Fault> found = sample.run(placement, fault.engine);
         found && found->engine == fault.engine &&
+        found->inGradient == fault.inGradient &&
         found->outputs.empty() == fault.outputs.empty()) {
       fault = std::move(*found);
       return true;

@@ -187,6 +187,8 @@ std::vector<std::string> findMissedShardings(Sample &sample) {
     });
     // An op that refuses random values keeps those that it has.
     std::ignore = sample.drawInputs(seed);
+    if (seed % 2 == 0)
+      sample.magnifyInputs();
   }
   std::vector<std::string> missed;
   for (const Guess &guess : guesses)

@@ -158,6 +158,12 @@ int64_t Placement::getNumDevices() const {
   return devices;
 }
 
+bool Placement::hasPartialOperand(const OpRule &rule) const {
+  return llvm::any_of(
+      ArrayRef(layouts).take_front(rule.numOperands),
+      [](const Layout &layout) { return !layout.partial.empty(); });
+}
+
 MeshAttr Placement::getMeshAttr(MLIRContext *context) const {
   SmallVector<MeshAxisAttr> axes;
   for (auto [name, size] : llvm::zip(std::array{"x", "y"}, mesh))

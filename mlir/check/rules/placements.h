@@ -17,6 +17,7 @@ struct Placement {
   bool expands = false;
 
   int64_t getNumDevices() const;
+  bool hasPartialOperand(const spmd::OpRule &rule) const;
   spmd::MeshAttr getMeshAttr(mlir::MLIRContext *context) const;
 };
 

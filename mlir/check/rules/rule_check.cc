@@ -1,9 +1,11 @@
 #include "shardwright/mlir/check/rules/rule_check.h"
 
 #include "shardwright/mlir/check/rules/counterexample.h"
+#include "shardwright/mlir/check/rules/custom_ops.h"
 #include "shardwright/mlir/check/rules/extract.h"
 #include "shardwright/mlir/check/rules/missed.h"
 #include "shardwright/mlir/diagnostics.h"
+#include "shardwright/mlir/interpreter/upstream_ops.h"
 #include "shardwright/mlir/stages.h"
 #include "shardwright/passes/sharding/annotations.h"
 #include "shardwright/passes/source/source.h"
@@ -32,6 +34,20 @@ bool isAllNaN(const interpreter::Tensor &tensor) {
          });
 }
 
+std::optional<Fault> findFault(Sample &sample, ArrayRef<Placement> placements,
+                               Engine engine) {
+  for (const Placement &placement : placements)
+    if (std::optional<Fault> fault = sample.run(placement, engine))
+      return fault;
+  // An op may be linear or monotone only near zero.
+  sample.magnifyInputs();
+  for (const Placement &placement : placements)
+    if (placement.hasPartialOperand(sample.getRule()))
+      if (auto fault = sample.run(placement, Engine::Interpreter))
+        return fault;
+  return std::nullopt;
+}
+
 class Checker {
 public:
   Checker(const RuleCheck &check, MLIRContext *context, raw_ostream &os)
@@ -42,11 +58,10 @@ public:
     if (failed(readRules()))
       return;
     if (check.sampleFiles.empty())
-      for (auto [name, text] : kBuiltInSamples)
-        checkModule(text, name);
+      checkWithoutFiles();
     for (const std::string &path : check.sampleFiles) {
       if (auto file = llvm::MemoryBuffer::getFileOrSTDIN(path))
-        checkModule((*file)->getBuffer(), path);
+        checkModule(parseModel((*file)->getBuffer(), path, context));
       else
         hasReadAll = succeeded(emitError(UnknownLoc::get(context))
                                << "cannot read the samples '" << path
@@ -73,6 +88,8 @@ public:
                    ? ""
                    : std::string(", also ") + getPlace(tally.engine))
            << '\n';
+      if (tally.hasUncheckedKernel)
+        os << "  its kernels are checked only with --target\n";
       for (const std::string &missed : tally.missed)
         os << "  " << missed << '\n';
     }
@@ -83,6 +100,7 @@ private:
     int64_t samples = 0;
     int64_t shardings = 0;
     bool isWrong = false;
+    bool hasUncheckedKernel = false;
     Engine engine = Engine::Interpreter;
     std::vector<std::string> missed;
   };
@@ -106,9 +124,11 @@ private:
   }
 
   /// These dialects have one rule for all their ops, which some samples test.
+  /// The one op cannot stand in a function, and has `tensor.insert`'s rule.
   static bool sharesRule(OperationName op) {
     return llvm::is_contained({"arith", "linalg", "math"},
-                              op.getDialectNamespace());
+                              op.getDialectNamespace()) ||
+           op.getStringRef() == "tensor.parallel_insert_slice";
   }
 
   void requireRegisteredOps() {
@@ -134,8 +154,15 @@ private:
                 "the samples have no op with a sharding rule");
   }
 
-  void checkModule(StringRef text, StringRef name) {
-    OwningOpRef<ModuleOp> module = parseModel(text, name, context);
+  void checkWithoutFiles() {
+    for (auto [name, text] : kBuiltInSamples)
+      checkModule(parseModel(text, name, context));
+    for (const spmd::NamedRule &line : rules)
+      if (StringRef name = line.opName; name.consume_back(" body"))
+        checkModule(writeBodySamples(name, line));
+  }
+
+  void checkModule(OwningOpRef<ModuleOp> module) {
     if (!module || failed(spmd::attachRules(*module, rules))) {
       hasReadAll = false;
       return;
@@ -148,15 +175,17 @@ private:
 
   /// Whether the op is wanted, has a rule, and is the first of its kind.
   bool isSample(Operation *op, spmd::RuleCache &cache) {
-    std::string name = spmd::getRuleName(op).str();
-    if ((!takesAll && !required.contains(name)) ||
+    std::string name = getUserName(op).str();
+    std::string ruleName = spmd::getRuleName(op).str();
+    if ((!takesAll && !required.contains(name) &&
+         !required.contains(ruleName)) ||
         (llvm::none_of(op->getOperands(), spmd::isTensor) &&
          llvm::none_of(op->getResults(), spmd::isTensor)))
       return false;
     FailureOr<const spmd::OpRule *> rule = cache.lookup(op);
     if (succeeded(rule) && !*rule)
       return false;
-    seen.insert(name);
+    seen.insert({name, ruleName});
     if (failed(rule))
       tallies[name].isWrong = true;
     // Ops with regions may have one rule and different meanings.
@@ -189,21 +218,25 @@ private:
 
   void checkSample(Sample &sample) {
     Operation *op = sample.getOp().get();
-    Tally &tally = tallies[spmd::getRuleName(op).str()];
+    Tally &tally = tallies[getUserName(op).str()];
     if (tally.isWrong)
       return;
     if (llvm::any_of(llvm::make_second_range(sample.getExpected()), isAllNaN))
       emitError(op->getLoc(),
                 "this sample gives only NaN, which shows nothing");
     ++total.samples;
-    tally.engine = check.engine;
-    for (const Placement &placement : getPlacements(sample.getRule())) {
-      ++tally.shardings;
-      ++total.shardings;
-      if (std::optional<Fault> fault = sample.run(placement, check.engine)) {
-        tally.isWrong = true;
-        return report(sample, *fault);
-      }
+    tally.hasUncheckedKernel |=
+        check.engine == Engine::Interpreter && hasKernels(op);
+    // The back ends have no kernels for upstream's ops.
+    if (!interpreter::isUpstreamOp(op))
+      tally.engine = check.engine;
+    std::vector<Placement> placements = getPlacements(sample.getRule());
+    tally.shardings += std::ssize(placements);
+    total.shardings += std::ssize(placements);
+    if (std::optional<Fault> fault =
+            findFault(sample, placements, tally.engine)) {
+      tally.isWrong = true;
+      return report(sample, *fault);
     }
     std::string where = findSource(op->getLoc()).withoutFolder().line + ": ";
     for (const std::string &missed : findMissedShardings(sample))
@@ -218,9 +251,17 @@ private:
     Operation *op = sample.getOp().get();
     spmd::RuleText rule = getRuleText(op);
     InFlightDiagnostic error = emitError(op->getLoc());
-    error << (fault.engine != Engine::Interpreter ? "the kernel of '"
-                                                  : "the rule of '")
-          << spmd::getRuleName(op) << "' is wrong: " << fault.reason;
+    bool onTarget = fault.engine != Engine::Interpreter;
+    if (onTarget && !fault.inGradient && fault.outputs.empty())
+      error << "'" << getUserName(op) << "' does not run "
+            << getPlace(fault.engine);
+    else
+      error << "the "
+            << (fault.inGradient ? "gradient kernel"
+                : onTarget       ? "kernel"
+                                 : "rule")
+            << " of '" << getUserName(op) << "' is wrong";
+    error << ": " << fault.reason;
     error.attachNote(rule.location) << "the rule is " << rule.text;
     error.attachNote() << "the smallest counterexample is"
                        << describe(sample, fault);

@@ -1,10 +1,12 @@
 #include "shardwright/mlir/check/rules/sample.h"
 
+#include "shardwright/dialects/nn/custom_ops.h"
 #include "shardwright/dialects/nn/graph_builder.h"
 #include "shardwright/dialects/spmd/interfaces.h"
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/mlir/check/compare.h"
 #include "shardwright/mlir/check/inputs.h"
+#include "shardwright/mlir/check/rules/custom_ops.h"
 #include "shardwright/mlir/check/rules/partial_operands.h"
 #include "shardwright/mlir/diagnostics.h"
 #include "shardwright/mlir/stages.h"
@@ -25,6 +27,8 @@ namespace shardwright::check {
 namespace {
 
 void replaceRule(const IsolatedOp &op, StringRef text) {
+  if (auto custom = dyn_cast<nn::CustomOp>(op.get()))
+    return custom.setOpRule(text);
   ModuleOp module = *op.module;
   NamedAttrList rules(module->getAttrOfType<DictionaryAttr>(spmd::kRulesAttr));
   rules.set(spmd::getRuleName(op.get()),
@@ -121,6 +125,18 @@ LogicalResult Sample::drawInputs(uint64_t seed) {
   return failed(values) ? failure() : setInputs(std::move(*values));
 }
 
+void Sample::magnifyInputs() {
+  Tensors values = inputs;
+  for (Tensor &tensor : llvm::make_second_range(values)) {
+    if (tensor.isFloat())
+      for (Scalar &element : tensor.elements)
+        element = Scalar::ofFloat(8 * element.asFloat());
+    tensor.narrow();
+  }
+  DiagnosticLog ignored(op.module.get().getContext());
+  std::ignore = setInputs(std::move(values));
+}
+
 std::string Sample::getInputName(unsigned operand) const {
   auto argument = cast<BlockArgument>(op.get()->getOperand(operand));
   return getTensors(findMain(*op.module))[argument.getArgNumber()].names[0];
@@ -130,10 +146,14 @@ OwningOpRef<ModuleOp> Sample::compile(const Placement &placement,
                                       StringRef otherRule) const {
   IsolatedOp copy = op.clone();
   ModuleOp module = *copy.module;
-  if (!otherRule.empty())
-    replaceRule(copy, otherRule);
   if (failed(bindCustomOps(module)))
     return nullptr;
+  // Only now, since a body is fitted to its op's sizes by the op's own rule.
+  if (!otherRule.empty()) {
+    replaceRule(copy, otherRule);
+    if (failed(bindCustomOps(module)))
+      return nullptr;
+  }
   if (placement.expands && !isa<spmd::ExpandOpInterface>(copy.get())) {
     emitError(copy.get()->getLoc(),
               "'expand' needs an op that has ExpandOpInterface");
@@ -174,6 +194,22 @@ FailureOr<bool> Sample::differs(ModuleOp program, Fault &fault) const {
   return false;
 }
 
+FailureOr<bool> Sample::gradientDiffers(Fault &fault) const {
+  fault.inGradient = true;
+  fault.outputs.clear();
+  IsolatedOp copy = op.clone();
+  place(copy, fault.placement);
+  auto names = llvm::map_to_vector(rule.operands(), [](const auto &operand) {
+    return operand.name.getValue();
+  });
+  FailureOr<std::optional<std::string>> difference =
+      compareGradients(*copy.module, names, inputs, fault.engine);
+  if (failed(difference))
+    return failure();
+  fault.reason = difference->value_or("");
+  return difference->has_value();
+}
+
 Tensors Sample::drawTerms(const Placement &placement, uint64_t draw) const {
   Tensors values = inputs;
   for (auto [index, operand] : llvm::enumerate(rule.operands())) {
@@ -192,9 +228,7 @@ std::optional<Fault> Sample::run(const Placement &placement, Engine engine,
                                  StringRef otherRule) const {
   // Which device holds which term matters, and a small tensor shows few cases.
   constexpr uint64_t kTermDraws = 4;
-  bool hasTerms = llvm::any_of(
-      ArrayRef(placement.layouts).take_front(rule.numOperands),
-      [](const spmd::Layout &layout) { return !layout.partial.empty(); });
+  bool hasTerms = placement.hasPartialOperand(rule);
   uint64_t draws = hasTerms ? kTermDraws : 1;
   Fault fault{.placement = placement, .inputs = drawTerms(placement, 0)};
   DiagnosticLog log(op.module.get().getContext());
@@ -211,6 +245,9 @@ std::optional<Fault> Sample::run(const Placement &placement, Engine engine,
     if (program && engine != Engine::Interpreter) {
       fault.engine = engine;
       outcome = differs(*program, fault);
+      if (!outcome.value_or(true) && !hasTerms &&
+          hasGradientKernel(op.get(), engine))
+        outcome = gradientDiffers(fault);
     }
   });
   if (!survives)

@@ -27,8 +27,9 @@ struct Fault {
   /// What ran, and on what. A partial operand has its terms stacked.
   Engine engine = Engine::Interpreter;
   Tensors inputs;
-  /// Empty if the run did not get so far.
+  /// Empty if the run did not get so far, or if the fault is in the gradient.
   Outputs outputs;
+  bool inGradient = false;
 };
 
 class Sample {
@@ -41,6 +42,8 @@ public:
   mlir::LogicalResult setInputs(Tensors values);
   /// Likewise with random values.
   mlir::LogicalResult drawInputs(uint64_t seed);
+  /// Makes the floats several times as large, if the op runs on those.
+  void magnifyInputs();
 
   const IsolatedOp &getOp() const { return op; }
   const spmd::OpRule &getRule() const { return rule; }
@@ -64,6 +67,8 @@ private:
   Tensors drawTerms(const Placement &placement, uint64_t draw) const;
   /// Whether the run gives other results, which `fault` then describes.
   mlir::FailureOr<bool> differs(mlir::ModuleOp program, Fault &fault) const;
+  /// Likewise for the gradients of a custom op.
+  mlir::FailureOr<bool> gradientDiffers(Fault &fault) const;
 
   IsolatedOp op;
   spmd::OpRule rule;
