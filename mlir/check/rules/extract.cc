@@ -107,6 +107,9 @@ void fixKey(Operation *op, uint64_t seed) {
 FailureOr<Outputs> evaluate(func::FuncOp function, ArrayRef<Value> values,
                             uint64_t seed) {
   OwningOpRef<ModuleOp> module = copySurroundings(function, true);
+  // Per-device code in the function needs the mesh.
+  for (auto mesh : function->getParentOfType<ModuleOp>().getOps<spmd::MeshOp>())
+    module->push_back(mesh.clone());
   IRMapping mapping;
   func::FuncOp main = function.clone(mapping);
   main.setName("main");
