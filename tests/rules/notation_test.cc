@@ -143,6 +143,11 @@ TEST_F(NotationTest, EveryNnOpHasARule) {
                                       return op.getDialectNamespace() == "nn";
                                     });
   ASSERT_FALSE(ops.empty());
+  // One ends a region, and the other appears only after partitioning.
+  llvm::erase_if(ops, [](RegisteredOperationName op) {
+    return llvm::is_contained({"nn.yield", "nn.kernel_call"},
+                              op.getStringRef());
+  });
   for (RegisteredOperationName op : ops)
     EXPECT_NE(rules.find(op.getStringRef()), nullptr)
         << op.getStringRef().str();
