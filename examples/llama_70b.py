@@ -34,6 +34,8 @@ def main() -> None:
     print("Seconds:", ", ".join(f"{k} {x:.1f}" for k, x in step.report()["seconds"].items()))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     print(f"Peak memory of this process, PyTorch included: {peak:.2f} GiB")
+    if peak > 2:
+        raise SystemExit("that is more than the 2 GiB that this compile may take")
 
 
 if __name__ == "__main__":

@@ -30,6 +30,7 @@ public:
         !createFactors() || !assignDims() || !findSizes() || !checkSizes())
       return llvm::createStringError(error);
     mapLinearities();
+    keepScalarsWhole();
     return std::move(rule);
   }
 
@@ -199,7 +200,7 @@ private:
       dynamic |= ShapedType::isDynamic(rule.factors[factor].size);
       product *= dynamic ? 1 : rule.factors[factor].size;
     }
-    if (dynamic || product == 0) {
+    if (dynamic || (product == 0 && size <= 1)) {
       for (unsigned factor : dim)
         rule.factors[factor].kind = FactorKind::Whole;
       return true;
@@ -245,6 +246,19 @@ private:
       if (!actual.operands.empty())
         rule.linearities.push_back(std::move(actual));
     }
+  }
+
+  /// Only a ranked tensor can be partial, so an op with another result needs
+  /// all the terms of it. A size is the same whatever the terms are.
+  void keepScalarsWhole() {
+    StringRef name = op->getName().getStringRef();
+    if (name == "tensor.dim" || name == "tensor.rank" ||
+        llvm::all_of(op->getResultTypes(), llvm::IsaPred<RankedTensorType>))
+      return;
+    for (Factor &factor : rule.factors)
+      if (factor.kind == FactorKind::Reduced)
+        factor.kind = FactorKind::Whole;
+    rule.linearities.clear();
   }
 
   const RulePattern &pattern;

@@ -190,7 +190,8 @@ static LogicalResult verifyAgreement(ManualOp op, AxisAttr axis) {
 }
 
 LogicalResult ManualOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  auto meshOp = symbols.lookupNearestSymbolFrom<MeshOp>(*this, getMeshAttr());
+  auto meshOp = symbols.lookupNearestSymbolFrom<MeshOp>(
+      (*this)->getParentWithTrait<OpTrait::SymbolTable>(), getMeshAttr());
   if (!meshOp)
     return emitOpError() << "uses " << getMeshAttr()
                          << ", which is no spmd.mesh";

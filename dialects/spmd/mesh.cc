@@ -51,6 +51,11 @@ Axes mergeSubAxes(ArrayRef<Axis> axes) {
 }
 
 std::optional<Mesh> Mesh::lookup(Operation *user, FlatSymbolRefAttr symbol) {
+  // MLIR's own search gives up at an unregistered op with one region.
+  if (!user->hasTrait<OpTrait::SymbolTable>())
+    user = user->getParentWithTrait<OpTrait::SymbolTable>();
+  if (!user)
+    return std::nullopt;
   if (auto op = SymbolTable::lookupNearestSymbolFrom<MeshOp>(user, symbol))
     return Mesh(symbol, op.getMesh());
   return std::nullopt;

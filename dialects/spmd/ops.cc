@@ -45,8 +45,10 @@ LogicalResult MeshOp::verify() {
 
 static FailureOr<Mesh> findMesh(Operation *op, FlatSymbolRefAttr symbol,
                                 SymbolTableCollection &symbols) {
-  if (auto mesh = symbols.lookupNearestSymbolFrom<MeshOp>(op, symbol))
-    return Mesh(symbol, mesh.getMesh());
+  // MLIR's own search gives up at an unregistered op with one region.
+  if (Operation *table = op->getParentWithTrait<OpTrait::SymbolTable>())
+    if (auto mesh = symbols.lookupNearestSymbolFrom<MeshOp>(table, symbol))
+      return Mesh(symbol, mesh.getMesh());
   return op->emitOpError() << "uses " << symbol << ", which is no spmd.mesh";
 }
 

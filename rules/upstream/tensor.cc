@@ -103,10 +103,20 @@ SmallVector<int64_t> localizeSizes(ArrayRef<int64_t> sizes,
   return local;
 }
 
+/// A static size may be given by an operand, which a split makes wrong.
 void adaptExpand(Operation *op, OpBuilder &) {
   auto expand = cast<tensor::ExpandShapeOp>(op);
-  expand.setStaticOutputShape(localizeSizes(expand.getStaticOutputShape(),
-                                            Position(op).result(0), expand));
+  SmallVector<int64_t> local = localizeSizes(expand.getStaticOutputShape(),
+                                             Position(op).result(0), expand);
+  SmallVector<Value> dynamic;
+  unsigned next = 0;
+  for (auto [before, after] : llvm::zip(expand.getStaticOutputShape(), local)) {
+    if (ShapedType::isDynamic(after))
+      dynamic.push_back(expand.getOutputShape()[next]);
+    next += ShapedType::isDynamic(before) ? 1 : 0;
+  }
+  expand.setStaticOutputShape(local);
+  expand.getOutputShapeMutable().assign(dynamic);
 }
 
 std::string writeShapeOperandRule(Operation *op) {

@@ -225,3 +225,8 @@ def test_memory_follows_the_live_microbatches_and_not_all():
     few, enough, many = arenas(2), arenas(4), arenas(64)
     assert enough == many
     assert few[0] < many[0] > many[2]
+
+
+def test_recomputed_layers_on_stages_give_pytorchs_gradients():
+    plan = gpt2_plan({"stage": 2, "data": 2}, fsdp="data", stages="stage", microbatches=3)
+    assert_gradients_match(tiny_gpt2(), (), token_batch(), recompute=True, **plan)

@@ -1,6 +1,7 @@
 """Legal PyTorch that a compiler could get silently wrong: each is right, or is refused."""
 
 import pytest
+import safetensors.torch
 import torch
 import torch.nn.functional as F
 from support import Function, assert_close
@@ -124,3 +125,11 @@ def test_microbatches_are_added_up_in_f32():
     model, x = Function(lambda m, x: (m.w * x).sum(), w=torch.ones(1)), torch.ones(512, 1)
     _, gradients = sw.compile(model, (x,), grad=True, microbatches=512, precision="bf16")(x)
     assert gradients["w"].item() == 512
+
+
+def test_a_saved_buffer_that_the_checkpoint_lacks_is_not_made_up(tmp_path):
+    model, weights = torch.nn.BatchNorm1d(4).eval(), tmp_path / "model.safetensors"
+    safetensors.torch.save_file(dict(model.named_parameters()), weights)
+    x = torch.randn(5, 4)
+    with pytest.raises(sw.Error, match="is a meta tensor"):
+        sw.compile(model.to("meta"), (x,), weights=weights)(x)

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import functools
 import itertools
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -48,7 +49,8 @@ def recreate_buffers(module: torch.nn.Module) -> dict[str, torch.Tensor]:
     The initializers run twice, on buffers of zeros and of ones. A buffer that then differs is
     random, or not wholly set, and is left out.
     """
-    names = [name for name, buffer in module.named_buffers() if buffer.is_meta]
+    saved = _saved_names(module)
+    names = [name for name, x in module.named_buffers() if x.is_meta and name not in saved]
     if not names:
         return {}
     try:
@@ -59,6 +61,17 @@ def recreate_buffers(module: torch.nn.Module) -> dict[str, torch.Tensor]:
         return {}
     pairs = {name: (first.get_buffer(name), second.get_buffer(name)) for name in names}
     return {name: a for name, (a, b) in pairs.items() if not a.is_meta and torch.equal(a, b)}
+
+
+def _saved_names(module: torch.nn.Module) -> set[str]:
+    """What a checkpoint must hold: `state_dict()`, less what Hugging Face lets it lack."""
+    optional = {
+        pattern
+        for child in module.modules()
+        for pattern in getattr(child, "_keys_to_ignore_on_load_missing", None) or ()
+    }
+    names = module.state_dict(keep_vars=True)
+    return {name for name in names if not any(re.search(pattern, name) for pattern in optional)}
 
 
 def _initialized(module: torch.nn.Module, fill: int) -> torch.nn.Module:
