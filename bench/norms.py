@@ -1,28 +1,49 @@
 """LayerNorm, alone and fused, beside PyTorch's own ops."""
 
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
 import chart
 import torch
 import torch.nn.functional as F
 from race import race
 
 import shardwright as sw
+from shardwright.native.compiler import ShardedProgram
+from shardwright.native.runtime import LoadedProgram
 
 ROWS, WIDTH, CALLS = 4096, 768, 40
 
 
-class _Norm(torch.nn.Module):
-    """The product with `grad` stands for the rest of a model. `y` is stored, as by PyTorch."""
+# sw.compile differentiates only a loss, which would add work of its own. So these are in IR.
+_TYPES = f"""
+!x = tensor<{ROWS}x{WIDTH}xf32>
+!w = tensor<{WIDTH}xf32>
+!row = tensor<{ROWS}xf32>
+"""
+_FORWARD = """
+func.func @main(%x: !x, %w: !w, %b: !w) -> (!x, !row, !row) {
+  %y:3 = nn.layer_norm %x scale %w bias %b axis 1 : (!x, !w, !w) -> (!x, !row, !row)
+  return %y#0, %y#1, %y#2 : !x, !row, !row
+}
+"""
+_BACKWARD = """
+func.func @main(%g: !x, %x: !x, %mean: !row, %rstd: !row, %w: !w) -> (!x, !w, !w) {
+  %d:3 = nn.layer_norm_grad %g, %x, %mean, %rstd scale %w axis 1
+      : (!x, !x, !row, !row, !w) -> (!x, !w, !w)
+  return %d#0, %d#1, %d#2 : !x, !w, !w
+}
+"""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.x = torch.nn.Parameter(torch.randn(ROWS, WIDTH))
-        self.norm = torch.nn.LayerNorm(WIDTH)
-        self.y = torch.nn.Buffer(torch.zeros(ROWS, WIDTH))
 
-    def forward(self, grad: torch.Tensor) -> torch.Tensor:
-        y = self.norm(self.x)
-        self.y.copy_(y.detach())
-        return (y * grad).sum()
+def _load(function: str) -> Callable[..., list[torch.Tensor]]:
+    with tempfile.TemporaryDirectory() as folder:
+        ShardedProgram(_TYPES + function, "", "cpu", "").write_bundle(Path(folder, "bundle"))
+        program = LoadedProgram(Path(folder, "bundle"), {}, None)
+    return lambda *inputs: list(
+        program.run(dict(zip(program.inputs, inputs, strict=True)), local=False).values()
+    )
 
 
 class _ResidualNorm(torch.nn.Module):
@@ -47,15 +68,22 @@ def _compare(label: str, theirs, ours, speed_up: float) -> None:
 
 
 def norms() -> None:
-    x, other = torch.randn(2, ROWS, WIDTH)
-    alone, fused = _Norm(), _ResidualNorm()
-    differentiated = sw.compile(alone, (other,), grad=True)
-    _compare(
-        "LayerNorm, forward and backward",
-        lambda: torch.autograd.grad(alone.norm(alone.x), list(alone.parameters()), other),
-        lambda: differentiated(other),
-        speed_up=1.2,
-    )
+    (x, other), (scale, bias) = torch.randn(2, ROWS, WIDTH), torch.randn(2, WIDTH)
+    forward, backward = _load(_FORWARD), _load(_BACKWARD)
+
+    def ours() -> list[torch.Tensor]:
+        y, mean, rstd = forward(x, scale, bias)
+        return [y, *backward(other, x, mean, rstd, scale)]
+
+    def theirs() -> list[torch.Tensor]:
+        y, mean, rstd = torch.native_layer_norm(x, [WIDTH], scale, bias, 1e-5)
+        gradient = torch.ops.aten.native_layer_norm_backward
+        return [y, *gradient(other, x, [WIDTH], mean, rstd, scale, bias, [True] * 3)]
+
+    torch.testing.assert_close(ours(), theirs(), rtol=1e-4, atol=1e-3)
+    _compare("LayerNorm, forward and backward", theirs, ours, speed_up=1.2)
+
+    fused = _ResidualNorm()
     compiled = sw.compile(fused, (x, other))
     with torch.no_grad():
         _compare(

@@ -24,7 +24,8 @@ Status checkReceiver(const Tensor &tensor, const Shape &expected,
 /// A large result is usually new memory, where faulting in small pages takes
 /// longer than computing them.
 void adviseHugePages(const HostTensor &tensor) {
-  constexpr int64_t kWorthwhileBytes = int64_t{8} << 20;
+  // Below this, malloc hands out memory that it has used before.
+  constexpr int64_t kWorthwhileBytes = int64_t{32} << 20;
   int64_t bytes = elementCount(tensor.region.storage) * byteWidth(tensor.type);
   if (!tensor.data || bytes < kWorthwhileBytes)
     return;
