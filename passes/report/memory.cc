@@ -19,12 +19,16 @@ static Operation *findHolder(Operation *user, Operation *firstUser) {
   return holder;
 }
 
+static bool usesBuffer(Operation *op) {
+  return llvm::any_of(op->getOperandTypes(), llvm::IsaPred<MemRefType>);
+}
+
 std::vector<MemorySample> sampleMemory(func::FuncOp scheduled) {
   std::vector<MemorySample> samples;
   // The number of samples up to and including each op.
   DenseMap<Operation *, size_t> ends;
   scheduled.walk([&](Operation *op) {
-    if (llvm::any_of(op->getOperandTypes(), llvm::IsaPred<MemRefType>))
+    if (usesBuffer(op))
       samples.push_back({op->getLoc()});
     ends[op] = samples.size();
   });
@@ -39,6 +43,14 @@ std::vector<MemorySample> sampleMemory(func::FuncOp scheduled) {
     Operation *first = *llvm::min_element(temporary->getUsers(), isEarlier);
     Operation *last = *llvm::max_element(temporary->getUsers(), isEarlier);
     int64_t bytes = exec::getArenaBytes(temporary);
+    // A ring holds other microbatches' values throughout its loop.
+    if (temporary.getSlots() > 1) {
+      last = scheduled.front().findAncestorOpInBlock(*first);
+      last->walk([&](Operation *op) {
+        if (usesBuffer(op) && isEarlier(op, first))
+          first = op;
+      });
+    }
     changes[ends[first] - 1] += bytes;
     changes[ends[findHolder(last, first)]] -= bytes;
   });

@@ -71,7 +71,7 @@ function showTotals() {
   const total = (value, label) => element("div", "", element("b", "", value), label);
   show("totals",
     total(quantity(report.bytes_sent_per_device), "sent per device and step"),
-    total(String(sum(report.collectives, (each) => each.count)), "collectives per step"),
+    total(String(sum(report.collectives, (each) => each.count)), report.stages ? "collectives per step, on all stages" : "collectives per step"),
     total(quantity(report.flops_per_device, "FLOP"), "of matrix products per device"),
     total(quantity(report.total_bytes_per_device), "of memory per device"));
 }
@@ -79,7 +79,7 @@ function showTotals() {
 const bytesOf = (collectives) => sum(collectives, (each) => each.bytes_sent);
 
 function showBars(id, keyOf, colours) {
-  const groups = groupBy(report.collectives, keyOf);
+  const groups = groupBy(report.collectives.filter((each) => each.kind !== "recv"), keyOf);
   const longest = Math.max(1, ...[...groups.values()].map(bytesOf));
   for (const [key, collectives] of groups) {
     const bar = element("div", "bar");
@@ -93,6 +93,7 @@ function showBars(id, keyOf, colours) {
     show(id, element("div", "", key), bar, element("div", "number", quantity(bytesOf(collectives))));
   }
   show(id, element("p", "key", ...(groups.size ? colours.legend() : ["Nothing is sent."])));
+  if (report.stages) show(id, element("p", "key dim", "By one device of each stage, added up."));
 }
 
 function showSchedule() {
