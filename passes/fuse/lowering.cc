@@ -157,6 +157,13 @@ void Lowering::lowerElementwise(Operation *op) {
   SmallVector<const Expression *, 3> operands;
   for (Value operand : op->getOperands())
     operands.push_back(get(operand, nn::getShape(result)));
+  // One side may have been stored, and thereby rounded, and the other not: a
+  // maximum must still equal the element that it came from.
+  if (isa<nn::CompareOp>(op))
+    if (Type type = nn::getElementType(op->getOperand(0));
+        type.isF16() || type.isBF16())
+      for (const Expression *&operand : operands)
+        operand = pool.convert(operand, type);
   // Every layer has a stream of its own, and would otherwise need own kernels.
   if (auto random = dyn_cast<nn::RandomBitsOp>(op))
     operands.push_back(pool.parameter(builder.create<arith::ConstantIndexOp>(
