@@ -13,7 +13,7 @@ from workload import TIMED_GPT2, Sizes, Strategy, gpt2, token_batch
 import shardwright as sw
 
 # The runtime and its libraries, oneDNN's generated code and scratch memory, and thread stacks.
-CONSTANT_BYTES = 64e6
+CONSTANT_BYTES = 32e6
 
 TINY = Sizes(layers=2, width=128, heads=4, vocabulary=1000, batch=4, length=32)
 RUNS = [
@@ -26,7 +26,10 @@ RUNS = [
 def _watch(command: list[str], folder: Path) -> list[dict[str, int]]:
     """Samples the process's present and peak resident bytes until it ends."""
     samples = []
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
+    with (
+        (folder / "log").open("w") as log,
+        subprocess.Popen(command, cwd=folder, stdout=log, stderr=log) as process,
+    ):
         while process.poll() is None:
             lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
             fields = (line.split() for line in lines if line.startswith(("VmRSS", "VmHWM")))
@@ -34,7 +37,7 @@ def _watch(command: list[str], folder: Path) -> list[dict[str, int]]:
                 samples.append(sample)
             time.sleep(0.02)
     if process.returncode:
-        raise SystemExit("spmd-run failed")
+        raise SystemExit((folder / "log").read_text())
     return samples
 
 

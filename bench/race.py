@@ -15,7 +15,7 @@ PAUSE_SECONDS = 0.25
 
 
 class Worker:
-    """A contender in other processes. Each runs a step for a line of input, and answers a line."""
+    """A contender in other processes. Each runs a step per line of input, and answers `done`."""
 
     def __init__(self, *commands: Sequence[str | Path]):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -25,7 +25,8 @@ class Worker:
         for process in self._processes:
             process.stdin.write(b"\n")
         for process in self._processes:
-            if not process.stdout.readline():
+            # A library may print lines of its own.
+            if b"done\n" not in process.stdout:
                 raise SystemExit(f"the peer {process.args[1]} failed")
 
     def __del__(self) -> None:

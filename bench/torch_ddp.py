@@ -22,7 +22,7 @@ def main() -> None:
         model(**batch).loss.backward()
         optimizer.step()
         optimizer.zero_grad()
-        print(flush=True)
+        print("done", flush=True)
 
 
 if __name__ == "__main__":

@@ -32,8 +32,8 @@ def main() -> None:
     )
     del parameters, zeros, values
     for _ in sys.stdin:
-        state, loss = jax.block_until_ready(step(state, *inputs))
-        print(loss, flush=True)
+        state, _ = jax.block_until_ready(step(state, *inputs))
+        print("done", flush=True)
 
 
 if __name__ == "__main__":

@@ -311,8 +311,18 @@ std::pair<Value, unsigned> KernelEmitter::find(Value value) {
 
 SmallVector<Value> KernelEmitter::evaluate(Operation *op,
                                            ArrayRef<Value> operands) {
-  if (isa<exec::LoadOp>(op))
-    return {b.load(getAddress(op))};
+  if (isa<exec::LoadOp>(op)) {
+    Address address = getAddress(op);
+    // The processor does not foresee the long steps down a matrix's columns.
+    constexpr int64_t kStepsAhead = 12;
+    int64_t step = plan.lanes == LoopPlan::Lanes::AcrossRows &&
+                           !kernel.getColumns().empty()
+                       ? exec::Access::of(op)->strides.back()
+                       : 0;
+    if (step > plan.width)
+      b.prefetch(address, kStepsAhead * step);
+    return {b.load(address)};
+  }
   if (auto index = dyn_cast<exec::IndexOp>(op))
     return {b.ramp(getIndex(index.getStrides(), index.getOffset()),
                    getLaneStride(index.getStrides()))};

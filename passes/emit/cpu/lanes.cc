@@ -252,6 +252,19 @@ Value LaneBuilder::load(Address address) {
   return fromMemory(result, address.elementType);
 }
 
+void LaneBuilder::prefetch(Address address, int64_t ahead) {
+  if (address.stride != 1 || isVector(address.index))
+    return;
+  constexpr int64_t kLineBytes = 64;
+  int64_t perLine = kLineBytes / exec::getElementBytes(address.elementType);
+  Value first = address.index;
+  for (int64_t lane = 0; lane < width; lane += perLine) {
+    address.index = add(first, getInteger(ahead + lane));
+    create<LLVM::Prefetch>(getPointers(address, /*contiguous=*/true),
+                           /*rw=*/0, /*hint=*/3, /*cache=*/1);
+  }
+}
+
 void LaneBuilder::store(Value value, Address address) {
   unsigned alignment = exec::getElementBytes(address.elementType);
   bool single = address.stride == 0 && !isVector(value) &&

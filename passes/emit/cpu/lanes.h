@@ -54,6 +54,8 @@ public:
   /// Inactive lanes read zero.
   mlir::Value load(Address address);
   void store(mlir::Value value, Address address);
+  /// Fetches contiguous lanes that lie `ahead` elements further on.
+  void prefetch(Address address, int64_t ahead);
 
 private:
   mlir::Type like(mlir::Value shape, mlir::Type elementType);
