@@ -54,6 +54,8 @@ FailureOr<Compilation> Compilation::create(StringRef model, StringRef modelName,
   if (!self.scheduled)
     return failure();
   ModuleOp module = *self.scheduled;
+  int64_t ops = 0;
+  module.walk([&](Operation *) { ++ops; });
   seconds.import = stopwatch.lap();
 
   if (failed(shard(module, self.plan)))
@@ -69,6 +71,7 @@ FailureOr<Compilation> Compilation::create(StringRef model, StringRef modelName,
 
   self.report = std::move(*measured);
   self.report.temporaryBytes = getTemporaryBytes(module);
+  self.report.ops = ops;
   self.report.seconds = seconds;
   if (runtime::Bundle bundle;
       !self.report.stages.empty() &&

@@ -94,6 +94,8 @@ struct Report {
   int64_t bytesSent = 0;
   int64_t flops = 0;
   int64_t temporaryBytes = 0;
+  /// Of the step as it enters the sharding passes.
+  std::optional<int64_t> ops;
   std::optional<Seconds> seconds;
 
   int64_t getDeviceCount() const;

@@ -78,7 +78,7 @@ def test_integers_are_signed_and_wrap(dtype):
 
 
 def test_scans():
-    inputs = randoms([(3, 1), (5, 7), (9, 32), (2, 101)]) + [torch.randint(-9, 9, (40, 45))]
+    inputs = [*randoms([(3, 1), (5, 7), (9, 32), (2, 101)]), torch.randint(-9, 9, (40, 45))]
     assert_each_matches(lambda x: x.cumsum(1), inputs)
     assert_each_matches(lambda x: x.cumsum(0), inputs)
 

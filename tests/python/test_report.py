@@ -13,7 +13,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import shardwright as sw
 
-# Ranks tell each other of a bad token in one word, which belongs to the runtime and not the program.
+# Ranks tell each other of a bad token in one word, which is the runtime's and not the program's.
 STATUS_EXCHANGE = "the comparison of the ranks' checks"
 
 
