@@ -1,5 +1,6 @@
 """LayerNorm, alone and fused, beside PyTorch's own ops."""
 
+import ctypes
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -67,7 +68,16 @@ def _compare(label: str, theirs, ours, speed_up: float) -> None:
     chart.record(label, seconds["Shardwright"] / seconds["PyTorch"], 1 / speed_up)
 
 
+def _reuse_memory() -> None:
+    """Otherwise malloc may return each result to the system, and page faults are what is timed."""
+    trim_threshold, mmap_threshold = -1, -3
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(trim_threshold, 1 << 30)
+    mallopt(mmap_threshold, 32 << 20)
+
+
 def norms() -> None:
+    _reuse_memory()
     (x, other), (scale, bias) = torch.randn(2, ROWS, WIDTH), torch.randn(2, WIDTH)
     forward, backward = _load(_FORWARD), _load(_BACKWARD)
 

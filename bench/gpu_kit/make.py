@@ -85,7 +85,7 @@ def copy_programs(kit: Path) -> None:
     (package / "__init__.py").touch()
     for module in ("errors.py", "native/__init__.py", "native/library.py", "native/runtime.py"):
         shutil.copy(ROOT / "python" / "shardwright" / module, package / module)
-    copy_binary(BUILT / "bench/gpu_kit/libshardwright_runtime.so", package, kit / "lib")
+    copy_binary(BUILT / "bench/gpu_kit/libshardwright_runtime.so", package / "lib", kit / "lib")
     copy_binary(BUILT / "tests/runtime/cuda/gpu_conformance", kit, kit / "lib")
 
 

@@ -86,13 +86,20 @@ public:
   /// A gather joins the bucket of those before it.
   void bucketGathers(Block &block) {
     llvm::MapVector<Key, Bucket> open;
+    // After each move, `isBeforeInBlock` would number the whole block again.
+    DenseMap<Operation *, size_t> places;
+    for (auto [place, op] : llvm::enumerate(block))
+      places[&op] = place;
     auto close = [&](Bucket &bucket) {
       if (bucket.members.size() > 1) {
         Operation *first = bucket.members.front();
         for (Operation *member : llvm::drop_begin(bucket.members))
           for (Operation *step : llvm::drop_end(getPathFromParameter(member)))
-            if (step->getBlock() == &block && first->isBeforeInBlock(step))
+            if (step->getBlock() == &block &&
+                places.lookup(first) < places.lookup(step)) {
               step->moveBefore(first);
+              places[step] = places.lookup(first);
+            }
         flatten(bucket.members);
       }
       bucket = {};

@@ -136,7 +136,8 @@ private:
   }
 
   bool feedsLinearOp(Value value) {
-    if (!value.hasOneUse())
+    if (!value.hasOneUse() ||
+        value.user_begin()->hasTrait<OpTrait::IsTerminator>())
       return false;
     OpOperand &use = *value.use_begin();
     const OpRule *rule = module.rules.lookup(use.getOwner()).value_or(nullptr);
@@ -178,19 +179,21 @@ private:
   /// layout: reaching that is enough, since one reduction will serve both. With
   /// `looksAhead`, a value that is going to be partial counts too.
   const Layout *findPartialPartner(Value result, bool looksAhead) {
-    if (!result.hasOneUse() || result.user_begin()->getNumOperands() < 2)
+    // A return's many operands would be gone through for each of them.
+    if (!result.hasOneUse() || result.user_begin()->getNumOperands() < 2 ||
+        result.user_begin()->hasTrait<OpTrait::IsTerminator>())
       return nullptr;
     OpOperand &use = *result.use_begin();
+    const OpRule *rule = module.rules.lookup(use.getOwner()).value_or(nullptr);
+    if (!rule)
+      return nullptr;
     for (OpOperand &other : use.getOwner()->getOpOperands()) {
       const Layout *layout = versions.getPartialLayout(other.get());
       if (!layout && looksAhead && &other != &use)
         layout = predictPartialLayout(other.get());
       if (!layout || other.get().getType() != result.getType())
         continue;
-      const OpRule *rule =
-          module.rules.lookup(use.getOwner()).value_or(nullptr);
-      if (!rule ||
-          llvm::none_of(rule->linearities, [&](const Linearity &linearity) {
+      if (llvm::none_of(rule->linearities, [&](const Linearity &linearity) {
             return linearity.reduction == layout->reduction &&
                    llvm::is_contained(linearity.operands,
                                       use.getOperandNumber()) &&

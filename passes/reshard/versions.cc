@@ -113,6 +113,14 @@ TensorState ValueVersions::getState(OpOperand &operand) {
   else
     for (const Version &version : entry.versions)
       state.available.push_back(version.layout);
+  // A gather that an expanded op is sure to need costs nothing more now.
+  if (state.sharesReshards && !state.free)
+    for (Operation *user : operand.get().getUsers())
+      if (user->hasAttr(kExpandedAttr) && !user->use_empty() &&
+          user->getBlock() == operand.getOwner()->getBlock())
+        if (const Layout *pinned = layouts.read(user->getResult(0));
+            !llvm::is_contained(state.available, pinned))
+          state.available.push_back(pinned);
   return state;
 }
 

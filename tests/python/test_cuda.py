@@ -62,4 +62,4 @@ def test_the_gpu_kit_runs_on_the_simulator_without_the_checkout(tmp_path):
     parts = ["values", "processes", "benchmark"]
     output = run(sys.executable, kit / "run.py", "--only", *parts, env=environment)
     assert [line.split() for line in output.splitlines()[-3:]] == [[p, "passed"] for p in parts]
-    assert "libdnnl" not in run("ldd", kit / "shardwright/libshardwright_runtime.so")
+    assert "libdnnl" not in run("ldd", kit / "shardwright/lib/libshardwright_runtime.so")

@@ -171,10 +171,10 @@ def test_checker_finds_a_wrong_kernel(library, tmp_path):
     kernels = {"cpu": (library, "ramp")}
     sw.register_op(ramp, RULE, unlike_the_kernels, kernels=kernels)
     sw.export(make_model(ramp), (torch.randn(5, 3),), tmp_path / "model.mlir")
-    command = ["spmd-check", "rules", tmp_path / "model.mlir", "--op", "nn.custom"]
+    command = ["spmd-check", "rules", tmp_path / "model.mlir", "--op", "test.ramp"]
     assert "right" in run(*command)
     done = subprocess.run([*command, "--target", "cpu"], capture_output=True, text=True)
-    assert "the kernel of 'nn.custom' is wrong" in done.stderr
+    assert "the kernel of 'test.ramp' is wrong" in done.stderr
 
 
 def train_the_example_in_pytorch(steps):

@@ -15,7 +15,7 @@ namespace {
 
 constexpr const char *kFile = "kernels.so";
 /// Objects are compiled in parallel, and each has a fixed cost too.
-constexpr size_t kKernelsPerObject = 16;
+constexpr size_t kKernelsPerObject = 12;
 
 class CpuTarget final : public Target {
 public:
@@ -56,8 +56,17 @@ public:
         objects[index] = *object;
       return object;
     };
-    if (failed(failableParallelForEachN(location.getContext(), 0,
-                                        modules.size(), compile)))
+    // No other stage has work for threads, so the context may have none.
+    MLIRContext *context = location.getContext();
+    bool lendsThreads =
+        modules.size() > 1 && !context->isMultithreadingEnabled();
+    if (lendsThreads)
+      context->enableMultithreading();
+    LogicalResult compiled =
+        failableParallelForEachN(context, 0, modules.size(), compile);
+    if (lendsThreads)
+      context->disableMultithreading();
+    if (failed(compiled))
       return failure();
     FailureOr<std::string> library = cpu::linkSharedObject(objects, location);
     if (failed(library))
