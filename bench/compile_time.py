@@ -1,6 +1,7 @@
 """Compile time beside JAX, and its growth with the model and with the mesh."""
 
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -15,7 +16,7 @@ import shardwright as sw
 
 STRATEGY = Strategy(data=2, model=4, fsdp="width")
 GPT3 = Sizes(layers=96, width=12288, heads=96, batch=1024, length=2048)
-REPEATS = 3
+REPEATS = 7
 
 # A child's peak memory starts from its parent's, so a small process must stand between.
 _LAUNCHER = """
@@ -52,28 +53,35 @@ def beside_jax() -> None:
     add("Whole compile", report["ops"], sum(report["seconds"].values()), "compile", Sizes(), 0.2)
 
 
-def _run_compiler(sizes: Sizes, strategies: list[Strategy]) -> list[dict[str, Any]]:
-    """For each strategy, the report of spmd-compile's fastest sharding, with its `peak` memory."""
-    runs: list[list[dict[str, Any]]] = [[] for _ in strategies]
+def _run_compiler(jobs: list[tuple[Sizes, Strategy]]) -> list[list[dict[str, Any]]]:
+    """For each job, the reports of runs of spmd-compile in alternation, with their `peak` memory."""
+    runs: list[list[dict[str, Any]]] = [[] for _ in jobs]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        model, batch = gpt2_on_meta(sizes)
-        sw.export(model, (), folder / "model.mlir", batch)
-        command = ["spmd-compile", "model.mlir", "--plan", "plan.json", "--report", "report.json"]
+        models = {sizes: f"model{index}.mlir" for index, (sizes, _) in enumerate(jobs)}
+        for sizes, file in models.items():
+            model, batch = gpt2_on_meta(sizes)
+            sw.export(model, (), folder / file, batch)
+        launcher = [sys.executable, "-S", "-c", _LAUNCHER]
+        command = ["spmd-compile", "--plan", "plan.json", "--report", "report.json"]
         for _ in range(REPEATS):
-            for strategy, reports in zip(strategies, runs, strict=True):
+            for (sizes, strategy), reports in zip(jobs, runs, strict=True):
                 plan = strategy.plan() | {"optimizer": {"kind": "adamw"}}
                 (folder / "plan.json").write_text(json.dumps(plan))
-                launcher = [sys.executable, "-S", "-c", _LAUNCHER]
-                peak = int(subprocess.check_output([*launcher, *command], cwd=folder))
-                reports.append(json.loads((folder / "report.json").read_text()) | {"peak": peak})
-    return [min(reports, key=lambda report: report["seconds"]["shard"]) for reports in runs]
+                peak = subprocess.check_output([*launcher, *command, models[sizes]], cwd=folder)
+                report = json.loads((folder / "report.json").read_text())
+                reports.append(report | {"peak": int(peak)})
+    return runs
+
+
+def _sharding_seconds(reports: list[dict[str, Any]]) -> float:
+    return statistics.median(report["seconds"]["shard"] for report in reports)
 
 
 def scaling() -> None:
-    (small,), (large,) = (_run_compiler(Sizes(layers=n), [STRATEGY]) for n in (12, 120))
+    runs = _run_compiler([(Sizes(layers=n), STRATEGY) for n in (12, 120)])
     table = Table(
-        f"spmd-compile up to the report, best of {REPEATS}. The target is 12 times.",
+        f"spmd-compile up to the report, median of {REPEATS}. The target is 12 times.",
         ["", "12 layers", "120 layers", "Ratio       "],
     )
     for label, read in (
@@ -81,22 +89,23 @@ def scaling() -> None:
         ("All passes, s", lambda report: sum(report["seconds"].values())),
         ("Peak memory, MB", lambda report: report["peak"] / 1e6),
     ):
-        ratio = against(read(large) / read(small), 12)
-        table.add(label, f"{read(small):.3f}", f"{read(large):.3f}", ratio)
+        small, large = (statistics.median(map(read, reports)) for reports in runs)
+        table.add(label, f"{small:.3f}", f"{large:.3f}", against(large / small, 12))
 
     strategies = [Strategy(2, 4, "chosen"), Strategy(512, 8, "chosen")]
-    reports = _run_compiler(GPT3, strategies)
+    runs = _run_compiler([(GPT3, strategy) for strategy in strategies])
     table = Table(
         f"A GPT-3-sized step, batch {GPT3.batch}, sequence {GPT3.length}, per device. "
         "The target is 1.2 times.",
         ["", "Sharding s", "Over 8 devices'", "Sent GB", "Memory GB"],
         first_width=42,
     )
-    for strategy, report in zip(strategies, reports, strict=True):
+    for strategy, reports in zip(strategies, runs, strict=True):
+        seconds, report = _sharding_seconds(reports), reports[0]
         table.add(
             str(strategy),
-            f"{report['seconds']['shard']:.3f}",
-            against(report["seconds"]["shard"] / reports[0]["seconds"]["shard"], 1.2),
+            f"{seconds:.3f}",
+            against(seconds / _sharding_seconds(runs[0]), 1.2),
             f"{report['bytes_sent_per_device'] / 1e9:.1f}",
             f"{report['total_bytes_per_device'] / 1e9:.1f}",
         )

@@ -99,8 +99,8 @@ def test_a_product_that_two_passes_compute_is_rounded_in_both(tmp_path):
         lambda x: (x.float() * 0.3).softmax(-1), (meta(256, 50257),), tmp_path
     )
     # ptxas may make an FMA of a product that names no rounding mode.
-    assert "mul.rn.f32" in kernel
-    assert "mul.f32" not in kernel
+    uses = re.findall(r"mov\.f32\s+(%\w+), 0f3E99999A;\s+(\S+).*\1;", kernel)
+    assert {instruction for _, instruction in uses} == {"mul.rn.f32"}
 
 
 def test_bias_dropout_residual_and_layer_norm_are_one_pass_over_memory(tmp_path):
