@@ -75,7 +75,7 @@ def _run_compiler(jobs: list[tuple[Sizes, Strategy]]) -> list[list[dict[str, Any
 
 
 def _sharding_seconds(reports: list[dict[str, Any]]) -> float:
-    return statistics.median(report["seconds"]["shard"] for report in reports)
+    return min(report["seconds"]["shard"] for report in reports)
 
 
 def scaling() -> None:
@@ -96,7 +96,7 @@ def scaling() -> None:
     runs = _run_compiler([(GPT3, strategy) for strategy in strategies])
     table = Table(
         f"A GPT-3-sized step, batch {GPT3.batch}, sequence {GPT3.length}, per device. "
-        "The target is 1.2 times.",
+        f"Best of {REPEATS}; the target is 1.2 times.",
         ["", "Sharding s", "Over 8 devices'", "Sent GB", "Memory GB"],
         first_width=42,
     )

@@ -14,14 +14,16 @@ import shardwright as sw
 from shardwright.native.compiler import ShardedProgram
 from shardwright.native.runtime import LoadedProgram
 
-ROWS, WIDTH, CALLS = 4096, 768, 40
+# GPT-2's rows at batch 4 and sequence 128, which stay in the cache, and more, which do not.
+ROWS = (512, 4096)
+WIDTH, ROWS_PER_ROUND = 768, 1 << 18
 
 
 # sw.compile differentiates only a loss, which would add work of its own. So these are in IR.
-_TYPES = f"""
-!x = tensor<{ROWS}x{WIDTH}xf32>
-!w = tensor<{WIDTH}xf32>
-!row = tensor<{ROWS}xf32>
+_TYPES = """
+!x = tensor<{rows}x{width}xf32>
+!w = tensor<{width}xf32>
+!row = tensor<{rows}xf32>
 """
 _FORWARD = """
 func.func @main(%x: !x, %w: !w, %b: !w) -> (!x, !row, !row) {
@@ -38,9 +40,10 @@ func.func @main(%g: !x, %x: !x, %mean: !row, %rstd: !row, %w: !w) -> (!x, !w, !w
 """
 
 
-def _load(function: str) -> Callable[..., list[torch.Tensor]]:
+def _load(function: str, rows: int) -> Callable[..., list[torch.Tensor]]:
+    ir = _TYPES.format(rows=rows, width=WIDTH) + function
     with tempfile.TemporaryDirectory() as folder:
-        ShardedProgram(_TYPES + function, "", "cpu", "").write_bundle(Path(folder, "bundle"))
+        ShardedProgram(ir, "", "cpu", "").write_bundle(Path(folder, "bundle"))
         program = LoadedProgram(Path(folder, "bundle"), {}, None)
     return lambda *inputs: list(
         program.run(dict(zip(program.inputs, inputs, strict=True)), local=False).values()
@@ -58,13 +61,15 @@ class _ResidualNorm(torch.nn.Module):
         return total, self.norm(total)
 
 
-def _compare(label: str, theirs, ours, speed_up: float) -> None:
+def _compare(name: str, rows: int, theirs, ours, speed_up: float) -> None:
+    label, calls = f"{name}, {rows} rows", ROWS_PER_ROUND // rows
+
     def repeat(function) -> None:
-        for _ in range(CALLS):
+        for _ in range(calls):
             function()
 
     contenders = {"PyTorch": lambda: repeat(theirs), "Shardwright": lambda: repeat(ours)}
-    seconds = race(f"{label}, f32 [{ROWS}, {WIDTH}], {CALLS} calls from Python", contenders, 7)
+    seconds = race(f"{label}, f32, width {WIDTH}, {calls} calls from Python", contenders, 7)
     chart.record(label, seconds["Shardwright"] / seconds["PyTorch"], 1 / speed_up)
 
 
@@ -76,10 +81,9 @@ def _reuse_memory() -> None:
     mallopt(mmap_threshold, 32 << 20)
 
 
-def norms() -> None:
-    _reuse_memory()
-    (x, other), (scale, bias) = torch.randn(2, ROWS, WIDTH), torch.randn(2, WIDTH)
-    forward, backward = _load(_FORWARD), _load(_BACKWARD)
+def _measure(rows: int) -> None:
+    (x, other), (scale, bias) = torch.randn(2, rows, WIDTH), torch.randn(2, WIDTH)
+    forward, backward = _load(_FORWARD, rows), _load(_BACKWARD, rows)
 
     def ours() -> list[torch.Tensor]:
         y, mean, rstd = forward(x, scale, bias)
@@ -91,14 +95,21 @@ def norms() -> None:
         return [y, *gradient(other, x, [WIDTH], mean, rstd, scale, bias, [True] * 3)]
 
     torch.testing.assert_close(ours(), theirs(), rtol=1e-4, atol=1e-3)
-    _compare("LayerNorm, forward and backward", theirs, ours, speed_up=1.2)
+    _compare("LayerNorm, forward and backward", rows, theirs, ours, speed_up=1.2)
 
     fused = _ResidualNorm()
     compiled = sw.compile(fused, (x, other))
     with torch.no_grad():
         _compare(
             "Bias + dropout + residual + LayerNorm",
+            rows,
             lambda: fused(x, other),
             lambda: compiled(x, other),
             speed_up=3,
         )
+
+
+def norms() -> None:
+    _reuse_memory()
+    for rows in ROWS:
+        _measure(rows)

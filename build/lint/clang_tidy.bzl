@@ -16,13 +16,16 @@ def _clang_tidy_impl(target, ctx):
     attributes = ctx.rule.attr
     context = _compilation_context(target, attributes)
     extra_inputs = getattr(attributes, "additional_compiler_inputs", [])
+
+    # Bazel takes the shell's quoting off these before the compiler sees them.
+    local_defines = [define.replace("\\\"", "\"") for define in attributes.local_defines]
     _, flags = compile_command(
         ctx,
         [ctx.expand_location(option, extra_inputs) for option in attributes.copts],
         include_directories = context.includes,
         quote_include_directories = context.quote_includes,
         system_include_directories = context.system_includes,
-        preprocessor_defines = depset(attributes.local_defines, transitive = [context.defines]),
+        preprocessor_defines = depset(local_defines, transitive = [context.defines]),
     )
     inputs = depset(
         [ctx.file._config, ctx.file._plugin] + ctx.rule.files.srcs,

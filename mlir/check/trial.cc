@@ -54,7 +54,9 @@ private:
       return Verdict::Invalid;
     // Only the runtime runs stages; the interpreter gets the program uncut.
     OwningOpRef<ModuleOp> staged;
-    if (plan.stages && !(staged = compileSharded(*model, plan)))
+    if (plan.stages)
+      staged = compileSharded(*model, plan);
+    if (plan.stages && !staged)
       return Verdict::Refused;
     plan.stages.reset();
     OwningOpRef<ModuleOp> program = trial.partitionedName.empty()

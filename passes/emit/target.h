@@ -8,7 +8,7 @@
 namespace shardwright {
 namespace runtime {
 struct Bundle;
-}
+} // namespace runtime
 
 /// What the shared passes need to know of a target.
 struct TargetTraits {

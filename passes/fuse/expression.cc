@@ -144,9 +144,13 @@ const Expression *ExpressionPool::view(const Expression *root, LayoutMap map) {
     if (const Expression *known = views.lookup(node))
       return known;
     Expression copy = *node;
-    for (const Expression *&operand : copy.operands)
-      if (operand && !(operand = self(self, operand)))
+    for (const Expression *&operand : copy.operands) {
+      if (!operand)
+        continue;
+      operand = self(self, operand);
+      if (!operand)
         return nullptr;
+    }
     if (node->hasLayout()) {
       std::optional<Layout> layout = map(node->layout);
       if (!layout)

@@ -135,7 +135,7 @@ static bool streamsAlike(const Group &group, const Task &task,
   });
 }
 
-void KernelGroups::add(Task task) {
+void KernelGroups::add(const Task &task) {
   Group group = makeGroup(task);
   if (auto writer = writers.find(task.destination.init);
       writer != writers.end())

@@ -71,7 +71,7 @@ struct Group {
 /// those of the reduction's store; so does `y`. All three make one kernel.
 class KernelGroups {
 public:
-  void add(Task task);
+  void add(const Task &task);
 
   /// Gives up the groups, in the order in which they must run.
   std::vector<Group> take();

@@ -67,9 +67,9 @@ static void explainDim(PropagationGraph &graph, DimRef last,
     if (!dim.through || isa<FunctionOpInterface>(dim.through)) {
       steps.push_back(
           {value.getLoc(),
-           subject +
-               (dim.through ? " is split by fsdp over " : " is annotated ") +
-               axes});
+           llvm::formatv("{0} is {1} {2}", subject,
+                         dim.through ? "split by fsdp over" : "annotated",
+                         axes)});
       break;
     }
     steps.push_back(

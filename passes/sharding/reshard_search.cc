@@ -159,7 +159,7 @@ private:
 
   /// Slices and reduce-scatters: several axes at once cost the same as in turn.
   void offerSplits() {
-    for (uint8_t index = 0; index < std::ssize(axes); ++index) {
+    for (uint8_t index : llvm::seq<uint8_t>(axes.size())) {
       if (current[index] < kUnused)
         continue;
       Kind kind =

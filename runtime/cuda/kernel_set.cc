@@ -73,7 +73,7 @@ public:
                 std::span<const int64_t> scalars) override {
     parameters.clear();
     for (void *const &buffer : buffers)
-      parameters.push_back(const_cast<void **>(&buffer));
+      parameters.push_back(static_cast<void *>(const_cast<void **>(&buffer)));
     for (const int64_t &scalar : scalars)
       parameters.push_back(const_cast<int64_t *>(&scalar));
     const Kernel &kernel = kernels[index];

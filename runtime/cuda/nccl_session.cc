@@ -181,6 +181,7 @@ void NcclSession::abortCommunicators() {
   // collective may be holding up. A jthread would need a newer C++ library
   // than the one that PyTorch may have loaded.
   std::vector<std::thread> aborts;
+  aborts.reserve(comms.size());
   for (const auto &[group, comm] : comms)
     aborts.emplace_back([this, comm] {
       gpu.own(comm,

@@ -8,7 +8,7 @@
 
 namespace shardwright::runtime {
 
-inline const Status &statusOf(const Status &status) { return status; }
+inline Status statusOf(const Status &status) { return status; }
 
 template <typename T>
 const Status &statusOf(const Result<T> &result) {

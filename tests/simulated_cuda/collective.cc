@@ -10,6 +10,7 @@ namespace {
 
 template <typename Visitor>
 auto visitType(ncclDataType_t type, Visitor visitor) {
+  // NOLINTBEGIN(bugprone-branch-clone): the branches differ in their types.
   switch (type) {
   case ncclInt8:
     return visitor(int8_t());
@@ -30,6 +31,7 @@ auto visitType(ncclDataType_t type, Visitor visitor) {
   default:
     fail(CUDA_ERROR_NOT_SUPPORTED, "this NCCL type is not simulated");
   }
+  // NOLINTEND(bugprone-branch-clone)
 }
 
 /// NCCL promises nothing better: each step rounds to the element type, and the

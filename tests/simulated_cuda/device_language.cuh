@@ -19,7 +19,8 @@ extern const char __ehdr_start[] __attribute__((visibility("hidden")));
 extern const char _end[] __attribute__((visibility("hidden")));
 SIM_EXPORT sim::ModuleEntry simulatorModule;
 sim::ModuleEntry simulatorModule = {nullptr, __start_simulator_shared,
-                                    __stop_simulator_shared, __ehdr_start, _end};
+                                    __stop_simulator_shared, __ehdr_start,
+                                    _end};
 
 // The host compiler's sanitizer passes put these calls before every memory
 // access and undefined operation; no sanitizer library is linked.

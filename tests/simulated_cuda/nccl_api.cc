@@ -53,9 +53,12 @@ void requireNonBlocking(const ncclConfig_t *config) {
 
 ncclComm *makeComm(Context *context, const std::string &name, int rank,
                    int rankCount) {
+  // A mailbox cannot be moved into place.
+  // NOLINTBEGIN(modernize-make-shared)
   return new ncclComm{context, name,
                       std::shared_ptr<Member>(new Member{
                           rank, rankCount, Mailbox(name, rank, rankCount)})};
+  // NOLINTEND(modernize-make-shared)
 }
 
 /// Tells every rank `message`, and calls `done` with what each has said.

@@ -191,6 +191,7 @@ std::vector<std::string> findMissedShardings(Sample &sample) {
       sample.magnifyInputs();
   }
   std::vector<std::string> missed;
+  missed.reserve(guesses.size());
   for (const Guess &guess : guesses)
     missed.push_back(describe(rule, guess));
   return missed;

@@ -243,7 +243,8 @@ private:
       if (llvm::none_of(tally.missed, [&](StringRef known) {
             return known.ends_with(" misses " + missed);
           }))
-        tally.missed.push_back(where + "the rule misses " + missed);
+        tally.missed.push_back(
+            (Twine(where) + "the rule misses " + missed).str());
   }
 
   static void report(Sample &sample, Fault &fault) {

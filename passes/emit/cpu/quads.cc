@@ -35,7 +35,7 @@ static bool isAlignedRamp(Value value, int depth = 0) {
   if (DenseIntElementsAttr lanes; matchPattern(value, m_Constant(&lanes))) {
     APInt first = *lanes.begin();
     return first.countr_zero() >= 2 &&
-           llvm::all_of(llvm::enumerate(lanes), [&](auto lane) {
+           llvm::all_of(llvm::enumerate(lanes), [&](const auto &lane) {
              return lane.value() == first + lane.index();
            });
   }

@@ -120,7 +120,8 @@ TEST(Bundle, ReplacesOnlyABundle) {
 
 TEST(Bundle, RefusesADamagedOrNewerOne) {
   fs::path folder = testFolder();
-  for (auto [file, from, to, message] : std::vector<std::array<std::string, 4>>{
+  for (const auto &[file, from, to, message] :
+       std::vector<std::array<std::string, 4>>{
            {"manifest.json", "\"version\": 1", "\"version\": 2", "upgrade"},
            {"manifest.json", "\"mesh\": [", "\"mesh\": ", "not valid JSON"},
            {"manifest.json", "1024", "\"big\"",
