@@ -54,7 +54,7 @@ def beside_jax() -> None:
 
 
 def _run_compiler(jobs: list[tuple[Sizes, Strategy]]) -> list[list[dict[str, Any]]]:
-    """For each job, the reports of runs of spmd-compile in alternation, with their `peak` memory."""
+    """For each job, the reports of spmd-compile in alternation, with their `peak` memory."""
     runs: list[list[dict[str, Any]]] = [[] for _ in jobs]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
