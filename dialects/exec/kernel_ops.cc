@@ -42,7 +42,7 @@ void ExecDialect::addKernelOps() {
 
 std::optional<Access> Access::of(Operation *op) {
   return TypeSwitch<Operation *, std::optional<Access>>(op)
-      .Case<LoadOp, StoreOp, AccumulateOp>([](auto op) {
+      .Case<LoadOp, StoreOp, AccumulateOp, SumRowsOp>([](auto op) {
         return Access{cast<BlockArgument>(op.getArray()), op.getStrides(),
                       static_cast<int64_t>(op.getOffset()),
                       op.getDisplacement(), op.getMask()};
@@ -86,7 +86,8 @@ Block::BlockArgListType KernelOp::getScalars() {
 }
 
 bool KernelOp::isWritten(BlockArgument array) {
-  return llvm::any_of(array.getUsers(), llvm::IsaPred<StoreOp, AccumulateOp>);
+  return llvm::any_of(array.getUsers(),
+                      llvm::IsaPred<StoreOp, AccumulateOp, SumRowsOp>);
 }
 
 LogicalResult KernelOp::verifyRegions() {
@@ -105,11 +106,10 @@ LogicalResult KernelOp::verifyRegions() {
       return emitOpError("both reads and writes argument ")
              << array.getArgNumber();
   for (Operation &op : *getBody()) {
-    bool known =
-        isa_and_present<arith::ArithDialect, math::MathDialect>(
-            op.getDialect()) ||
-        isa<IndexOp, LoadOp, StoreOp, AccumulateOp, ReduceOp, ScanOp, CheckOp>(
-            op);
+    bool known = isa_and_present<arith::ArithDialect, math::MathDialect>(
+                     op.getDialect()) ||
+                 isa<IndexOp, LoadOp, StoreOp, AccumulateOp, SumRowsOp,
+                     ReduceOp, ScanOp, CheckOp>(op);
     if (!known || !llvm::all_of(op.getResultTypes(),
                                 [](Type t) { return t.isIntOrFloat(); }))
       return op.emitOpError("is not a scalar op that a kernel may hold");
@@ -133,14 +133,36 @@ LogicalResult StoreOp::verify() { return verifyStrides(*this); }
 LogicalResult AccumulateOp::verify() {
   for (Operation &other : *getOperation()->getBlock())
     if (&other != getOperation() &&
-        isa<StoreOp, AccumulateOp, ReduceOp, ScanOp>(other))
+        isa<StoreOp, AccumulateOp, SumRowsOp, ReduceOp, ScanOp>(other))
       return emitOpError("cannot share a kernel with ") << other.getName();
   return verifyStrides(*this);
 }
 
+unsigned SumRowsOp::getBandStart() {
+  return llvm::find(getStrides(), 0) - getStrides().begin();
+}
+
+LogicalResult SumRowsOp::verify() {
+  if (failed(verifyStrides(*this)))
+    return failure();
+  if (getDisplacement() || getMask() || !getValue().getType().isF32())
+    return emitOpError("takes an f32, and no displacement or mask");
+  size_t rowRank = getParentOp().getRows().size();
+  ArrayRef<int64_t> strides = getStrides();
+  size_t start = getBandStart();
+  if (start >= rowRank || rowRank == strides.size() ||
+      llvm::any_of(strides.slice(start, rowRank - start),
+                   [](int64_t stride) { return stride != 0; }) ||
+      llvm::is_contained(strides.drop_front(rowRank), 0))
+    return emitOpError("needs columns, and zero strides in just the last row "
+                       "dimensions");
+  return success();
+}
+
 LogicalResult ScanOp::verify() {
-  if (!getOperation()->getBlock()->getOps<ReduceOp>().empty())
-    return emitOpError("cannot share a kernel with exec.reduce");
+  for (Operation &other : *getOperation()->getBlock())
+    if (isa<ReduceOp, SumRowsOp>(other))
+      return emitOpError("cannot share a kernel with ") << other.getName();
   return success();
 }
 

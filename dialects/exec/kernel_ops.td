@@ -16,11 +16,12 @@ def Exec_KernelOp : Exec_Op<"kernel", [
   let description = [{
     The body is straight-line `arith` and `math` code that holds at each point
     of the space `rows x columns`; a point's coordinates are its row dimensions
-    followed by its column dimensions. Rows are independent of one another. The
+    followed by its column dimensions. No row sees what another computes. The
     points of one row communicate through `exec.reduce`, `exec.scan` and
-    `exec.accumulate`; a kernel that has none of these has no columns. The body
-    has no loops, vectors or threads: choosing them is the target's job, and
-    `KernelStages` tells it how many passes over a row are needed.
+    `exec.accumulate`; a kernel that has none of these, and no `exec.sum_rows`,
+    has no columns. The body has no loops, vectors or threads: choosing them is
+    the target's job, and `KernelStages` tells it how many passes over a row are
+    needed.
 
     ```mlir
     exec.kernel @center rows [512] columns [768]
@@ -153,6 +154,29 @@ def Exec_AccumulateOp : Exec_WriteOp<"accumulate", [MemRead, MemWrite]> {
     ```mlir
     exec.accumulate %grad, %table [1, 0] plus %start if %valid : memref<?xf32>
     ```
+  }];
+}
+
+def Exec_SumRowsOp : Exec_WriteOp<"sum_rows", [MemRead, MemWrite]> {
+  let summary = "Writes each column's sum over a band of rows";
+  let description = [{
+    Addressed like `exec.store`, but the last row dimensions have zero strides.
+    The rows that differ only in those are a *band*, and their values are summed
+    in order. What the array held before does not count. So a kernel that goes
+    along rows can also sum down the columns, without reading its inputs again.
+
+    ```mlir
+    // rows [16, 32] columns [768]: 16 bands, each of 32 rows.
+    exec.sum_rows %grad, %sums [768, 0, 1] : memref<?xf32>
+    ```
+
+    The value is `f32`. Every other dimension has a stride, there is no
+    displacement or mask, and the kernel has columns and no scan. Only the CPU
+    target emits it.
+  }];
+  let extraClassDeclaration = [{
+    /// The first dimension of a band.
+    unsigned getBandStart();
   }];
 }
 

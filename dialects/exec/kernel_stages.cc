@@ -7,7 +7,7 @@ using namespace mlir;
 namespace shardwright::exec {
 
 static bool isRoot(Operation &op) {
-  return isa<ReduceOp, StoreOp, AccumulateOp, CheckOp>(op);
+  return isa<ReduceOp, StoreOp, AccumulateOp, SumRowsOp, CheckOp>(op);
 }
 
 static uint64_t getNonZero(ArrayRef<int64_t> strides) {
@@ -44,7 +44,7 @@ void KernelStages::findDimensions(Block &body) {
 
     if (isa<ReduceOp>(op))
       dimensions = rowDimensions;
-    else if (isa<ScanOp, AccumulateOp>(op))
+    else if (isa<ScanOp, AccumulateOp, SumRowsOp>(op))
       dimensions = rowDimensions | columnDimensions;
     infos[&op].dimensions = dimensions;
   }

@@ -13,8 +13,8 @@ namespace shardwright::exec {
 ///   stage 1   e = exp(x - m)  s = reduce sum e
 ///   stage 2   store e / s
 ///
-/// The *roots* of a stage are the reductions that it feeds, and the stores,
-/// accumulations and checks that cannot run earlier. Other ops are evaluated
+/// The *roots* of a stage are the reductions that it feeds, and the writes
+/// and checks that cannot run earlier. Other ops are evaluated
 /// because a root needs them. A value that several stages need (`x` and `e`
 /// above) may be kept or computed again, as the target likes.
 ///

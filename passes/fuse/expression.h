@@ -30,8 +30,7 @@ struct Expression {
     /// `scalar`, a number that the host knows.
     HostScalar,
     /// `scalar`, a constant that the launch passes, so that kernels which
-    /// differ
-    /// only in it are one.
+    /// differ only in it are one.
     Parameter
   };
   using Builder = std::function<mlir::Value(mlir::ImplicitLocOpBuilder &,

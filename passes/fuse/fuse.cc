@@ -31,7 +31,7 @@ struct FusePass : impl::FusePassBase<FusePass> {
   using Base::Base;
 
   void runOnOperation() override {
-    FusePassOptions options{minRows, minAdjacentRows};
+    FusePassOptions options{minRows, minAdjacentRows, bandRows};
     SymbolTable symbols(getOperation());
     for (auto function : getOperation().getOps<func::FuncOp>()) {
       fuse::DraftKernels drafts;

@@ -107,6 +107,9 @@ void KernelBuilder::buildTask(const Task &task) {
     b.create<exec::AccumulateOp>(value, arrays[buffer],
                                  getStrides(layout, task), layout.offset,
                                  displacement, evaluate(task.mask, task));
+  else if (task.kind == Task::Kind::SumRows)
+    b.create<exec::SumRowsOp>(value, arrays[buffer], getStrides(layout, task),
+                              layout.offset, Value(), Value());
   else
     b.create<exec::StoreOp>(value, arrays[buffer], getStrides(layout, task),
                             layout.offset, displacement, Value());

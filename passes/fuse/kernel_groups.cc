@@ -91,7 +91,8 @@ bool KernelGroups::tryJoin(Group &earlier, Group &latest, const Task &task) {
     for (const Task &writer : earlier.tasks) {
       const Destination &stored = writer.destination;
       if (stored.buffer == load->buffer &&
-          (stored.init || !load->isView() || !load->layout.startsAtZero() ||
+          (stored.init || writer.kind == Task::Kind::SumRows ||
+           !load->isView() || !load->layout.startsAtZero() ||
            !stored.layout.startsAtZero() ||
            scaleRuns(task.getRuns(load->layout), latestScale) !=
                scaleRuns(writer.getRuns(stored.layout), earlierScale)))
@@ -135,13 +136,30 @@ static bool streamsAlike(const Group &group, const Task &task,
   });
 }
 
+void KernelGroups::postpone(const Task &task) {
+  postponed.insert({task.destination.buffer, task});
+}
+
+void KernelGroups::addPostponed(Buffer *buffer) {
+  auto *found = postponed.find(buffer);
+  if (found == postponed.end())
+    return;
+  Task task = std::move(found->second);
+  postponed.erase(found);
+  add(task);
+}
+
 void KernelGroups::add(const Task &task) {
+  SmallVector<const Expression *> loads = getLoads(task);
+  addPostponed(task.destination.init);
+  for (const Expression *load : loads)
+    addPostponed(load->buffer);
+
   Group group = makeGroup(task);
   if (auto writer = writers.find(task.destination.init);
       writer != writers.end())
     groups[writer->second].open = false;
 
-  SmallVector<const Expression *> loads = getLoads(task);
   SmallVector<size_t> producers;
   for (const Expression *load : loads)
     if (auto writer = writers.find(load->buffer); writer != writers.end())
@@ -181,6 +199,8 @@ void KernelGroups::record(size_t index) {
 }
 
 std::vector<Group> KernelGroups::take() {
+  for (auto &[buffer, task] : postponed.takeVector())
+    add(task);
   llvm::erase_if(groups,
                  [](const Group &group) { return group.tasks.empty(); });
   writers.clear();

@@ -3,6 +3,7 @@
 
 #include "shardwright/dialects/exec/dialect.h"
 #include "shardwright/passes/fuse/expression.h"
+#include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetVector.h"
 
 #include <set>
@@ -20,7 +21,7 @@ struct Destination {
 /// Evaluates an expression at each point of a shape, and does one thing with
 /// it.
 struct Task {
-  enum class Kind : uint8_t { Store, Reduce, Scan, Accumulate, Check };
+  enum class Kind : uint8_t { Store, Reduce, Scan, Accumulate, SumRows, Check };
 
   /// The layout's runs over the points of the kernel.
   Runs getRuns(const Layout &layout) const;
@@ -72,6 +73,9 @@ struct Group {
 class KernelGroups {
 public:
   void add(const Task &task);
+  /// Adds `task` only when its result is loaded, or at `take`. Until then the
+  /// groups whose results it loads stay open.
+  void postpone(const Task &task);
 
   /// Gives up the groups, in the order in which they must run.
   std::vector<Group> take();
@@ -79,9 +83,11 @@ public:
 private:
   bool tryJoin(Group &earlier, Group &latest, const Task &task);
   void record(size_t index);
+  void addPostponed(Buffer *buffer);
 
   /// Those that were joined to a later one are left empty.
   std::vector<Group> groups;
+  llvm::MapVector<Buffer *, Task> postponed;
   llvm::DenseMap<Buffer *, size_t> writers;
   llvm::DenseMap<Buffer *, llvm::SmallVector<size_t, 4>> readers;
 };

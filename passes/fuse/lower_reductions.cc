@@ -15,6 +15,16 @@ constexpr int64_t kMinColumns = 4096;
 constexpr int64_t kMinStridedColumns = 32;
 /// Longer parts of a whole tensor's sum would lose accuracy in f32.
 constexpr int64_t kMaxColumns = 1 << 16;
+/// The most terms that one f32 may take in turn, since each of them rounds.
+constexpr int64_t kMaxTerms = 1 << 12;
+
+/// `terms`, in f64 if a sum of them is `tooLong` for f32.
+static const Expression *widen(ExpressionPool &pool, const Expression *terms,
+                               Type elementType, bool tooLong) {
+  if (!tooLong || !isa<FloatType>(elementType))
+    return terms;
+  return pool.convert(terms, Float64Type::get(elementType.getContext()));
+}
 
 /// The order that puts `last` after all other dimensions.
 static Order moveToEnd(size_t rank, ArrayRef<int64_t> last) {
@@ -59,6 +69,62 @@ static size_t splitColumns(Shape &shape, size_t first, int64_t parts) {
   return end + 1;
 }
 
+/// How many terms to sum at a time, when the dimensions after the first `rank`
+/// count them. It divides the last dimension, and is 0 if nothing suits.
+static int64_t chooseBand(ArrayRef<int64_t> shape, size_t rank,
+                          int64_t wanted) {
+  // Bands are what threads share, and their sums should stay in the cache.
+  constexpr int64_t kMinBands = 8, kEnoughBands = 128;
+  constexpr int64_t kMinWidth = 16, kMaxWidth = 1 << 14;
+  ArrayRef<int64_t> kept = shape.take_front(rank),
+                    summed = shape.drop_front(rank);
+  if (wanted <= 0 || kept.back() < kMinWidth || countElements(kept) > kMaxWidth)
+    return 0;
+  int64_t rows = countElements(summed);
+  int64_t most = std::min({std::max(wanted, rows / kEnoughBands),
+                           rows / kMinBands, summed.back(), kMaxTerms});
+  for (int64_t band = most; band >= std::max<int64_t>(wanted / 4, 2); --band)
+    if (summed.back() % band == 0)
+      return band;
+  return 0;
+}
+
+const Expression *Lowering::sumInBands(const Expression *input, Shape shape,
+                                       RankedTensorType type, int64_t band) {
+  size_t rank = type.getRank();
+  Shape split = shape;
+  split.back() /= band;
+  Shape partShape = split;
+  split.push_back(band);
+
+  // First [bands, band | result], and then [result | bands].
+  Order order = moveToEnd(split.size(), getRowMajorOrder(rank));
+  Destination parts =
+      allocate(RankedTensorType::get(partShape, builder.getF32Type()),
+               moveToEnd(partShape.size(), getRowMajorOrder(rank)));
+  Layout summed = parts.layout;
+  summed.strides.push_back(0);
+  groups.add({.kind = Task::Kind::SumRows,
+              .origin = current,
+              .shape = Shape(applyPermutation(ArrayRef(split), order)),
+              .value = pool.transpose(pool.reshape(input, shape, split), order),
+              .destination = {parts.buffer, summed.transpose(order)},
+              .columns = type.getNumElements()});
+
+  Destination result = allocate(type, getRowMajorOrder(rank));
+  Layout stored = result.layout;
+  stored.strides.resize(shape.size(), 0);
+  int64_t bands = countElements(ArrayRef(partShape).drop_front(rank));
+  groups.postpone({.kind = Task::Kind::Reduce,
+                   .origin = current,
+                   .shape = partShape,
+                   .value = widen(pool, pool.load(parts.buffer, parts.layout),
+                                  builder.getF32Type(), bands > kMaxTerms),
+                   .destination = {result.buffer, stored},
+                   .columns = bands});
+  return pool.load(result.buffer, result.layout);
+}
+
 const Expression *Lowering::reduce(const Expression *input, Shape shape,
                                    RankedTensorType type,
                                    exec::Combiner combiner) {
@@ -68,12 +134,17 @@ const Expression *Lowering::reduce(const Expression *input, Shape shape,
     Destination result = allocate(resultType, getRowMajorOrder(rank));
     Layout stored = result.layout;
     stored.strides.resize(shape.size(), 0);
+    int64_t terms = countElements(ArrayRef(shape).drop_front(rank));
+    // The lanes along a row each have a sum of their own.
+    bool tooLong = combiner == exec::Combiner::Sum && terms > kMaxTerms &&
+                   (terms > 4 * kMaxColumns ||
+                    hasAdjacentRows(input, shape, rank));
     groups.add({.kind = Task::Kind::Reduce,
                 .origin = current,
                 .shape = shape,
-                .value = input,
+                .value = widen(pool, input, type.getElementType(), tooLong),
                 .destination = {result.buffer, stored},
-                .columns = countElements(ArrayRef(shape).drop_front(rank)),
+                .columns = terms,
                 .combiner = combiner});
     return pool.load(result.buffer, result.layout);
   };
@@ -84,6 +155,10 @@ const Expression *Lowering::reduce(const Expression *input, Shape shape,
                         type.getElementType());
 
   bool adjacent = hasAdjacentRows(input, shape, rowRank);
+  if (adjacent && combiner == exec::Combiner::Sum &&
+      isa<FloatType>(type.getElementType()))
+    if (int64_t band = chooseBand(shape, rowRank, options.bandRows))
+      return sumInBands(input, shape, type, band);
   int64_t minRows = adjacent ? options.minAdjacentRows : options.minRows;
   if (rows >= minRows)
     return addTask(type);
@@ -141,7 +216,9 @@ void Lowering::lower(nn::CumsumOp op) {
   groups.add({.kind = Task::Kind::Scan,
               .origin = op,
               .shape = Shape(applyPermutation(shape, order)),
-              .value = pool.transpose(get(op.getInput()), order),
+              .value = widen(pool, pool.transpose(get(op.getInput()), order),
+                             nn::getElementType(op),
+                             shape[op.getDim()] > kMaxTerms),
               .destination = {result.buffer, result.layout.transpose(order)},
               .columns = shape[op.getDim()]});
   values[op] = pool.load(result.buffer, result.layout);

@@ -97,6 +97,10 @@ private:
   const Expression *reduce(const Expression *input, Shape shape,
                            mlir::RankedTensorType type,
                            exec::Combiner combiner);
+  /// The same for a sum, in two kernels: the first goes through the result's
+  /// dimensions innermost, `band` times for each partial sum.
+  const Expression *sumInBands(const Expression *input, Shape shape,
+                               mlir::RankedTensorType type, int64_t band);
 
   // Products and their epilogues, in lower_products.cc.
 

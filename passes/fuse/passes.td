@@ -16,6 +16,8 @@ def FusePass : Pass<"exec-fuse", "::mlir::ModuleOp"> {
            "Split a long reduction that has fewer rows">,
     Option<"minAdjacentRows", "min-adjacent-rows", "int64_t", "256",
            "The same, for rows that are adjacent in memory">,
+    Option<"bandRows", "band-rows", "int64_t", "32",
+           "Sum a matrix's columns in bands of about this many rows; 0 never does">,
   ];
   let dependentDialects = [
     "::mlir::tensor::TensorDialect",

@@ -51,8 +51,8 @@ void reduceAs(Reduction reduction, const Job &job) {
   // NOLINTEND(misc-redundant-expression)
   case Reduction::Sum:
     return reduceBlocks<Stored, Wide>(job, [](Wide a, Wide b) {
-      if constexpr (std::is_integral_v<Wide>) // Wraps, where int would
-                                              // overflow.
+      // Wraps, where a signed sum would overflow.
+      if constexpr (std::is_integral_v<Wide>)
         return static_cast<Wide>(static_cast<uint64_t>(a) +
                                  static_cast<uint64_t>(b));
       else

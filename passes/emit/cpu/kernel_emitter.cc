@@ -45,9 +45,11 @@ private:
   void emitColumnLoops(unsigned dimension, Body body);
 
   void emitWorkItem(Value item);
+  void emitBandLoops(unsigned dimension);
   void emitRow();
   void emitRoots(ArrayRef<Operation *> roots);
   void emitRoot(Operation *root);
+  void emitSumRows(exec::SumRowsOp sum);
   void emitCheck(exec::CheckOp check);
 
   /// The value, and the depth of the scope that has it.
@@ -95,8 +97,7 @@ void KernelEmitter::emit(ModuleOp module) {
 
   auto items = b.create<scf::ForOp>(entry->getArgument(2),
                                     entry->getArgument(3), b.getInteger(1));
-  size_t decoded =
-      kernel.getRows().size() - (plan.lanes == LoopPlan::Lanes::AcrossRows);
+  size_t decoded = plan.bandStart - (plan.lanes == LoopPlan::Lanes::AcrossRows);
   inScope(items, items.getBody(), llvm::maskTrailingOnes<uint64_t>(decoded),
           [&] { emitWorkItem(items.getInductionVar()); });
   b.create<func::ReturnOp>();
@@ -181,7 +182,7 @@ void KernelEmitter::emitColumnLoops(unsigned dimension, Body body) {
 
 void KernelEmitter::emitWorkItem(Value item) {
   bool across = plan.lanes == LoopPlan::Lanes::AcrossRows;
-  for (unsigned dimension = kernel.getRows().size(); dimension--;) {
+  for (unsigned dimension = plan.bandStart; dimension--;) {
     bool chunked = across && dimension == plan.vectorDimension;
     Value count = b.getInteger(
         llvm::divideCeil(shape[dimension], chunked ? plan.chunk : 1));
@@ -189,11 +190,18 @@ void KernelEmitter::emitWorkItem(Value item) {
     item = b.createOrFold<arith::DivUIOp>(item, count);
   }
   if (!across)
-    return emitRow();
+    return emitBandLoops(plan.bandStart);
   Value chunk = b.getInteger(plan.chunk);
   Value begin =
       b.createOrFold<arith::MulIOp>(coordinates[plan.vectorDimension], chunk);
   emitVectorLoop(begin, b.add(begin, chunk), [&] { emitRow(); });
+}
+
+void KernelEmitter::emitBandLoops(unsigned dimension) {
+  if (dimension == kernel.getRows().size())
+    return emitRow();
+  emitLoop(dimension, b.getInteger(0), b.getInteger(shape[dimension]), 1,
+           [&] { emitBandLoops(dimension + 1); });
 }
 
 void KernelEmitter::emitRow() {
@@ -249,6 +257,8 @@ void KernelEmitter::emitRoot(Operation *root) {
     Value sum = b.combine(exec::Combiner::Sum, b.load(address),
                           get(accumulate.getValue()));
     b.store(b.round(sum, address.elementType), address);
+  } else if (auto sum = dyn_cast<exec::SumRowsOp>(root)) {
+    emitSumRows(sum);
   } else if (auto reduce = dyn_cast<exec::ReduceOp>(root)) {
     Value value = get(reduce.getValue());
     if (tailMask && plan.lanes == LoopPlan::Lanes::AlongRow)
@@ -260,6 +270,18 @@ void KernelEmitter::emitRoot(Operation *root) {
   } else {
     emitCheck(cast<exec::CheckOp>(root));
   }
+}
+
+void KernelEmitter::emitSumRows(exec::SumRowsOp sum) {
+  Value position = b.getInteger(0);
+  for (unsigned d = sum.getBandStart(); d < kernel.getRows().size(); ++d)
+    position = b.add(position, coordinates[d]);
+  Value isFirst = b.create<arith::CmpIOp>(arith::CmpIPredicate::eq, position,
+                                          b.getInteger(0));
+  Address address = getAddress(sum);
+  Value value = b.splat(get(sum.getValue()));
+  Value total = b.combine(exec::Combiner::Sum, b.load(address), value);
+  b.store(b.create<arith::SelectOp>(b.splat(isFirst), value, total), address);
 }
 
 void KernelEmitter::emitCheck(exec::CheckOp check) {

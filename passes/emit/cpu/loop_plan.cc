@@ -56,6 +56,8 @@ static LoopPlan::Lanes chooseLanes(exec::KernelOp kernel,
                                    const exec::KernelStages &stages) {
   size_t rowRank = kernel.getRows().size();
   size_t columnRank = kernel.getColumns().size();
+  if (!kernel.getBody()->getOps<exec::SumRowsOp>().empty())
+    return LoopPlan::Lanes::AlongRow;
   bool sequential = llvm::any_of(
       *kernel.getBody(), llvm::IsaPred<exec::ScanOp, exec::AccumulateOp>);
   if (columnRank == 0 || sequential)
@@ -98,7 +100,11 @@ static void chooseKept(LoopPlan &plan, exec::KernelOp kernel,
 }
 
 LoopPlan::LoopPlan(exec::KernelOp kernel, const exec::KernelStages &stages)
-    : lanes(chooseLanes(kernel, stages)), workItems(kernel.getNumRows()) {
+    : lanes(chooseLanes(kernel, stages)), bandStart(kernel.getRows().size()) {
+  for (auto sum : kernel.getBody()->getOps<exec::SumRowsOp>())
+    bandStart = std::min(bandStart, sum.getBandStart());
+  workItems =
+      ShapedType::getNumElements(kernel.getRows().take_front(bandStart));
   if (lanes == Lanes::None)
     return;
   SmallVector<int64_t> shape = kernel.getShape();
@@ -118,7 +124,8 @@ LoopPlan::LoopPlan(exec::KernelOp kernel, const exec::KernelStages &stages)
     workItems = workItems / size * llvm::divideCeil(size, chunk);
   }
   int64_t pointsPerItem =
-      kernel.getNumColumns() * (along ? 1 : std::min(chunk, size));
+      kernel.getNumColumns() *
+      (along ? kernel.getNumRows() / workItems : std::min(chunk, size));
   grain = llvm::divideCeil(kCostPerThread, pointsPerItem * bodyCost);
 }
 

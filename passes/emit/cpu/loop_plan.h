@@ -9,8 +9,9 @@ namespace shardwright::cpu {
 /// How a kernel's space maps to work items, loops and vector lanes.
 ///
 /// Lanes run either *along* a row, through its last column dimension, or
-/// *across* rows, through the last row dimension. Along, a work item is a row.
-/// Across, it is `chunk` adjacent rows, and each lane walks its columns alone.
+/// *across* rows, through the last row dimension. Along, a work item is a row,
+/// or a band of them if the kernel sums rows. Across, it is `chunk` adjacent
+/// rows, and each lane walks its columns alone.
 struct LoopPlan {
   enum class Lanes : uint8_t { None, AlongRow, AcrossRows };
 
@@ -21,6 +22,8 @@ struct LoopPlan {
   int64_t width = 1;
   int64_t chunk = 1;
 
+  /// The row dimensions from this one on are loops within a work item.
+  unsigned bandStart = 0;
   int64_t workItems = 1;
   /// The fewest items that are worth waking a thread for.
   int64_t grain = 1;

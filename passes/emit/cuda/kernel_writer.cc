@@ -319,8 +319,9 @@ LogicalResult checkSupported(Operation &op) {
     if (spellType(type).empty())
       return op.emitError() << "the CUDA back end has no type " << type;
   SmallVector<std::string> operands(op.getNumOperands());
-  if (isa<exec::ExecDialect>(op.getDialect()) || isa<arith::ConstantOp>(op) ||
-      spellOp(&op, operands))
+  if (isa<exec::ExecDialect>(op.getDialect())
+          ? !isa<exec::SumRowsOp>(op)
+          : isa<arith::ConstantOp>(op) || spellOp(&op, operands))
     return success();
   return op.emitError() << "the CUDA back end cannot emit " << op.getName();
 }

@@ -79,3 +79,11 @@ func.func @reduction_without_combiner(%x: memref<4xf32>) {
   exec.collective all_reduce {"x"} on @mesh %x into %x : memref<4xf32> into memref<4xf32>
   return
 }
+
+// -----
+
+exec.kernel @band_is_not_last rows [4, 2] columns [8] (%x: memref<?xf32>, %y: memref<?xf32>) {
+  %value = exec.load %x [16, 8, 1] : memref<?xf32>
+  // expected-error @+1 {{zero strides in just the last row dimensions}}
+  exec.sum_rows %value, %y [0, 8, 1] : memref<?xf32>
+}

@@ -59,6 +59,25 @@ func.func @reductions_of_one_input_share_a_pass(%x: tensor<16x512xf32>) -> (tens
 
 // -----
 
+// CHECK:      exec.kernel @{{.*}} rows [8, 32] columns [64]
+// CHECK-DAG:    exec.reduce sum
+// CHECK-DAG:    exec.sum_rows %{{.*}} [64, 0, 1]
+// CHECK-DAG:    exec.sum_rows %{{.*}} [64, 0, 1]
+// CHECK-DAG:    exec.store %{{.*}} [2048, 64, 1]
+// CHECK:      exec.kernel @{{.*}} rows [64] columns [8]
+// CHECK-NOT:  exec.kernel
+// CHECK-LABEL: @the_gradients_of_a_norm_take_one_pass
+func.func @the_gradients_of_a_norm_take_one_pass(
+    %g: tensor<256x64xf32>, %x: tensor<256x64xf32>, %mean: tensor<256xf32>, %rstd: tensor<256xf32>,
+    %scale: tensor<64xf32>) -> (tensor<256x64xf32>, tensor<64xf32>, tensor<64xf32>) {
+  %d:3 = nn.layer_norm_grad %g, %x, %mean, %rstd scale %scale axis 1
+      : (tensor<256x64xf32>, tensor<256x64xf32>, tensor<256xf32>, tensor<256xf32>, tensor<64xf32>)
+      -> (tensor<256x64xf32>, tensor<64xf32>, tensor<64xf32>)
+  return %d#0, %d#1, %d#2 : tensor<256x64xf32>, tensor<64xf32>, tensor<64xf32>
+}
+
+// -----
+
 // CHECK: exec.kernel @{{.*}} rows [16] columns [65536] (%arg0: memref<?xbf16>, %arg1: memref<?xf32>)
 // CHECK: exec.kernel @{{.*}} rows [] columns [16] (%arg0: memref<?xf32>, %arg1: memref<?xbf16>)
 // CHECK-LABEL: @a_long_sum_takes_two_kernels

@@ -5,6 +5,7 @@ lit_suite(
     tools = [
         "//mlir/tools:spmd-check",
         "//mlir/tools:spmd-compile",
+        "//mlir/tools:spmd-opt",
         "//runtime/tools:spmd-run",
     ],
 )
