@@ -5,6 +5,7 @@
 #include "shardwright/passes/annotate/passes.h"
 #include "shardwright/passes/annotate/tensors.h"
 #include "shardwright/passes/emit/back_end.h"
+#include "shardwright/passes/input/input.h"
 #include "shardwright/passes/propagate/explain.h"
 #include "shardwright/passes/report/html.h"
 #include "shardwright/passes/report/limits.h"

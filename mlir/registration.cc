@@ -19,6 +19,7 @@
 #include "shardwright/passes/annotate/passes.h"
 #include "shardwright/passes/custom/passes.h"
 #include "shardwright/passes/fuse/passes.h"
+#include "shardwright/passes/input/passes.h"
 #include "shardwright/passes/prepare/passes.h"
 #include "shardwright/passes/report/passes.h"
 #include "shardwright/passes/schedule/passes.h"
@@ -49,6 +50,7 @@ void registerPasses() {
   nn::registerLocalizePasses();
   registerAnnotatePasses();
   registerFusePasses();
+  registerInputPasses();
   registerSchedulePasses();
   registerSimplifyPasses();
   registerStagesPasses();

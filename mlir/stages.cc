@@ -15,9 +15,7 @@
 #include "shardwright/passes/to_core/passes.h"
 
 #include "mlir/IR/Verifier.h"
-#include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
-#include "llvm/Support/SourceMgr.h"
 
 using namespace mlir;
 
@@ -72,15 +70,6 @@ std::unique_ptr<MLIRContext> createContext(const DialectRegistry *plugins) {
     context->loadAllAvailableDialects();
   }
   return context;
-}
-
-OwningOpRef<ModuleOp> parseModel(StringRef contents, StringRef fileName,
-                                 MLIRContext *context) {
-  contents.consume_front("\xEF\xBB\xBF");
-  llvm::SourceMgr sources;
-  sources.AddNewSourceBuffer(
-      llvm::MemoryBuffer::getMemBufferCopy(contents, fileName), SMLoc());
-  return parseSourceFile<ModuleOp>(sources, context);
 }
 
 LogicalResult buildStep(ModuleOp module, const Plan &plan) {

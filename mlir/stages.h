@@ -20,11 +20,6 @@ class Target;
 std::unique_ptr<mlir::MLIRContext>
 createContext(const mlir::DialectRegistry *plugins = nullptr);
 
-/// Parses and verifies MLIR text or bytecode. Null after an error.
-mlir::OwningOpRef<mlir::ModuleOp> parseModel(llvm::StringRef contents,
-                                             llvm::StringRef fileName,
-                                             mlir::MLIRContext *context);
-
 /// Simplifies the model, and makes it the step that the plan asks for: with
 /// its precision, its gradients and its optimizer.
 mlir::LogicalResult buildStep(mlir::ModuleOp module, const Plan &plan);

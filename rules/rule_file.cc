@@ -8,7 +8,6 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/ConvertUTF.h"
-#include "llvm/Support/MemoryBuffer.h"
 
 using namespace mlir;
 
@@ -176,12 +175,11 @@ LogicalResult parseRuleFile(StringRef contents, StringAttr fileName,
 }
 
 LogicalResult readRuleFile(StringRef path, Location origin, NamedRules &rules) {
-  auto file = llvm::MemoryBuffer::getFile(path);
-  if (!file)
-    return emitError(origin) << "cannot read the rule file '" << path
-                             << "': " << file.getError().message();
-  return parseRuleFile((*file)->getBuffer(),
-                       StringAttr::get(origin.getContext(), path), rules);
+  FailureOr<std::string> contents = readInput(path, "the rule file", origin);
+  if (failed(contents))
+    return failure();
+  return parseRuleFile(*contents, StringAttr::get(origin.getContext(), path),
+                       rules);
 }
 
 LogicalResult attachRules(Operation *module, ArrayRef<NamedRule> rules) {

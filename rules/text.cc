@@ -1,10 +1,55 @@
 #include "shardwright/rules/text.h"
 
-#include "llvm/ADT/ArrayRef.h"
-#include "llvm/ADT/STLExtras.h"
+#include "mlir/IR/Diagnostics.h"
 #include "llvm/Support/ConvertUTF.h"
+#include "llvm/Support/FileSystem.h"
 
 namespace shardwright {
+
+/// Stops at the limit, since a pipe or a device may never end.
+static llvm::Expected<std::string> readAtMost(llvm::sys::fs::file_t file,
+                                              size_t maxBytes) {
+  constexpr size_t kChunk = size_t{1} << 16;
+  llvm::sys::fs::file_status status;
+  if (std::error_code error = llvm::sys::fs::status(file, status))
+    return llvm::errorCodeToError(error);
+  std::string contents;
+  while (std::max<size_t>(status.getSize(), contents.size()) <= maxBytes) {
+    size_t size = contents.size();
+    contents.resize(size + kChunk);
+    llvm::Expected<size_t> count =
+        llvm::sys::fs::readNativeFile(file, {contents.data() + size, kChunk});
+    if (!count)
+      return count.takeError();
+    contents.resize(size + *count);
+    if (*count == 0)
+      return contents;
+  }
+  return llvm::createStringError("it is larger than " +
+                                 llvm::Twine(maxBytes >> 20) + " MiB");
+}
+
+static llvm::Expected<std::string> readAtMost(llvm::StringRef path,
+                                              size_t maxBytes) {
+  if (path == "-")
+    return readAtMost(llvm::sys::fs::getStdinHandle(), maxBytes);
+  auto file = llvm::sys::fs::openNativeFileForRead(path);
+  if (!file)
+    return file.takeError();
+  llvm::Expected<std::string> contents = readAtMost(*file, maxBytes);
+  std::ignore = llvm::sys::fs::closeFile(*file);
+  return contents;
+}
+
+mlir::FailureOr<std::string> readInput(llvm::StringRef path,
+                                       llvm::StringRef what,
+                                       mlir::Location origin, size_t maxBytes) {
+  llvm::Expected<std::string> contents = readAtMost(path, maxBytes);
+  if (!contents)
+    return mlir::emitError(origin) << "cannot read " << what << " '" << path
+                                   << "': " << toString(contents.takeError());
+  return std::move(*contents);
+}
 
 std::string decodeText(llvm::StringRef contents) {
   std::string converted;
@@ -15,9 +60,13 @@ std::string decodeText(llvm::StringRef contents) {
   contents.consume_front("\xEF\xBB\xBF");
 
   std::string text;
-  for (auto [index, byte] : llvm::enumerate(contents))
-    if (!contents.drop_front(index).starts_with("\r\n"))
-      text += byte == '\r' ? '\n' : byte;
+  for (size_t end = 0; (end = contents.find('\r')) != llvm::StringRef::npos;) {
+    text.append(contents.data(), end);
+    contents = contents.drop_front(end + 1);
+    if (!contents.starts_with('\n'))
+      text += '\n';
+  }
+  text += contents;
   return text;
 }
 

@@ -4,6 +4,7 @@
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/JSON.h"
 
 #include "shardwright/dialects/spmd/enums.cc.inc"
 
@@ -94,6 +95,8 @@ LogicalResult MeshAxisAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                    StringAttr name, int64_t size, bool) {
   if (name.empty())
     return emitError() << "a mesh axis needs a name";
+  if (!llvm::json::isUTF8(name))
+    return emitError() << "an axis's name must be UTF-8 text";
   if (size < 1)
     return emitError() << "the axis \"" << name.getValue() << "\" has size "
                        << size << ", but needs at least one device";
@@ -196,9 +199,9 @@ void DimShardingAttr::print(AsmPrinter &printer) const {
 }
 
 Attribute ShardingAttr::parse(AsmParser &parser, Type) {
-  FlatSymbolRefAttr mesh;
+  StringAttr mesh;
   SmallVector<DimShardingAttr> dims;
-  if (parser.parseLess() || parser.parseAttribute(mesh) ||
+  if (parser.parseLess() || parser.parseSymbolName(mesh) ||
       parser.parseComma() ||
       parseList(parser, AsmParser::Delimiter::Square, dims))
     return {};
@@ -223,7 +226,8 @@ Attribute ShardingAttr::parse(AsmParser &parser, Type) {
   }
   if (parser.parseGreater())
     return {};
-  return get(parser.getContext(), mesh, dims, reduction, partial);
+  return get(parser.getContext(), FlatSymbolRefAttr::get(mesh), dims, reduction,
+             partial);
 }
 
 std::string toString(ShardingAttr sharding) {

@@ -9,6 +9,7 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 #include "mlir/Transforms/InliningUtils.h"
+#include "llvm/Support/JSON.h"
 
 #include "shardwright/dialects/spmd/dialect.cc.inc"
 
@@ -75,6 +76,12 @@ LogicalResult verifyPosition(Operation *op, Attribute attr) {
   return success();
 }
 
+/// Names go into JSON files and C strings.
+bool isName(Attribute attr) {
+  auto name = dyn_cast<StringAttr>(attr);
+  return name && llvm::json::isUTF8(name) && !name.getValue().contains('\0');
+}
+
 /// Checks an attribute of a function's argument or result, of type `type`.
 LogicalResult verifySignatureAttr(FunctionOpInterface function,
                                   NamedAttribute attr, Type type,
@@ -83,12 +90,13 @@ LogicalResult verifySignatureAttr(FunctionOpInterface function,
   Attribute value = attr.getValue();
   if (name == kShardingAttr)
     return verifyShardingAttr(function, value, type, emitError);
-  if (name == kNameAttr && !isa<StringAttr>(value))
-    return emitError() << "needs a string in '" << name << "'";
+  if (name == kNameAttr && !isName(value))
+    return emitError() << "needs a string of UTF-8 text in '" << name << "'";
   if (name == kAliasesAttr) {
     auto aliases = dyn_cast<ArrayAttr>(value);
-    if (!aliases || !llvm::all_of(aliases, llvm::IsaPred<StringAttr>))
-      return emitError() << "needs an array of strings in '" << name << "'";
+    if (!aliases || !llvm::all_of(aliases, isName))
+      return emitError() << "needs an array of UTF-8 strings in '" << name
+                         << "'";
   }
   if (name == kRoleAttr) {
     auto role = dyn_cast<StringAttr>(value);

@@ -11,6 +11,7 @@ mlir_library(
         "//mlir:compilation",
         "//mlir:diagnostics",
         "//mlir:stages",
+        "//passes/input",
         "//runtime/support:version",
     ],
     alwayslink = True,

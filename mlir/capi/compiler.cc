@@ -3,6 +3,7 @@
 #include "shardwright/mlir/compilation.h"
 #include "shardwright/mlir/diagnostics.h"
 #include "shardwright/mlir/stages.h"
+#include "shardwright/passes/input/input.h"
 #include "shardwright/runtime/support/version.h"
 
 #include "mlir/IR/AsmState.h"

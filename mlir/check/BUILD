@@ -15,6 +15,7 @@ mlir_library(
         "//passes/annotate",
         "//passes/collectives",
         "//passes/emit:back_end",
+        "//passes/input",
         "//passes/partition",
         "//passes/sharding",
         "//passes/to_core",

@@ -10,6 +10,7 @@
 #include "shardwright/mlir/stages.h"
 #include "shardwright/passes/annotate/plan.h"
 #include "shardwright/passes/annotate/tensors.h"
+#include "shardwright/passes/input/input.h"
 #include "llvm/Support/CrashRecoveryContext.h"
 
 using namespace mlir;

@@ -4,8 +4,8 @@ load("//mlir:cc.bzl", "mlir_binary", "mlir_library")
 package(default_visibility = ["//visibility:public"])
 
 sw_cc_library(
-    name = "version",
-    hdrs = ["version.h"],
+    name = "command_line",
+    hdrs = ["command_line.h"],
     visibility = ["//visibility:private"],
     deps = ["//runtime/support:version"],
 )
@@ -19,13 +19,24 @@ mlir_library(
     visibility = ["//visibility:private"],
 )
 
+mlir_library(
+    name = "output",
+    srcs = ["output.cc"],
+    hdrs = ["output.h"],
+    visibility = ["//visibility:private"],
+    deps = ["//runtime/support"],
+)
+
 mlir_binary(
     name = "spmd-opt",
     srcs = ["spmd_opt.cc"],
     deps = [
+        ":command_line",
         ":extensions",
-        ":version",
+        ":output",
+        "//mlir:diagnostics",
         "//mlir:registration",
+        "//passes/input",
         "//passes/rules",
         "//rules",
     ],
@@ -35,11 +46,14 @@ mlir_binary(
     name = "spmd-compile",
     srcs = ["spmd_compile.cc"],
     deps = [
+        ":command_line",
         ":extensions",
-        ":version",
+        ":output",
         "//mlir:compilation",
         "//mlir:diagnostics",
         "//mlir:stages",
+        "//passes/input",
+        "//rules",
     ],
 )
 
@@ -47,11 +61,14 @@ mlir_binary(
     name = "spmd-check",
     srcs = ["spmd_check.cc"],
     deps = [
+        ":command_line",
         ":extensions",
-        ":version",
+        "//mlir:diagnostics",
         "//mlir/check",
         "//mlir/check/random",
         "//mlir/check/rules",
+        "//passes/input",
+        "//rules",
     ],
 )
 
@@ -59,7 +76,7 @@ mlir_binary(
     name = "spmd-lsp-server",
     srcs = ["spmd_lsp_server.cc"],
     deps = [
-        ":version",
+        ":command_line",
         "//mlir:registration",
     ],
 )

@@ -1,18 +1,29 @@
-#include "mlir/Support/FileUtilities.h"
 #include "shardwright/mlir/check/random/campaign.h"
 #include "shardwright/mlir/check/rules/rule_check.h"
 #include "shardwright/mlir/check/trial.h"
+#include "shardwright/mlir/diagnostics.h"
+#include "shardwright/mlir/tools/command_line.h"
 #include "shardwright/mlir/tools/extensions.h"
-#include "shardwright/mlir/tools/version.h"
+#include "shardwright/passes/input/input.h"
+#include "shardwright/rules/text.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/InitLLVM.h"
-#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/WithColor.h"
 
 using namespace llvm;
 using namespace shardwright::check;
 
 namespace {
+
+constexpr StringLiteral kOverview =
+    R"(Compares sharded with unsharded execution.
+
+  spmd-check model.mlir --plan plan.yaml --target cpu
+  spmd-check rules --rules my.rules samples.mlir
+  spmd-check random --count 1000
+
+A subcommand lists its own options: spmd-check rules --help.
+)";
 
 enum class Detail : uint8_t { Collectives, Largest, Values };
 
@@ -103,15 +114,25 @@ LogicalResult verifyPositive(const cl::opt<unsigned> &option) {
   return success(option > 0);
 }
 
-LogicalResult readFile(StringRef path, std::string &contents) {
-  std::string error;
-  std::unique_ptr<MemoryBuffer> file = mlir::openInputFile(path, &error);
-  if (!file) {
-    WithColor::error() << error << '\n';
-    return failure();
-  }
-  contents = file->getBuffer();
-  return success();
+/// Fills in what the files that `trial` names hold.
+LogicalResult readFiles(Trial &trial, mlir::Location nowhere) {
+  using namespace shardwright;
+  auto read = [&](StringRef path, StringRef what, size_t limit,
+                  std::string &contents) {
+    FailureOr<std::string> result = readInput(path, what, nowhere, limit);
+    if (succeeded(result))
+      contents = std::move(*result);
+    return succeeded(result);
+  };
+  bool hasPlanFile = !trial.plan.empty() && !trial.plan.starts_with('{');
+  if (hasPlanFile)
+    trial.planName = trial.plan;
+  return success(read(trial.name, "the model", kMaxIrBytes, trial.model) &&
+                 (trial.partitionedName.empty() ||
+                  read(trial.partitionedName, "the program", kMaxIrBytes,
+                       trial.partitioned)) &&
+                 (!hasPlanFile ||
+                  read(trial.planName, "the plan", kMaxTextBytes, trial.plan)));
 }
 
 void printDetails(const Outcome &outcome, Options &options) {
@@ -141,16 +162,12 @@ LogicalResult checkModel(Options &options) {
               .engine = options.engine,
               .keepsValues = options.print.isSet(Detail::Values),
               .namesOp = true};
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  shardwright::DiagnosticLog log(&context);
   if (failed(verifyPositive(options.steps)) ||
-      failed(readFile(options.model, trial.model)))
+      failed(readFiles(trial, mlir::UnknownLoc::get(&context)))) {
+    errs() << join(log.getErrors(), "");
     return failure();
-  if (!options.partitioned.empty() &&
-      failed(readFile(options.partitioned, trial.partitioned)))
-    return failure();
-  if (!trial.plan.empty() && !trial.plan.starts_with('{')) {
-    trial.planName = options.plan;
-    if (failed(readFile(options.plan, trial.plan)))
-      return failure();
   }
 
   Outcome outcome = runTrial(trial);
@@ -204,10 +221,9 @@ LogicalResult checkRandomPrograms(const Options &options) {
 int main(int argc, char **argv) {
   InitLLVM init(argc, argv);
   Options options;
-  shardwright::setVersionPrinter("spmd-check");
+  shardwright::setUpCommandLine("spmd-check");
   cl::HideUnrelatedOptions(options.category);
-  cl::ParseCommandLineOptions(argc, argv,
-                              "Compares sharded with unsharded execution\n");
+  cl::ParseCommandLineOptions(argc, argv, kOverview);
   if (options.rules)
     return failed(checkSamples(options));
   return failed(options.random ? checkRandomPrograms(options)

@@ -1,13 +1,15 @@
 #include "shardwright/mlir/compilation.h"
 #include "shardwright/mlir/diagnostics.h"
 #include "shardwright/mlir/stages.h"
+#include "shardwright/mlir/tools/command_line.h"
 #include "shardwright/mlir/tools/extensions.h"
-#include "shardwright/mlir/tools/version.h"
+#include "shardwright/mlir/tools/output.h"
+#include "shardwright/passes/input/input.h"
+#include "shardwright/rules/text.h"
 
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InitLLVM.h"
-#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 
 using namespace mlir;
@@ -65,10 +67,14 @@ LogicalResult checkReportPath(StringRef path, Location location) {
   auto refuse = [&] {
     return emitError(location) << "cannot write the report '" << path << "': ";
   };
-  if (fs::equivalent(path, modelPath) || fs::equivalent(path, planPath))
+  auto isReport = [&](StringRef input) { return fs::equivalent(path, input); };
+  if (isReport(modelPath) || isReport(planPath) ||
+      llvm::any_of(extensions.ruleFiles, isReport))
     return refuse() << "it is one of the inputs";
   if (fs::is_directory(path))
     return refuse() << "it is a folder";
+  if (fs::exists(path) && !fs::is_regular_file(path))
+    return success();
   StringRef folder = llvm::sys::path::parent_path(path);
   if (std::error_code error =
           fs::access(folder.empty() ? "." : folder, fs::AccessMode::Write))
@@ -76,27 +82,11 @@ LogicalResult checkReportPath(StringRef path, Location location) {
   return success();
 }
 
-LogicalResult writeReport(const Compilation &compilation, StringRef path,
-                          Location location) {
-  FailureOr<std::string> text = compilation.renderReport(getFormat(path));
-  if (failed(text))
-    return failure();
-  llvm::Error error = llvm::writeToOutput(path, [&](raw_ostream &os) {
-    os << *text;
-    return llvm::Error::success();
-  });
-  if (error)
-    return emitError(location)
-           << "cannot write the report " << llvm::toString(std::move(error));
-  return success();
-}
-
 FailureOr<Compilation> compile(MLIRContext *context) {
-  auto model = llvm::MemoryBuffer::getFileOrSTDIN(modelPath);
-  if (!model)
-    return emitError(UnknownLoc::get(context))
-           << "cannot read the model '" << modelPath
-           << "': " << model.getError().message();
+  FailureOr<std::string> model =
+      readInput(modelPath, "the model", UnknownLoc::get(context), kMaxIrBytes);
+  if (failed(model))
+    return failure();
   FailureOr<Plan> plan = readPlan(planPath, context);
   std::unique_ptr<Target> target =
       createTarget(targetName, architectures, context);
@@ -105,7 +95,7 @@ FailureOr<Compilation> compile(MLIRContext *context) {
   for (StringRef path : extensions.ruleFiles)
     if (failed(spmd::readRuleFile(path, UnknownLoc::get(context), plan->rules)))
       return failure();
-  return Compilation::create((*model)->getBuffer(), modelPath, std::move(*plan),
+  return Compilation::create(*model, modelPath, std::move(*plan),
                              std::move(target), context);
 }
 
@@ -133,9 +123,11 @@ LogicalResult run(MLIRContext *context) {
   }
   if (!bundlePath.empty() && failed(compilation->writeBundle(bundlePath)))
     return failure();
-  for (StringRef path : reportPaths)
-    if (failed(writeReport(*compilation, path, nowhere)))
+  for (StringRef path : reportPaths) {
+    FailureOr<std::string> text = compilation->renderReport(getFormat(path));
+    if (failed(text) || failed(writeOutput(path, *text, nowhere)))
       return failure();
+  }
   return success();
 }
 
@@ -143,7 +135,7 @@ LogicalResult run(MLIRContext *context) {
 
 int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
-  setVersionPrinter("spmd-compile");
+  setUpCommandLine("spmd-compile");
   cl::HideUnrelatedOptions(category);
   cl::ParseCommandLineOptions(argc, argv, kOverview);
 

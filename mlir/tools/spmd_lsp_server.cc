@@ -1,5 +1,5 @@
 #include "shardwright/mlir/registration.h"
-#include "shardwright/mlir/tools/version.h"
+#include "shardwright/mlir/tools/command_line.h"
 
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Tools/mlir-lsp-server/MlirLspServerMain.h"
@@ -7,6 +7,6 @@
 int main(int argc, char **argv) {
   mlir::DialectRegistry registry;
   shardwright::registerDialects(registry);
-  shardwright::setVersionPrinter("spmd-lsp-server");
+  shardwright::setUpCommandLine("spmd-lsp-server");
   return llvm::failed(mlir::MlirLspServerMain(argc, argv, registry));
 }

@@ -1,21 +1,33 @@
+#include "shardwright/mlir/diagnostics.h"
 #include "shardwright/mlir/registration.h"
+#include "shardwright/mlir/tools/command_line.h"
 #include "shardwright/mlir/tools/extensions.h"
-#include "shardwright/mlir/tools/version.h"
+#include "shardwright/mlir/tools/output.h"
+#include "shardwright/passes/input/input.h"
+#include "shardwright/passes/input/passes.h"
 #include "shardwright/passes/rules/passes.h"
 #include "shardwright/rules/rule_file.h"
+#include "shardwright/rules/text.h"
 
 #include "mlir/Pass/PassManager.h"
-#include "mlir/Support/FileUtilities.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/MemoryBuffer.h"
-#include "llvm/Support/ToolOutputFile.h"
-#include "llvm/Support/WithColor.h"
 
 using namespace mlir;
 using namespace shardwright;
 
 namespace {
+
+constexpr StringLiteral kOverview =
+    R"(Runs Shardwright's passes on an MLIR file.
+
+  spmd-opt model.mlir --spmd-annotate=plan=plan.yaml --spmd-propagate
+  spmd-opt annotated.mlir --spmd-pipeline -o partitioned.mlir
+  spmd-opt model.mlir --rules my.rules --spmd-query-rules
+
+Passes run in the order given. --help-hidden also lists LLVM's own options.
+)";
 
 /// Runs a pipeline with the rules of some files, which stay out of its output.
 class WithRules : public PassWrapper<WithRules, OperationPass<>> {
@@ -48,48 +60,66 @@ private:
   OpPassManager pipeline;
 };
 
-LogicalResult runWithRules(ArrayRef<std::string> files, StringRef inputPath,
-                           StringRef outputPath, DialectRegistry &registry) {
+MlirOptMainConfig configure(ArrayRef<std::string> ruleFiles) {
   const MlirOptMainConfig given = MlirOptMainConfig::createFromCLOptions();
   MlirOptMainConfig config = given;
-  config.allowUnregisteredDialects(true).setPassPipelineSetupFn(
-      [&](PassManager &passes) {
-        if (failed(given.setupPassPipeline(passes)))
-          return failure();
-        auto wrapper = std::make_unique<WithRules>(files, passes);
-        passes.clear();
-        passes.addPass(std::move(wrapper));
-        return success();
-      });
+  if (!ruleFiles.empty())
+    config.allowUnregisteredDialects(true);
+  return config.setPassPipelineSetupFn([=](PassManager &passes) {
+    passes.addPass(createVerifyLimitsPass());
+    if (failed(given.setupPassPipeline(passes)))
+      return failure();
+    if (!ruleFiles.empty()) {
+      auto wrapper = std::make_unique<WithRules>(ruleFiles, passes);
+      passes.clear();
+      passes.addPass(std::move(wrapper));
+    }
+    return success();
+  });
+}
 
-  std::string error;
-  auto input = openInputFile(inputPath, &error);
-  auto output = input ? openOutputFile(outputPath, &error) : nullptr;
-  if (!output) {
-    llvm::WithColor::error() << error << '\n';
+/// `nowhere` is for the errors of the files themselves.
+LogicalResult run(StringRef inputPath, StringRef outputPath,
+                  DialectRegistry &registry, const MlirOptMainConfig &config,
+                  Location nowhere) {
+  FailureOr<std::string> ir = std::string();
+  if (!config.shouldShowDialects() && !config.shouldListPasses())
+    ir = readInput(inputPath, "the input", nowhere, kMaxIrBytes);
+  StringRef name = inputPath == "-" ? "<stdin>" : inputPath;
+  if (succeeded(ir))
+    ir = decodeIr(*ir, name, nowhere.getContext());
+  if (failed(ir))
     return failure();
-  }
-  if (failed(MlirOptMain(output->os(), std::move(input), registry, config)))
+
+  auto input = llvm::MemoryBuffer::getMemBuffer(*ir, name);
+  if (outputPath == "-")
+    return MlirOptMain(llvm::outs(), std::move(input), registry, config);
+  std::string output;
+  llvm::raw_string_ostream os(output);
+  if (failed(MlirOptMain(os, std::move(input), registry, config)))
     return failure();
-  output->keep();
-  return success();
+  return writeOutput(outputPath, output, nowhere);
 }
 
 } // namespace
 
 int main(int argc, char **argv) {
+  llvm::InitLLVM init(argc, argv);
+  setUpCommandLine("spmd-opt");
   DialectRegistry registry;
   registerDialects(registry);
   registerPasses();
-  setVersionPrinter("spmd-opt");
   ExtensionOptions extensions(llvm::cl::getGeneralCategory());
-  auto [input, output] = registerAndParseCLIOptions(
-      argc, argv, "Runs Shardwright's passes on an MLIR file\n", registry);
+  auto [input, output] =
+      registerAndParseCLIOptions(argc, argv, kOverview, registry);
   if (failed(extensions.loadPlugins(registry)))
     return EXIT_FAILURE;
-  if (extensions.ruleFiles.empty())
-    return asMainReturnCode(MlirOptMain(argc, argv, input, output, registry));
-  llvm::InitLLVM init(argc, argv);
-  return asMainReturnCode(
-      runWithRules(extensions.ruleFiles, input, output, registry));
+
+  MLIRContext context(MLIRContext::Threading::DISABLED);
+  DiagnosticLog log(&context);
+  LogicalResult outcome =
+      run(input, output, registry, configure(extensions.ruleFiles),
+          UnknownLoc::get(&context));
+  llvm::errs() << llvm::join(log.getErrors(), "");
+  return asMainReturnCode(outcome);
 }

@@ -14,7 +14,6 @@ namespace yaml = llvm::yaml;
 namespace shardwright::document {
 namespace {
 
-constexpr size_t kMaxBytes = size_t{16} << 20;
 constexpr int kMaxDepth = 32;
 /// Counts the copies that aliases make, which can grow exponentially.
 constexpr int64_t kMaxNodes = int64_t{1} << 20;
@@ -223,9 +222,9 @@ private:
 
 FailureOr<Node> parse(StringRef contents, StringRef fileName,
                       MLIRContext *context) {
-  if (contents.size() > kMaxBytes)
+  if (contents.size() > kMaxTextBytes)
     return emitError(FileLineColLoc::get(context, fileName, 1, 1))
-           << "the file is larger than " << (kMaxBytes >> 20) << " MiB";
+           << "the file is larger than " << (kMaxTextBytes >> 20) << " MiB";
   std::string text = decodeText(contents);
   return Parser(text, fileName, context).parse();
 }

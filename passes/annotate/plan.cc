@@ -2,8 +2,8 @@
 
 #include "shardwright/passes/annotate/fields.h"
 #include "shardwright/rules/notation.h"
+#include "shardwright/rules/text.h"
 
-#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/YAMLParser.h"
 
@@ -359,12 +359,11 @@ FailureOr<Plan> parsePlan(StringRef contents, StringRef fileName,
 FailureOr<Plan> readPlan(StringRef path, MLIRContext *context) {
   if (path.empty())
     return Plan();
-  auto file = llvm::MemoryBuffer::getFile(path);
-  if (!file)
-    return emitError(UnknownLoc::get(context))
-           << "cannot read the plan '" << path
-           << "': " << file.getError().message();
-  return parsePlan((*file)->getBuffer(), path, context);
+  FailureOr<std::string> contents =
+      readInput(path, "the plan", UnknownLoc::get(context));
+  if (failed(contents))
+    return failure();
+  return parsePlan(*contents, path, context);
 }
 
 } // namespace shardwright

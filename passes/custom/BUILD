@@ -8,6 +8,7 @@ pass_library(
     deps = [
         "//dialects/nn",
         "//dialects/spmd",
+        "//passes/input",
         "//passes/partition",
         "//passes/sharding",
         "//passes/to_core",

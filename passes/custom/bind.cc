@@ -2,13 +2,12 @@
 #include "shardwright/passes/custom/body.h"
 #include "shardwright/passes/custom/passes.h"
 #include "shardwright/passes/custom/rule_text.h"
+#include "shardwright/passes/input/input.h"
 #include "shardwright/passes/to_core/rewrites.h"
 #include "shardwright/rules/implementation.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Verifier.h"
-#include "mlir/Parser/Parser.h"
-#include "llvm/Support/MemoryBuffer.h"
 
 using namespace mlir;
 
@@ -189,12 +188,7 @@ private:
   LogicalResult addBody(CustomOp op, const spmd::NamedRule &line) {
     OwningOpRef<ModuleOp> &file = files[line.text];
     if (!file) {
-      auto text = llvm::MemoryBuffer::getFile(line.text);
-      if (!text)
-        return emitError(line.location) << "cannot read the body '" << line.text
-                                        << "': " << text.getError().message();
-      file = parseSourceString<ModuleOp>((*text)->getBuffer(), op.getContext(),
-                                         line.text);
+      file = readModel(line.text, "the body", line.location);
       if (!file || failed(inlineCalls(*file)))
         return failure();
     }

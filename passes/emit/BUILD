@@ -31,6 +31,7 @@ mlir_library(
         "//passes/custom",
         "//passes/fuse",
         "//passes/schedule",
+        "//passes/source",
         "//runtime/bundle",
     ],
 )

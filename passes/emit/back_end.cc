@@ -13,7 +13,8 @@ namespace shardwright {
 
 void buildBackEndPipeline(OpPassManager &passes, const TargetTraits &traits) {
   passes.addPass(nn::createSelectKernelsPass({traits.name.str()}));
-  passes.addPass(createFusePass({traits.minRows, traits.minAdjacentRows}));
+  passes.addPass(createFusePass(
+      {traits.minRows, traits.minAdjacentRows, traits.bandRows}));
   passes.addPass(createGuardPass());
   if (traits.overlapsCollectives)
     passes.addNestedPass<func::FuncOp>(createOverlapPass());

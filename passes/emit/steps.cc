@@ -7,6 +7,7 @@
 #include "shardwright/dialects/spmd/ops.h"
 #include "shardwright/passes/emit/signature.h"
 #include "shardwright/passes/emit/target.h"
+#include "shardwright/passes/source/source.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
@@ -69,13 +70,6 @@ static runtime::Scalar getScalar(Value value) {
        (loop = loop->getParentOfType<scf::ForOp>());)
     ++counter.depth;
   return counter;
-}
-
-static std::string describeLocation(Location location) {
-  auto line = location->findInstanceOf<FileLineColLoc>();
-  if (!line)
-    return "";
-  return (line.getFilename().getValue() + ":" + Twine(line.getLine())).str();
 }
 
 int64_t StepWriter::addConstant(DenseElementsAttr elements) {
@@ -202,7 +196,7 @@ FailureOr<runtime::Call> StepWriter::describe(exec::CallOp op) {
                      .symbol = op.getSymbol().str(),
                      .inputs = {tensors.begin(), firstOutput},
                      .outputs = {firstOutput, tensors.end()}};
-  if (std::string place = describeLocation(op.getLoc()); !place.empty())
+  if (std::string place = findSource(op.getLoc()).line; !place.empty())
     call.op += " at " + place;
   for (NamedAttribute attr : op.getGiven()) {
     if (auto real = dyn_cast<FloatAttr>(attr.getValue()))
@@ -246,7 +240,7 @@ runtime::Collective StepWriter::describe(exec::CollectiveOp op) {
                    .type = *getElementType(type),
                    .count = type.getNumElements(),
                    .group = getGroup(mesh, op.getAxes().getAxes()),
-                   .location = describeLocation(op.getLoc())},
+                   .location = findSource(op.getLoc()).line},
       .input = getBuffer(op.getInput()),
       .output = getBuffer(op.getOutput()),
       .event = op.getEvent()};
@@ -271,8 +265,7 @@ StepWriter::describeMessages(exec::TransferOp op, OperandRange buffers) {
           .type = *getElementType(type),
           .count = type.getNumElements(),
           .group = {bundle.manifest.stageAxis},
-          .location =
-              describeLocation(op.getSource(operand.getOperandNumber())),
+          .location = findSource(op.getSource(operand.getOperandNumber())).line,
           .peer = static_cast<int64_t>(op.getPeer())},
          getBuffer(operand.get())});
   }

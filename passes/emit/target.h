@@ -20,6 +20,8 @@ struct TargetTraits {
   /// and not a thread or a block.
   int64_t minRows = 16;
   int64_t minAdjacentRows = 256;
+  /// The rows that an `exec.sum_rows` should sum; 0 if the target lacks the op.
+  int64_t bandRows = 32;
   /// Whether collectives can run beside computation.
   bool overlapsCollectives = false;
 };

@@ -1,6 +1,7 @@
 #include "shardwright/passes/propagate/propagation.h"
 #include "shardwright/passes/sharding/annotations.h"
 #include "shardwright/passes/sharding/data_flow.h"
+#include "shardwright/passes/sharding/size_limits.h"
 
 #include "mlir/Interfaces/CallInterfaces.h"
 
@@ -53,7 +54,8 @@ private:
     return calls;
   }
 
-  LogicalResult checkRecursion(FunctionOpInterface function) {
+  LogicalResult checkRecursion(FunctionOpInterface function,
+                               int64_t depth = 0) {
     if (!finished.try_emplace(function, false).second)
       return success();
     for (CallOpInterface call : getCalls(function)) {
@@ -64,7 +66,10 @@ private:
       if (auto seen = finished.find(callee);
           seen != finished.end() && !seen->second)
         return call.emitError("recursive calls cannot be sharded");
-      if (failed(checkRecursion(callee)))
+      if (depth == kMaxNesting)
+        return call.emitError()
+               << "calls are nested more than " << kMaxNesting << " deep";
+      if (failed(checkRecursion(callee, depth + 1)))
         return failure();
     }
     finished[function] = true;

@@ -1,6 +1,7 @@
 #include "shardwright/passes/sharding/annotations.h"
 
 #include "shardwright/dialects/spmd/signature.h"
+#include "shardwright/passes/sharding/size_limits.h"
 
 #include "mlir/IR/Builders.h"
 
@@ -159,6 +160,8 @@ std::string describe(Value value) {
 FailureOr<MeshOp> getModuleMesh(ModuleOp module) {
   MeshOp mesh;
   WalkResult walk = module.walk([&](Operation *op) -> WalkResult {
+    if (failed(verifyTensorSizes(op)))
+      return failure();
     if (llvm::any_of(op->getRegions(), [](Region &region) {
           return !region.empty() && !region.hasOneBlock();
         }))

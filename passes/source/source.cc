@@ -2,6 +2,7 @@
 
 #include "mlir/IR/BuiltinAttributes.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/JSON.h"
 #include "llvm/Support/Path.h"
 
 using namespace mlir;
@@ -21,6 +22,10 @@ Source findSource(Location location) {
       source.line += ":" + llvm::utostr(place.getColumn());
   }
   source.module = getModulePath(location).str();
+  // A path may be in any encoding, but reports and manifests are JSON.
+  for (std::string *text : {&source.line, &source.module})
+    if (!llvm::json::isUTF8(*text))
+      *text = llvm::json::fixUTF8(*text);
   return source;
 }
 

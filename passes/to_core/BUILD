@@ -8,5 +8,6 @@ pass_library(
     deps = [
         "//dialects/nn",
         "//dialects/spmd",
+        "//passes/sharding",
     ],
 )

@@ -7,11 +7,15 @@
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "shardwright/dialects/nn/dialect.h"
 #include "shardwright/dialects/spmd/interfaces.h"
+#include "shardwright/passes/sharding/size_limits.h"
 
 using namespace mlir;
 
 namespace shardwright {
 namespace {
+
+/// Copies can double at each level of calls.
+constexpr int64_t kMaxInlinedOps = int64_t{1} << 20;
 
 class Inliner {
 public:
@@ -28,6 +32,12 @@ public:
 private:
   LogicalResult inlineCall(func::CallOp call) {
     auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
+    if (!callee)
+      return call.emitError("'")
+             << call.getCallee() << "' is no function of the outermost module";
+    if (active.size() > kMaxNesting)
+      return call.emitError()
+             << "calls are nested more than " << kMaxNesting << " deep";
     if (active.contains(callee))
       return call.emitError("recursion is not supported: '")
              << call.getCallee() << "' calls itself";
@@ -36,6 +46,10 @@ private:
              << call.getCallee() << "' needs a body of one block";
     if (failed(flatten(callee)))
       return failure();
+    callee.walk([&](Operation *) { ++inlinedOps; });
+    if (inlinedOps > kMaxInlinedOps)
+      return call.emitError()
+             << "the calls expand to more than " << kMaxInlinedOps << " ops";
 
     OpBuilder builder(call);
     IRMapping mapping;
@@ -51,6 +65,7 @@ private:
 
   SymbolTable symbols;
   llvm::SmallPtrSet<Operation *, 8> active;
+  int64_t inlinedOps = 0;
 };
 
 } // namespace

@@ -41,6 +41,12 @@ Shape storedShape(const Tensor &tensor, const Region &shard) {
   return shard.extent == tensor.shape ? tensor.visibleShape() : shard.extent;
 }
 
+/// Of the index with an empty "checksum".
+std::string indexChecksum(Json root) {
+  root.set("checksum", "");
+  return toHex(checksum(root.dump()));
+}
+
 Result<Json> readIndexFile(const fs::path &folder) {
   SW_TRY_ASSIGN(MappedFile file, MappedFile::open(folder / kIndexFile));
   Result<Json> root = Json::parse(file.contents());
@@ -115,10 +121,12 @@ Status writeIndex(const Program &program, const fs::path &folder,
           rank);
   Json root = Json::object({{"format", kFormat},
                             {"version", kVersion},
+                            {"checksum", ""},
                             {"generation", generation},
                             {"rank_count", program.team().rankCount()},
                             {"extra", extra},
                             {"tensors", tensors}});
+  root.set("checksum", indexChecksum(root));
   std::string contents = root.dump(2) + "\n";
   SW_TRY(Json::parse(contents).status());
   return writeFile(folder / kIndexFile, contents);
@@ -174,6 +182,8 @@ public:
     SW_TRY_ASSIGN(Json root, readIndexFile(folder));
     Status status;
     JsonReader reader(root, status);
+    if (reader["checksum"].string() != indexChecksum(root))
+      return error("'{}' is damaged: its checksum is wrong", kIndexFile);
     generation = reader["generation"].string();
     extra = reader["extra"].copy();
     int64_t ranks = reader["rank_count"].integer();
@@ -236,6 +246,15 @@ private:
 using Assignments =
     std::vector<std::pair<ShardedBuffer *, std::vector<HostTensor>>>;
 
+/// Whether a checkpoint may lack the tensor, which then stays as it is. Only a
+/// step in f16 has a loss scale, and it finds a new one within a few steps.
+bool isOptional(const ShardedBuffer &buffer) {
+  const Tensor &tensor = buffer.tensor;
+  return (tensor.role == Role::Buffer && buffer.initialized) ||
+         tensor.name == "optimizer.loss_scale" ||
+         tensor.name == "optimizer.finite_steps";
+}
+
 Result<Assignments> matchTensors(const Program &program, const fs::path &folder,
                                  CheckpointReader &reader) {
   SW_TRY(reader.open(folder));
@@ -247,7 +266,7 @@ Result<Assignments> matchTensors(const Program &program, const fs::path &folder,
       continue;
     ShardedBuffer &buffer = program.buffer(i);
     const Tensor *stored = reader.find(tensor);
-    if (!stored && tensor.role == Role::Buffer && buffer.initialized)
+    if (!stored && isOptional(buffer))
       continue;
     if (!stored)
       return error("it lacks the {} '{}'", toString(tensor.role), tensor.name);

@@ -4,6 +4,8 @@
 
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <deque>
+#include <unordered_set>
 
 namespace shardwright::runtime {
 namespace {
@@ -12,15 +14,82 @@ using Node = nlohmann::ordered_json;
 
 /// Copying and printing recurse, so a file must not choose the depth freely.
 constexpr int kMaxDepth = 128;
+constexpr size_t kMaxMebibytes = 256;
 
-bool isDeeperThan(const Node &node, int depth) {
-  if (!node.is_structured())
+/// Builds the tree of a parsed text. The library's own builder searches an
+/// ordered object for each new key, which a large model's index would not
+/// survive, and lets a repeated key replace the first.
+class TreeBuilder {
+public:
+  explicit TreeBuilder(Node &root) : root(root) {}
+
+  // NOLINTBEGIN(readability-identifier-naming): the library calls these.
+  bool null() { return add(nullptr); }
+  bool boolean(bool value) { return add(value); }
+  bool number_integer(int64_t value) { return add(value); }
+  bool number_unsigned(uint64_t value) { return add(value); }
+  bool number_float(double value, const std::string &) { return add(value); }
+  bool string(std::string &value) { return add(std::move(value)); }
+  bool binary(Node::binary_t &) { return add(nullptr); }
+  bool start_object(size_t) { return open(Node::object()); }
+  bool start_array(size_t) { return open(Node::array()); }
+  bool end_object() { return close(); }
+  bool end_array() { return close(); }
+
+  bool key(std::string &name) {
+    if (!levels.back().keys.insert(name).second)
+      return fail(text("not valid JSON: the key \"{}\" is repeated", name));
+    levels.back().node.get_ref<Node::object_t &>().emplace_back(name, nullptr);
+    return true;
+  }
+
+  bool parse_error(size_t, const std::string &, const Node::exception &cause) {
+    // Drops the "[json.exception.parse_error.101] " in front.
+    std::string_view message = cause.what();
+    return fail(
+        text("not valid JSON: {}", message.substr(message.find("] ") + 2)));
+  }
+  // NOLINTEND(readability-identifier-naming)
+
+  Status status;
+
+private:
+  struct Level {
+    Node node;
+    std::unordered_set<std::string> keys;
+  };
+
+  bool add(Node value) {
+    if (levels.empty())
+      root = std::move(value);
+    else if (Node &parent = levels.back().node; parent.is_array())
+      parent.push_back(std::move(value));
+    else
+      parent.get_ref<Node::object_t &>().back().second = std::move(value);
+    return true;
+  }
+
+  bool open(Node container) {
+    if (std::ssize(levels) == kMaxDepth)
+      return fail(text("JSON is nested more than {} levels deep", kMaxDepth));
+    levels.emplace_back().node = std::move(container);
+    return true;
+  }
+
+  bool close() {
+    Node container = std::move(levels.back().node);
+    levels.pop_back();
+    return add(std::move(container));
+  }
+
+  bool fail(std::string message) {
+    status = Status::failure(std::move(message));
     return false;
-  return depth == 0 ||
-         std::any_of(node.begin(), node.end(), [&](const Node &child) {
-           return isDeeperThan(child, depth - 1);
-         });
-}
+  }
+
+  Node &root;
+  std::deque<Level> levels;
+};
 
 std::string compact(const Node &node) {
   return node.dump(-1, ' ', false, Node::error_handler_t::replace);
@@ -83,16 +152,12 @@ Json Json::object(
 }
 
 Result<Json> Json::parse(std::string_view text) {
+  if (text.size() > kMaxMebibytes << 20)
+    return error("JSON of more than {} MiB is too long", kMaxMebibytes);
   Json result;
-  try {
-    *result.value = Node::parse(text);
-  } catch (const Node::exception &exception) {
-    // Drops the "[json.exception.parse_error.101] " in front.
-    std::string_view message = exception.what();
-    return error("not valid JSON: {}", message.substr(message.find("] ") + 2));
-  }
-  if (isDeeperThan(*result.value, kMaxDepth))
-    return error("JSON is nested more than {} levels deep", kMaxDepth);
+  TreeBuilder builder(*result.value);
+  Node::sax_parse(text, &builder);
+  SW_TRY(builder.status);
   return result;
 }
 

@@ -134,6 +134,8 @@ int main(int argc, const char **argv) {
   std::string message;
   try {
     Result<int> status = runCommand({argv + 1, argv + argc});
+    if (status.ok() && (std::fflush(stdout) != 0 || std::ferror(stdout)))
+      status = systemError("cannot write to the standard output");
     if (status.ok())
       return *status;
     message = status.status().message();

@@ -12,5 +12,7 @@ mlir_library(
         "//dialects/spmd",
         "//mlir:stages",
         "//mlir/check",
+        "//passes/input",
+        "//runtime/support",
     ],
 )

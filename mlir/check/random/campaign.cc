@@ -2,6 +2,7 @@
 
 #include "shardwright/mlir/check/random/random_program.h"
 #include "shardwright/mlir/check/random/shrink.h"
+#include "shardwright/runtime/support/file.h"
 #include "llvm/ADT/Sequence.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
@@ -34,13 +35,6 @@ void printReproducer(const Trial &trial, raw_ostream &os) {
     os << "// " << line << '\n';
   os << StringRef(trial.model).rtrim() << "\n\n";
   os.flush();
-}
-
-Error writeFile(const Twine &path, StringRef contents) {
-  return writeToOutput(path.str(), [&](raw_ostream &os) {
-    os << contents;
-    return Error::success();
-  });
 }
 
 /// Runs `trial` on the most stages that its layers allow, and leaves it so.
@@ -86,19 +80,24 @@ LogicalResult runCampaign(const Campaign &campaign, raw_ostream &os) {
 }
 
 LogicalResult writeCampaign(const Campaign &campaign, StringRef folder) {
-  Error error = errorCodeToError(sys::fs::create_directories(folder));
-  for (uint64_t index = 0; !error && index < campaign.count; ++index) {
+  if (std::error_code error = sys::fs::create_directories(folder)) {
+    WithColor::error() << "cannot write to '" << folder
+                       << "': " << error.message() << '\n';
+    return failure();
+  }
+  for (uint64_t index = 0; index < campaign.count; ++index) {
     Trial trial =
         generateTrial(campaign.firstSeed + index, campaign.maxDevices);
     std::string stem = formatv("{0}/random_{1}", folder, trial.seed);
-    error = joinErrors(writeFile(stem + ".mlir", trial.model),
-                       writeFile(stem + ".yaml", trial.plan + "\n"));
+    runtime::Status status = runtime::writeFile(stem + ".mlir", trial.model);
+    if (status.ok())
+      status = runtime::writeFile(stem + ".yaml", trial.plan + "\n");
+    if (!status.ok()) {
+      WithColor::error() << status.message() << '\n';
+      return failure();
+    }
   }
-  if (!error)
-    return success();
-  WithColor::error() << "cannot write to '" << folder
-                     << "': " << toString(std::move(error)) << '\n';
-  return failure();
+  return success();
 }
 
 } // namespace shardwright::check

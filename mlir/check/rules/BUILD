@@ -27,6 +27,7 @@ mlir_library(
         "//mlir/interpreter",
         "//passes/annotate",
         "//passes/custom",
+        "//passes/input",
         "//passes/sharding",
         "//passes/source",
         "//rules",

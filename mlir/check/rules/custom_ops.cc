@@ -9,10 +9,9 @@
 #include "shardwright/mlir/stages.h"
 #include "shardwright/passes/annotate/plan.h"
 #include "shardwright/passes/annotate/tensors.h"
+#include "shardwright/passes/input/input.h"
 #include "shardwright/rules/implementation.h"
 #include "shardwright/rules/rule_table.h"
-
-#include "llvm/Support/MemoryBuffer.h"
 
 using namespace mlir;
 using namespace shardwright::interpreter;
@@ -74,14 +73,8 @@ void returnLoss(func::FuncOp main) {
 
 OwningOpRef<ModuleOp> writeBodySamples(StringRef opName,
                                        const spmd::NamedRule &body) {
-  auto file = llvm::MemoryBuffer::getFile(body.text);
-  if (!file) {
-    emitError(body.location) << "cannot read the body '" << body.text
-                             << "': " << file.getError().message();
-    return nullptr;
-  }
   OwningOpRef<ModuleOp> module =
-      parseModel((*file)->getBuffer(), body.text, body.location.getContext());
+      readModel(body.text, "the body", body.location);
   if (module)
     for (auto function : module->getOps<func::FuncOp>())
       if (function.isPublic() && function.getBody().hasOneBlock())

@@ -7,12 +7,11 @@
 #include "shardwright/mlir/diagnostics.h"
 #include "shardwright/mlir/interpreter/upstream_ops.h"
 #include "shardwright/mlir/stages.h"
+#include "shardwright/passes/input/input.h"
 #include "shardwright/passes/sharding/annotations.h"
 #include "shardwright/passes/source/source.h"
 #include "shardwright/rules/rule_file.h"
 #include "shardwright/rules/rule_interface.h"
-
-#include "llvm/Support/MemoryBuffer.h"
 
 #include <cmath>
 #include <set>
@@ -59,14 +58,8 @@ public:
       return;
     if (check.sampleFiles.empty())
       checkWithoutFiles();
-    for (const std::string &path : check.sampleFiles) {
-      if (auto file = llvm::MemoryBuffer::getFileOrSTDIN(path))
-        checkModule(parseModel((*file)->getBuffer(), path, context));
-      else
-        hasReadAll = succeeded(emitError(UnknownLoc::get(context))
-                               << "cannot read the samples '" << path
-                               << "': " << file.getError().message());
-    }
+    for (const std::string &path : check.sampleFiles)
+      checkModule(readModel(path, "the samples", UnknownLoc::get(context)));
     if (hasReadAll)
       requireSamples();
   }

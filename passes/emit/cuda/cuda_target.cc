@@ -41,6 +41,7 @@ public:
     return {.name = "cuda",
             .minRows = 128,
             .minAdjacentRows = 32768,
+            .bandRows = 0,
             .overlapsCollectives = true};
   }
 

@@ -4,9 +4,10 @@ import ctypes
 import functools
 import json
 import os
+import struct
 import weakref
 from collections.abc import Mapping, Sequence
-from ctypes import POINTER, c_char_p, c_int, c_int64, c_void_p
+from ctypes import POINTER, addressof, c_char_p, c_int, c_int64, c_void_p
 from pathlib import Path
 from typing import Any
 
@@ -27,27 +28,33 @@ DTYPES = {
     "f32": torch.float32,
     "f64": torch.float64,
 }
-_TYPE_NAMES = {dtype: name.encode() for name, dtype in DTYPES.items()}
 
 
-class _Tensor(ctypes.Structure):
-    _fields_ = (
-        ("type", c_char_p),
-        ("rank", c_int64),
-        ("shape", POINTER(c_int64)),
-        ("data", c_void_p),
-    )
+_SW_TENSOR = struct.Struct("PqPP")  # type, rank, shape, data
+# What SwTensors point to. It is never freed, so no call in another thread can lose it.
+_TYPE_NAMES = {dtype: ctypes.create_string_buffer(name.encode()) for name, dtype in DTYPES.items()}
+_SHAPES: dict[torch.Size, ctypes.Array[c_int64]] = {}
 
-    @staticmethod
-    def view(tensor: torch.Tensor) -> "_Tensor":
-        """Borrows the memory of a contiguous host tensor."""
-        shape = (c_int64 * tensor.dim())(*tensor.shape)
-        return _Tensor(_TYPE_NAMES[tensor.dtype], tensor.dim(), shape, tensor.data_ptr())
+
+def _view(*tensors: torch.Tensor) -> bytes:
+    """An array of SwTensor that borrows the memory of contiguous host tensors.
+
+    Packing it is several times faster than ctypes' structures, which a small step would notice.
+    """
+    packed = b""
+    for tensor in tensors:
+        shape = tensor.shape
+        sizes = _SHAPES.get(shape)
+        if sizes is None:
+            sizes = _SHAPES.setdefault(shape, (c_int64 * len(shape))(*shape))
+        type_name = addressof(_TYPE_NAMES[tensor.dtype])
+        packed += _SW_TENSOR.pack(type_name, len(shape), addressof(sizes), tensor.data_ptr())
+    return packed
 
 
 @functools.cache
 def _api() -> ctypes.CDLL:
-    tensor = POINTER(_Tensor)
+    tensor = c_void_p
     return load_library(
         "runtime/capi",
         "libshardwright_runtime.so",
@@ -78,6 +85,8 @@ def _on_host(name: str, tensor: torch.Tensor) -> torch.Tensor:
         raise Error(f"'{name}' is a meta tensor, which has no values")
     if tensor.dtype not in _TYPE_NAMES or tensor.layout != torch.strided:
         raise Error(f"'{name}' has the unsupported type {tensor.type()}")
+    if tensor.is_cpu and tensor.is_contiguous() and not tensor.is_neg():
+        return tensor
     return tensor.detach().cpu().resolve_neg().contiguous()
 
 
@@ -120,9 +129,9 @@ class LoadedProgram:
         _check(
             _api().swProgramRun(
                 self._handle,
-                (_Tensor * len(given))(*map(_Tensor.view, given)),
+                _view(*given),
                 len(given),
-                (_Tensor * len(results))(*map(_Tensor.view, results.values())),
+                _view(*results.values()),
                 len(results),
                 local,
             )
@@ -131,12 +140,12 @@ class LoadedProgram:
 
     def write(self, name: str, value: torch.Tensor) -> None:
         value = _on_host(name, value)
-        _check(_api().swProgramSetTensor(self._handle, name.encode(), _Tensor.view(value)))
+        _check(_api().swProgramSetTensor(self._handle, name.encode(), _view(value)))
 
     def read(self, name: str) -> torch.Tensor:
         entry = self.describe(name)
         value = self._allocate(entry, entry["shape"])
-        _check(_api().swProgramGetTensor(self._handle, name.encode(), _Tensor.view(value)))
+        _check(_api().swProgramGetTensor(self._handle, name.encode(), _view(value)))
         return value
 
     def read_shard(self, name: str, rank: int) -> torch.Tensor:
@@ -145,7 +154,7 @@ class LoadedProgram:
         if rank not in shapes:
             raise Error(f"this process has '{name}' on the ranks {list(shapes)}, not {rank}")
         value = self._allocate(entry, shapes[rank])
-        _check(_api().swProgramGetShard(self._handle, name.encode(), rank, _Tensor.view(value)))
+        _check(_api().swProgramGetShard(self._handle, name.encode(), rank, _view(value)))
         return value
 
     def describe(self, name: str) -> dict[str, Any]:

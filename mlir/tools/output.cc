@@ -1,0 +1,46 @@
+#include "shardwright/mlir/tools/output.h"
+
+#include "shardwright/runtime/support/file.h"
+
+#include "mlir/IR/Diagnostics.h"
+#include "llvm/Support/FileSystem.h"
+
+using namespace mlir;
+namespace fs = llvm::sys::fs;
+
+namespace shardwright {
+
+static std::error_code writeToStream(StringRef path, StringRef contents) {
+  llvm::outs().flush();
+  std::error_code error;
+  llvm::raw_fd_ostream stream(path, error, fs::OF_Append);
+  if (error)
+    return error;
+  stream << contents;
+  stream.flush();
+  error = stream.error();
+  stream.clear_error();
+  return error;
+}
+
+LogicalResult writeOutput(StringRef path, StringRef contents, Location origin) {
+  // /dev/stdout may lead to a regular file, which the shell still has open.
+  if (path == "-" || path.starts_with("/dev/std") ||
+      path.starts_with("/dev/fd/") ||
+      (fs::exists(path) && !fs::is_regular_file(path))) {
+    if (std::error_code error = writeToStream(path, contents))
+      return emitError(origin)
+             << "cannot write '" << path << "': " << error.message();
+    return success();
+  }
+  SmallString<128> target;
+  if (!fs::is_symlink_file(path) || fs::real_path(path, target))
+    target = path;
+  if (runtime::Status status =
+          runtime::writeFile(std::string(target), contents);
+      !status.ok())
+    return emitError(origin) << status.message();
+  return success();
+}
+
+} // namespace shardwright

@@ -1,0 +1,12 @@
+load("//mlir:cc.bzl", "pass_library")
+
+package(default_visibility = ["//:above_passes"])
+
+pass_library(
+    name = "input",
+    group = "Input",
+    deps = [
+        "//passes/sharding",
+        "//rules",
+    ],
+)
