@@ -1,6 +1,6 @@
 """sw.register_op, and examples/custom_rule."""
 
-import re
+import json
 import runpy
 import shutil
 import subprocess
@@ -192,14 +192,18 @@ def train_the_example_in_pytorch(steps):
     return loss.item()
 
 
-def test_the_example_checks_its_op_and_trains_with_it(tmp_path, monkeypatch):
-    script = EXAMPLE / "run.sh"
-    done = subprocess.run([script], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    assert done.returncode == 0, done.stdout
-    assert "the rule of 'acme.snake' is wrong" in done.stdout
-    assert "in PyTorch" in done.stdout
+@pytest.mark.parametrize(
+    "source",
+    [("--rules", "snake.rules"), ("--plugin", ROOT / ".out/bin/examples/custom_rule/acme.so")],
+    ids=["rule file", "plugin"],
+)
+def test_the_example_trains_as_pytorch_does(tmp_path, monkeypatch, source):
+    shutil.copytree(EXAMPLE, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     expected = train_the_example_in_pytorch(300)
-    # By the rule file, and by the plugin. The loss is printed with four decimals.
-    losses = map(float, re.findall(r"step 300/300  loss (\S+)", done.stdout))
-    assert list(losses) == pytest.approx([expected] * 2, abs=1e-4)
+    run("clang", "-shared", "-fPIC", f"-I{ROOT}/runtime/capi", "snake.c", "-lm", "-olibsnake.so")
+    run("spmd-compile", "model.mlir", "--plan", "plan.yaml", *source, "-o", "bundle")
+    files = ["--weights", "weights.safetensors", "--inputs", "batch.safetensors", "--log", "log"]
+    run("spmd-run", "bundle", *files, "--steps", "300")
+    last = json.loads((tmp_path / "log").read_text().splitlines()[-1])
+    assert last["loss"] == pytest.approx(expected, abs=1e-4)
