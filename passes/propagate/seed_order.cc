@@ -126,6 +126,10 @@ private:
     double bytes = 0;
     std::optional<unsigned> split;
     for (auto [node, tensor] : llvm::zip(site.nodes, rule.operands())) {
+      // The loser spreads to every tensor in which the winner is not.
+      bool hasWinner = false;
+      for (unsigned dim = 0; dim < tensor.dims.size(); ++dim)
+        hasWinner |= classes.get(node, dim) == winner;
       for (auto [dim, factors] : llvm::enumerate(tensor.dims)) {
         unsigned id = classes.get(node, dim);
         bool whole = factors.empty() ||
@@ -134,7 +138,8 @@ private:
           split = factors[0];
         if ((id == winner && whole) ||
             (id == loser &&
-             overlapsAny(axis, graph.nodes[node].dims[dim].axes)))
+             (!hasWinner ||
+              overlapsAny(axis, graph.nodes[node].dims[dim].axes))))
           bytes += kSharedGather * getBytes(node, axis);
       }
     }

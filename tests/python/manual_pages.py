@@ -2,12 +2,15 @@
 
 import contextlib
 import io
+import os
 import re
 import shlex
 import subprocess
+import sys
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -54,6 +57,7 @@ class Reader:
         self.shell = subprocess.Popen(
             ["bash", "--norc", "-o", "pipefail"],
             cwd=folder,
+            env=os.environ | {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -113,7 +117,11 @@ class Reader:
                 for command, shown in _COMMAND.findall(block.text):
                     assert_printed(self.run(command, block.place, status), shown, block.place)
             case "python":
-                with contextlib.chdir(self.folder), contextlib.redirect_stdout(io.StringIO()) as out:
+                with (
+                    contextlib.chdir(self.folder),
+                    mock.patch("sys.path", [str(self.folder), *sys.path]),
+                    contextlib.redirect_stdout(io.StringIO()) as out,
+                ):
                     exec(compile(block.text, block.place, "exec"), self.names)
                 self.printed = out.getvalue()
             case "mlir":
