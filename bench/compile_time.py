@@ -5,6 +5,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
@@ -47,10 +48,11 @@ def beside_jax() -> None:
         report = compile_step(sizes, STRATEGY).report()
         add("Sharding", report["ops"], report["seconds"]["shard"], "partition", sizes, 0.05)
     with tempfile.TemporaryDirectory() as folder:
+        start = time.perf_counter()
         step = compile_step(Sizes(), STRATEGY)
         step.save(Path(folder, "bundle"))
-    report = step.report()
-    add("Whole compile", report["ops"], sum(report["seconds"].values()), "compile", Sizes(), 0.2)
+        seconds = time.perf_counter() - start
+    add("Whole compile", step.report()["ops"], seconds, "compile", Sizes(), 0.2)
 
 
 def _run_compiler(jobs: list[tuple[Sizes, Strategy]]) -> list[list[dict[str, Any]]]:

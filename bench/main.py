@@ -19,11 +19,11 @@ SECTIONS = {
     "step": speed.one_rank,
     "ranks": speed.two_ranks,
     "llama": speed.small_llama,
-    "norms": norms.norms,
     "memory": memory.resident,
     "bytes": communication.bytes_sent,
     "compile": compile_time.beside_jax,
     "scaling": compile_time.scaling,
+    "norms": norms.norms,  # Last, since it changes how the process allocates.
 }
 
 

@@ -33,7 +33,6 @@ void packB(const Block &b, float *panels);
 /// Brings a block into the cache, a few lines at a time.
 class Prefetcher {
 public:
-  Prefetcher() = default;
   /// Covers all of `block` in that many calls of `advance`.
   Prefetcher(const Block &block, int64_t steps);
 

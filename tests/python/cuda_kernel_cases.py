@@ -60,6 +60,15 @@ def test_reductions_of_everything_accumulate_in_f32():
     assert_each_matches(lambda x: x.sum(), inputs)
 
 
+def test_long_sums_do_not_drift():
+    def function(x):
+        return x.sum(), x.cumsum(0)
+
+    x = torch.full((262147,), 0.1)
+    for actual, exact in zip(on_cuda(function, x)(x), function(x.double()), strict=True):
+        assert_close(actual.double(), exact)
+
+
 def test_a_maximum_keeps_a_nan():
     x = torch.randn(3, 700)
     x[1, 433] = torch.nan

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import pytest
+import support
 import torch
 
 import shardwright as sw
@@ -57,3 +58,19 @@ def test_conversions_round_to_nearest_even(
     name: str, dtype: torch.dtype, inputs: torch.Tensor, results: dict[str, torch.Tensor]
 ) -> None:
     torch.testing.assert_close(results[name], inputs.to(dtype), rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    ("shape", "function"),
+    [
+        ((16777259,), torch.sum),  # A prime, which no number of parts divides.
+        ((16, 1 << 21), lambda x: x.sum(1)),
+        ((1 << 18, 8, 16), lambda x: x.sum(0)),
+        ((100003, 16), lambda x: x.sum(0)),
+        ((1 << 22,), lambda x: x.cumsum(0)),
+    ],
+)
+def test_long_sums_do_not_drift(shape: tuple[int, ...], function: Function) -> None:
+    x = torch.full(shape, 0.1)
+    actual = sw.compile(support.Function(lambda _, x: function(x)), (x,))(x)
+    support.assert_close(actual.double(), function(x.double()))

@@ -124,8 +124,3 @@ def test_refuses_before_it_trains(tmp_path, options, message):
     assert result.returncode == 1
     assert message in result.stderr
     assert not (tmp_path / "log").exists()
-
-
-def test_help_and_version():
-    assert "--tokens FILE" in run(["spmd-run", "--help"]).stdout
-    assert re.fullmatch(r"spmd-run \(Shardwright\) [\d.]+\n", run(["spmd-run", "--version"]).stdout)

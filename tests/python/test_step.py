@@ -1,10 +1,14 @@
 """The step object: its state, its checkpoints and its refusals."""
 
 import copy
+import os
+import re
 import resource
 import signal
 import subprocess
 import sys
+import threading
+from collections import OrderedDict
 from pathlib import Path
 
 import pytest
@@ -126,6 +130,39 @@ def test_step_works_after_a_bad_call(x):
     step.close()
     with pytest.raises(sw.Error, match="closed"):
         step(x)
+
+
+def test_ctrl_c_leaves_a_whole_step():
+    step, ones = counting_step()
+    threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        while True:
+            step(ones)
+    (weight,) = step.state_dict()["weight"].unique().tolist()
+    step(ones)
+    assert step.state_dict()["weight"].unique().tolist() == [weight - 1]
+
+
+def test_a_step_too_large_for_the_machine_is_refused():
+    model = nn.Linear(1 << 23, 1 << 23, device="meta")
+    x = torch.ones(1 << 23)
+    with pytest.raises(sw.Error, match="out of memory"):
+        sw.compile(model, (x,))(x)
+
+
+def test_names_stay_data(x, tmp_path):
+    name = "../</script>\"'\\\n*/ größe"
+    model = nn.Sequential(OrderedDict({name.replace(".", ","): Mlp()}))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
+    plan = {"mesh": {name: 2}, "shard": {"*up.weight": [name, None]}}
+    step = sw.compile(model, (x,), optimizer=optimizer, **plan)
+    assert_close(step(x), model(x))
+    assert [collective["axes"] for collective in step.report()["collectives"]] == [[name]]
+    step.save_checkpoint(tmp_path / "checkpoint")
+    sw.join_checkpoint(tmp_path / "checkpoint", tmp_path / "joined")
+    assert safetensors.torch.load_file(tmp_path / "joined").keys() == model.state_dict().keys()
+    for path in (tmp_path / "checkpoint").iterdir():
+        assert re.fullmatch(r"checkpoint\.json|shards-\w+-rank\d\.safetensors", path.name)
 
 
 @pytest.mark.parametrize(

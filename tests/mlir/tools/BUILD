@@ -3,8 +3,10 @@ load("//mlir:lit.bzl", "lit_suite")
 lit_suite(
     name = "tools",
     tools = [
+        "//mlir/tools:spmd-check",
         "//mlir/tools:spmd-compile",
         "//mlir/tools:spmd-lsp-server",
         "//mlir/tools:spmd-opt",
+        "//runtime/tools:spmd-run",
     ],
 )

@@ -43,6 +43,15 @@ func.func @the_cheaper_split_wins_whichever_comes_first(%w: tensor<64x64xf32> {s
   return %2 : tensor<4096x64xf32>
 }
 
+// The result's split would reach %down, but the hidden dimension is split there already.
+// CHECK-LABEL: @a_rival_counts_where_it_has_only_spread
+// CHECK-SAME: %arg2: tensor<256x16xf32> {spmd.sharding = #spmd.sharding<@mesh, [{"x", ?}, {?}]>}
+func.func @a_rival_counts_where_it_has_only_spread(%a: tensor<8x16xf32>, %up: tensor<16x256xf32> {spmd.sharding = #spmd.sharding<@mesh, [{}, {"x"}]>}, %down: tensor<256x16xf32>) -> (tensor<8x16xf32> {spmd.sharding = #spmd.sharding<@mesh, [{}, {"x"}]>}) {
+  %0 = nn.matmul %a, %up : (tensor<8x16xf32>, tensor<16x256xf32>) -> tensor<8x256xf32>
+  %1 = nn.matmul %0, %down : (tensor<8x256xf32>, tensor<256x16xf32>) -> tensor<8x16xf32>
+  return %1 : tensor<8x16xf32>
+}
+
 // CHECK-LABEL: @a_reshape_cuts_an_axis_and_joins_it_again
 // CHECK: nn.reshape {{.*}} [{"x":(1)2, ?}, {"x":(2)2, ?}]
 // CHECK: nn.reshape {{.*}} [{"x", ?}]

@@ -7,6 +7,7 @@ sw_cc_test(
         "bundle_test.cc",
         "stages_test.cc",
     ],
+    data = glob(["version_1/**"]),
     deps = [
         "//runtime/bundle",
         "//runtime/support",

@@ -101,6 +101,19 @@ TEST(Bundle, ReadsBackWhatWasWritten) {
             0.1f);
 }
 
+// Users have stored bundles like these, so the files must never be changed.
+TEST(Bundle, OfVersion1OpensWhole) {
+  for (const char *name : {"steps", "stages"}) {
+    fs::path stored = fs::path("tests/runtime/bundle/version_1") / name;
+    Result<Bundle> bundle = readBundle(stored);
+    ASSERT_TRUE(succeeds(bundle));
+    fs::path again = testFolder();
+    ASSERT_TRUE(succeeds(writeBundle(*bundle, again)));
+    for (const fs::directory_entry &file : fs::directory_iterator(stored))
+      EXPECT_EQ(*readFile(again / file.path().filename()), *readFile(file));
+  }
+}
+
 TEST(Bundle, ReplacesOnlyABundle) {
   fs::path root = testFolder(), folder = root / "model";
   ASSERT_TRUE(succeeds(writeBundle(sample(), folder)));
@@ -128,6 +141,8 @@ TEST(Bundle, RefusesADamagedOrNewerOne) {
             "'program.arena_bytes' must be an integer"},
            {"manifest.json", "\"guard\"", "\"jump\"",
             "'program.schedule[4].do'"},
+           {"manifest.json", "1024", "1024, \"arena_bytes\": 1024",
+            "the key \"arena_bytes\" is repeated"},
            {"manifest.json", "1024", "2048", "'manifest.json' is damaged"},
            {"kernels/a.cu", "source", "sour", "'kernels/a.cu' is damaged"}}) {
     fs::remove_all(folder);
@@ -135,6 +150,8 @@ TEST(Bundle, RefusesADamagedOrNewerOne) {
     edit(folder / file, from, to);
     EXPECT_TRUE(failsWith(readBundle(folder), message));
   }
+  fs::resize_file(folder / "manifest.json", (256 << 20) + 1);
+  EXPECT_TRUE(failsWith(readBundle(folder), "more than 256 MiB"));
   EXPECT_TRUE(failsWith(readBundle(folder / "absent"), "No such file"));
 }
 

@@ -183,6 +183,20 @@ TEST_F(Checkpoint, LoadsOnAnyMeshAndView) {
   expectFirstSave(holder({{"z", 7}}, kShape, {{}, {{1, 7, "z"}}}));
 }
 
+// Users have stored checkpoints like this, so the files must never be changed.
+TEST_F(Checkpoint, OfVersion1OpensWhole) {
+  folder = "tests/runtime/storage/version_1";
+  expectFirstSave(fused());
+  expectFirstSave(byRows());
+}
+
+TEST_F(Checkpoint, MayLackTheLossScale) {
+  Bundle scaled = byRows();
+  scaled.manifest.tensors.push_back(
+      {.name = "optimizer.loss_scale", .role = Role::State, .init = 8.0});
+  expectFirstSave(scaled);
+}
+
 TEST_F(Checkpoint, JoinsIntoTheFileThatSavingTheWeightsGives) {
   ASSERT_TRUE(succeeds(joinCheckpoint(folder, folder / "joined")));
   ASSERT_TRUE(succeeds(saveWeights(*saver, folder / "saved")));
@@ -238,6 +252,11 @@ TEST_F(Checkpoint, ThatIsDamagedOrDoesNotFitChangesNothing) {
   EXPECT_TRUE(failsWith(loadCheckpoint(*program, folder), "truncated"));
   fs::remove(part);
   EXPECT_TRUE(failsWith(loadCheckpoint(*program, folder), "No such file"));
+  std::string index = *readFile(folder / "checkpoint.json");
+  ASSERT_TRUE(succeeds(writeFile(folder / "checkpoint.json",
+                                 index.replace(index.find("two"), 3, "ten"))));
+  EXPECT_TRUE(failsWith(loadCheckpoint(*program, folder),
+                        "'checkpoint.json' is damaged"));
   ASSERT_TRUE(succeeds(
       writeFile(folder / "checkpoint.json",
                 R"({"format": "shardwright-checkpoint", "version": 2})")));
