@@ -6,11 +6,17 @@
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Support/CommandLine.h"
 
+#include <csignal>
+
 namespace shardwright {
 
 /// Makes `--version` name the tool and its release, in place of LLVM's, and
-/// keeps the options that LLVM's library has registered out of `--help`.
+/// keeps the options that LLVM's library has registered out of `--help`. Call
+/// it after `InitLLVM`.
 inline void setUpCommandLine(const char *tool) {
+  // LLVM takes a file that outgrows `ulimit -f` for a crash; let the write
+  // fail.
+  std::signal(SIGXFSZ, SIG_IGN);
   llvm::cl::SetVersionPrinter([tool](llvm::raw_ostream &os) {
     os << tool << " " << kVersion << " (MLIR " LLVM_VERSION_STRING ")\n";
   });

@@ -110,7 +110,8 @@ TEST(Bundle, OfVersion1OpensWhole) {
     fs::path again = testFolder();
     ASSERT_TRUE(succeeds(writeBundle(*bundle, again)));
     for (const fs::directory_entry &file : fs::directory_iterator(stored))
-      EXPECT_EQ(*readFile(again / file.path().filename()), *readFile(file));
+      EXPECT_EQ(*readFile(again / file.path().filename()),
+                *readFile(file.path()));
   }
 }
 
