@@ -23,7 +23,9 @@ static const Expression *widen(ExpressionPool &pool, const Expression *terms,
                                Type elementType, bool tooLong) {
   if (!tooLong || !isa<FloatType>(elementType))
     return terms;
-  return pool.convert(terms, Float64Type::get(elementType.getContext()));
+  return pool.compute(terms, [](ImplicitLocOpBuilder &builder, ValueRange x) {
+    return buildConversion(builder, x[0], builder.getF64Type());
+  });
 }
 
 /// The order that puts `last` after all other dimensions.
@@ -136,9 +138,9 @@ const Expression *Lowering::reduce(const Expression *input, Shape shape,
     stored.strides.resize(shape.size(), 0);
     int64_t terms = countElements(ArrayRef(shape).drop_front(rank));
     // The lanes along a row each have a sum of their own.
-    bool tooLong = combiner == exec::Combiner::Sum && terms > kMaxTerms &&
-                   (terms > 4 * kMaxColumns ||
-                    hasAdjacentRows(input, shape, rank));
+    bool tooLong =
+        combiner == exec::Combiner::Sum && terms > kMaxTerms &&
+        (terms > 4 * kMaxColumns || hasAdjacentRows(input, shape, rank));
     groups.add({.kind = Task::Kind::Reduce,
                 .origin = current,
                 .shape = shape,
@@ -213,14 +215,14 @@ void Lowering::lower(nn::CumsumOp op) {
   ArrayRef<int64_t> shape = nn::getShape(op);
   Order order = moveToEnd(shape.size(), op.getDim());
   Destination result = allocate(nn::getTensorType(op), uses.getOrder(op));
-  groups.add({.kind = Task::Kind::Scan,
-              .origin = op,
-              .shape = Shape(applyPermutation(shape, order)),
-              .value = widen(pool, pool.transpose(get(op.getInput()), order),
-                             nn::getElementType(op),
-                             shape[op.getDim()] > kMaxTerms),
-              .destination = {result.buffer, result.layout.transpose(order)},
-              .columns = shape[op.getDim()]});
+  groups.add(
+      {.kind = Task::Kind::Scan,
+       .origin = op,
+       .shape = Shape(applyPermutation(shape, order)),
+       .value = widen(pool, pool.transpose(get(op.getInput()), order),
+                      nn::getElementType(op), shape[op.getDim()] > kMaxTerms),
+       .destination = {result.buffer, result.layout.transpose(order)},
+       .columns = shape[op.getDim()]});
   values[op] = pool.load(result.buffer, result.layout);
 }
 

@@ -207,6 +207,9 @@ inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 inline float __uint_as_float(unsigned x) {
   return __builtin_bit_cast(float, x);
 }
+inline double __longlong_as_double(long long x) {
+  return __builtin_bit_cast(double, x);
+}
 inline unsigned __float_as_uint(float x) {
   return __builtin_bit_cast(unsigned, x);
 }

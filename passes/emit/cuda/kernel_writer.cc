@@ -314,7 +314,21 @@ private:
   Point columnPoint;
 };
 
+/// Long sums are all that f64 is for.
+bool mayUseF64(Operation &op) {
+  if (auto reduce = dyn_cast<exec::ReduceOp>(op))
+    return reduce.getCombiner() == exec::Combiner::Sum;
+  if (auto scan = dyn_cast<exec::ScanOp>(op))
+    return scan.getCombiner() == exec::Combiner::Sum;
+  return isa<arith::ConstantOp, arith::ExtFOp, arith::TruncFOp>(op);
+}
+
 LogicalResult checkSupported(Operation &op) {
+  Type f64 = Float64Type::get(op.getContext());
+  if ((llvm::is_contained(op.getOperandTypes(), f64) ||
+       llvm::is_contained(op.getResultTypes(), f64)) &&
+      !mayUseF64(op))
+    return op.emitError("the CUDA back end uses f64 only for sums");
   for (Type type : op.getResultTypes())
     if (spellType(type).empty())
       return op.emitError() << "the CUDA back end has no type " << type;

@@ -181,6 +181,8 @@ StringRef spellType(Type type) {
   if (isa<FloatType>(type)) {
     if (isNarrowFloat(type))
       return type.isF16() ? "f16" : "bf16";
+    if (type.isF64())
+      return "double";
     return type.isF32() ? "float" : "";
   }
   switch (type.isIntOrIndex() ? getWidth(type) : 0) {
@@ -213,6 +215,8 @@ std::string spellConstant(TypedAttr constant) {
   uint64_t bits = value.bitcastToAPInt().getZExtValue();
   if (isNarrowFloat(constant.getType()))
     return fmt::format("{}{{{:#x}}}", type, bits);
+  if (constant.getType().isF64())
+    return fmt::format("__longlong_as_double({:#x})", bits);
   if (!value.isFinite())
     return fmt::format("__uint_as_float({:#x})", bits);
   // The shortest digits that give the same float.
