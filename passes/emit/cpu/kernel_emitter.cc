@@ -47,6 +47,7 @@ private:
   void emitWorkItem(Value item);
   void emitBandLoops(unsigned dimension);
   void emitRow();
+  void emitPrefetches();
   void emitRoots(ArrayRef<Operation *> roots);
   void emitRoot(Operation *root);
   void emitSumRows(exec::SumRowsOp sum);
@@ -223,7 +224,10 @@ void KernelEmitter::emitRow() {
           .push_back(root);
     emitRoots(perRow);
     if (!perColumn.empty())
-      emitColumnLoops(kernel.getRows().size(), [&] { emitRoots(perColumn); });
+      emitColumnLoops(kernel.getRows().size(), [&] {
+        emitPrefetches();
+        emitRoots(perColumn);
+      });
 
     for (Operation *root : perColumn) {
       auto reduce = dyn_cast<exec::ReduceOp>(root);
@@ -237,6 +241,28 @@ void KernelEmitter::emitRow() {
         total = b.combineLanes(reduce.getCombiner(), total);
       scopes.back().values[reduce] = total;
     }
+  }
+}
+
+/// Only the first pass over a row reads from memory, and only the last writes
+/// to it. So the last fetches the next row, and the one before, the results.
+void KernelEmitter::emitPrefetches() {
+  constexpr int64_t kMaxCachedColumns = 1 << 13;
+  if (plan.lanes != LoopPlan::Lanes::AlongRow || stages.size() < 2 ||
+      kernel.getRows().empty() || kernel.getNumColumns() > kMaxCachedColumns)
+    return;
+  for (Operation &op : *kernel.getBody()) {
+    std::optional<exec::Access> access = exec::Access::of(&op);
+    if (!access || access->displacement || access->mask ||
+        getLaneStride(access->strides) != 1)
+      continue;
+    int64_t rowStride = access->strides[kernel.getRows().size() - 1];
+    if (rowStride == 0)
+      continue;
+    if (isa<exec::LoadOp>(op) && stage == stages.size() - 1)
+      b.prefetch(getAddress(&op), rowStride);
+    if (isa<exec::StoreOp>(op) && stage == stages.size() - 2)
+      b.prefetch(getAddress(&op), 0);
   }
 }
 

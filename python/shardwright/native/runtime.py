@@ -30,10 +30,18 @@ DTYPES = {
 }
 
 
-_SW_TENSOR = struct.Struct("PqPP")  # type, rank, shape, data
-# What SwTensors point to. It is never freed, so no call in another thread can lose it.
+_CPU = torch.device("cpu")
 _TYPE_NAMES = {dtype: ctypes.create_string_buffer(name.encode()) for name, dtype in DTYPES.items()}
-_SHAPES: dict[torch.Size, ctypes.Array[c_int64]] = {}
+# What SwTensors point to is never freed, so no call in another thread can lose it.
+_SHAPES: dict[tuple[int, ...], ctypes.Array[c_int64]] = {}
+_pack_pointer = struct.Struct("P").pack
+
+
+@functools.cache
+def _header(dtype: torch.dtype, shape: tuple[int, ...]) -> bytes:
+    """An SwTensor up to its last field, the data."""
+    sizes = _SHAPES.setdefault(shape, (c_int64 * len(shape))(*shape))
+    return struct.pack("PqP", addressof(_TYPE_NAMES[dtype]), len(shape), addressof(sizes))
 
 
 def _view(*tensors: torch.Tensor) -> bytes:
@@ -41,15 +49,7 @@ def _view(*tensors: torch.Tensor) -> bytes:
 
     Packing it is several times faster than ctypes' structures, which a small step would notice.
     """
-    packed = b""
-    for tensor in tensors:
-        shape = tensor.shape
-        sizes = _SHAPES.get(shape)
-        if sizes is None:
-            sizes = _SHAPES.setdefault(shape, (c_int64 * len(shape))(*shape))
-        type_name = addressof(_TYPE_NAMES[tensor.dtype])
-        packed += _SW_TENSOR.pack(type_name, len(shape), addressof(sizes), tensor.data_ptr())
-    return packed
+    return b"".join([_header(x.dtype, x.shape) + _pack_pointer(x.data_ptr()) for x in tensors])
 
 
 @functools.cache
@@ -185,4 +185,6 @@ class LoadedProgram:
 
     @staticmethod
     def _allocate(entry: Mapping[str, Any], shape: Sequence[int]) -> torch.Tensor:
-        return torch.empty(shape, dtype=DTYPES[entry["type"]], device="cpu")
+        # PyTorch parses separate sizes and a device object fastest.
+        sizes: Sequence[Any] = shape or [()]
+        return torch.empty(*sizes, dtype=DTYPES[entry["type"]], device=_CPU)
