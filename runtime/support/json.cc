@@ -3,8 +3,8 @@
 #include "shardwright/runtime/support/error.h"
 
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <deque>
+#include <nlohmann/json.hpp>
 #include <unordered_set>
 
 namespace shardwright::runtime {
