@@ -72,6 +72,8 @@ inline constexpr llvm::StringLiteral kRepeatAttr = "spmd.repeat";
 inline constexpr llvm::StringLiteral kPositionAttr = "spmd.position";
 /// On a loop: the name of the serial axis whose positions it runs through.
 inline constexpr llvm::StringLiteral kSerialAxisAttr = "spmd.serial_axis";
+/// Tells apart equal ops in nested loops over one serial axis.
+inline constexpr llvm::StringLiteral kSerialDepthAttr = "spmd.serial_depth";
 
 } // namespace shardwright::spmd
 

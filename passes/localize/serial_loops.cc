@@ -4,6 +4,7 @@
 #include "shardwright/dialects/spmd/position.h"
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/localize/shard_builder.h"
+#include "shardwright/passes/localize/stack_carried.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -31,6 +32,14 @@ public:
         sinksGathers(sinksGathers) {}
 
   LogicalResult run() {
+    for (markVarying(); torn; markVarying()) {
+      if (!stacked.insert(torn).second)
+        return torn->emitOpError()
+               << "is steered by a value that is split over \""
+               << attr.getName().getValue() << "\", so it cannot run in parts";
+      stackCarriedTensors(torn, mesh, axis);
+    }
+
     // Inner blocks first: a branch that has its own loop is plain from outside.
     llvm::SetVector<Block *> blocks;
     function.walk([&](Block *block) {
@@ -39,8 +48,7 @@ public:
     });
     blocks.insert(&function.front());
     for (Block *block : blocks) {
-      if (failed(markVarying()))
-        return failure();
+      markVarying();
       for (auto &[phase, ends] : groupIntoPhases(*block))
         buildLoop(ends);
       eraseCopiedOps(*block);
@@ -76,7 +84,7 @@ private:
   }
 
   /// Returns whether `op` varies, having marked it and the ops inside it.
-  FailureOr<bool> mark(Operation *op) {
+  bool mark(Operation *op) {
     if (isExit(op) || isOwnLoop(op))
       return false;
     bool result =
@@ -85,26 +93,18 @@ private:
     bool isLoop = false;
     for (Region &region : op->getRegions()) {
       isLoop |= region.getNumArguments() != 0;
-      for (Operation &nested : region.getOps()) {
-        FailureOr<bool> nestedVaries = mark(&nested);
-        if (failed(nestedVaries))
-          return failure();
-        // What has users leads to such an op, or only to an exit.
-        result |= *nestedVaries && nested.use_empty();
-      }
+      // What has users leads to such an op, or only to an exit.
+      for (Operation &nested : region.getOps())
+        result |= mark(&nested) && nested.use_empty();
     }
     if (result)
       varying.insert(op);
-    // What such a loop carries could not be computed again for the inner one.
-    if (isLoop && op != function && carriesVarying(op) &&
+    if (!torn && isLoop && op != function && carriesVarying(op) &&
         op->walk([&](Operation *nested) {
             return isExit(nested) ? WalkResult::interrupt()
                                   : WalkResult::advance();
           }).wasInterrupted())
-      return op->emitOpError()
-             << "carries a value that is split over \""
-             << attr.getName().getValue()
-             << "\" and also needs it whole, so it cannot run in parts";
+      torn = op;
     return result;
   }
 
@@ -119,9 +119,10 @@ private:
            });
   }
 
-  LogicalResult markVarying() {
+  void markVarying() {
     varying.clear();
-    return mark(function);
+    torn = nullptr;
+    mark(function);
   }
 
   /// Whether the loop must run `op` although no exit needs it: a check, or a
@@ -308,13 +309,31 @@ private:
     sinkUsers(loop);
   }
 
+  /// `copy` has entered a loop, and may hold loops over the same axis. Their
+  /// ops see another position than equal ops outside, so CSE must not merge
+  /// them.
+  void markNesting(Operation *copy) const {
+    copy->walk([&](Operation *inner) {
+      if (!isOwnLoop(inner))
+        return;
+      inner->walk([&](Operation *op) {
+        if (!isOverAxis(op) && !isPositionedOnAxis(op))
+          return;
+        auto depth = op->getAttrOfType<IntegerAttr>(spmd::kSerialDepthAttr);
+        op->setDiscardableAttr(
+            spmd::kSerialDepthAttr,
+            Builder(op).getI64IntegerAttr(depth ? depth.getInt() + 1 : 1));
+      });
+    });
+  }
+
   /// Each part is added to its accumulator as soon as it exists.
   void fillBody(scf::ForOp loop, ArrayRef<Operation *> body,
                 ArrayRef<Output> outputs) {
     auto builder = OpBuilder::atBlockEnd(loop.getBody());
     IRMapping copies;
     for (Operation *op : body)
-      builder.clone(*op, copies);
+      markNesting(builder.clone(*op, copies));
     SmallVector<Value> next;
     for (auto [output, carried] :
          llvm::zip(outputs, loop.getRegionIterArgs())) {
@@ -346,6 +365,10 @@ private:
   spmd::AxisAttr attr;
   bool sinksGathers;
   DenseSet<Operation *> varying;
+  /// A loop that has an exit and carries a varying value, which the exit's own
+  /// loop could not compute again.
+  Operation *torn = nullptr;
+  DenseSet<Operation *> stacked;
 };
 
 } // namespace
