@@ -112,6 +112,11 @@ int main(int argc, char **argv) {
   ExtensionOptions extensions(llvm::cl::getGeneralCategory());
   auto [input, output] =
       registerAndParseCLIOptions(argc, argv, kOverview, registry);
+  // An error about a function would otherwise end with all of its IR.
+  llvm::cl::Option *quote =
+      llvm::cl::getRegisteredOptions().lookup("mlir-print-op-on-diagnostic");
+  if (quote && quote->getNumOccurrences() == 0)
+    quote->addOccurrence(0, quote->ArgStr, "false");
   if (failed(extensions.loadPlugins(registry)))
     return EXIT_FAILURE;
 

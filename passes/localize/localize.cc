@@ -5,6 +5,7 @@
 #include "shardwright/passes/localize/shard_builder.h"
 #include "shardwright/passes/sharding/annotations.h"
 #include "shardwright/passes/stages/passes.h"
+#include "shardwright/passes/to_core/rewrites.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Transforms/Passes.h"
@@ -168,7 +169,8 @@ struct LocalizePass : impl::LocalizePassBase<LocalizePass> {
       }
       return success();
     });
-    if (walk.wasInterrupted())
+    if (walk.wasInterrupted() ||
+        failed(checkSerialAxesAreLoops(getOperation())))
       signalPassFailure();
   }
 };

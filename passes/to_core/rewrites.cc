@@ -7,6 +7,8 @@
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "shardwright/dialects/nn/dialect.h"
 #include "shardwright/dialects/spmd/interfaces.h"
+#include "shardwright/dialects/spmd/mesh.h"
+#include "shardwright/dialects/spmd/ops.h"
 #include "shardwright/passes/sharding/size_limits.h"
 
 using namespace mlir;
@@ -95,6 +97,19 @@ LogicalResult expandOnce(Operation *op) {
   return success();
 }
 
+LogicalResult checkSerialAxesAreLoops(ModuleOp module) {
+  WalkResult walk = module.walk([](spmd::AxisIndexOp op) -> WalkResult {
+    std::optional<spmd::Mesh> mesh = spmd::Mesh::lookup(op, op.getMeshAttr());
+    if (!mesh || !mesh->isSerial(mesh->resolve(op.getAxis())))
+      return success();
+    return emitError(op.getLoc())
+           << "this op needs its position on the serial axis \""
+           << op.getAxis().getName().getValue()
+           << "\"; run --nn-serialize first";
+  });
+  return failure(walk.wasInterrupted());
+}
+
 void cleanUp(Operation *root) {
   MLIRContext *context = root->getContext();
   RewritePatternSet patterns(context);
@@ -105,6 +120,12 @@ void cleanUp(Operation *root) {
       GreedySimplifyRegionLevel::Disabled);
   // The IR is right whether or not the driver reaches a fixed point.
   (void)applyPatternsGreedily(root, std::move(patterns), config);
+
+  // The driver leaves the constants that it hoists without a location.
+  root->walk([](Operation *op) {
+    if (op->hasTrait<OpTrait::ConstantLike>() && isa<UnknownLoc>(op->getLoc()))
+      op->setLoc(op->getParentOp()->getLoc());
+  });
 
   IRRewriter rewriter(context);
   DominanceInfo dominance(root);

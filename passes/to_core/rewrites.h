@@ -14,6 +14,10 @@ llvm::LogicalResult inlineCalls(mlir::ModuleOp module);
 /// Replaces `op` by its expansion, if it has one. The parts are not expanded.
 llvm::LogicalResult expandOnce(mlir::Operation *op);
 
+/// Fails, with an error, if an offset on a serial axis was written outside a
+/// loop over it, where the axis has no position.
+llvm::LogicalResult checkSerialAxesAreLoops(mlir::ModuleOp module);
+
 /// Folds, removes dead ops and merges equal ones. Unlike `--canonicalize` it
 /// leaves branches and loops as they are.
 void cleanUp(mlir::Operation *root);

@@ -39,6 +39,8 @@ struct ToCorePass : impl::ToCorePassBase<ToCorePass> {
     if (failed(inlineCalls(getOperation())))
       return signalPassFailure();
     expandAll(*getOperation().getBody());
+    if (failed(checkSerialAxesAreLoops(getOperation())))
+      return signalPassFailure();
     cleanUp(getOperation());
     // These kept recomputed values apart through the last CSE.
     getOperation().walk([](nn::DetachOp op) {
