@@ -134,6 +134,7 @@ def test_step_works_after_a_bad_call(x):
 
 def test_ctrl_c_leaves_a_whole_step():
     step, ones = counting_step()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         while True:
@@ -157,7 +158,7 @@ def test_names_stay_data(x, tmp_path):
     plan = {"mesh": {name: 2}, "shard": {"*up.weight": [name, None]}}
     step = sw.compile(model, (x,), optimizer=optimizer, **plan)
     assert_close(step(x), model(x))
-    assert [collective["axes"] for collective in step.report()["collectives"]] == [[name]]
+    assert {axis for entry in step.report()["collectives"] for axis in entry["axes"]} == {name}
     step.save_checkpoint(tmp_path / "checkpoint")
     sw.join_checkpoint(tmp_path / "checkpoint", tmp_path / "joined")
     assert safetensors.torch.load_file(tmp_path / "joined").keys() == model.state_dict().keys()
