@@ -30,9 +30,11 @@ _ON_BOOLEANS = {"add": "or", "maximum": "or", "mul": "and", "minimum": "and"}
 
 
 def _overflows(operand: Operand, dtype: torch.dtype) -> bool:
-    """Whether an f16 op would lose a number, such as 1e-8, that PyTorch keeps in f32."""
-    if dtype != torch.float16 or isinstance(operand, Value):
+    """Whether an f16 op could lose a number, such as 1e-8, that PyTorch keeps in f32."""
+    if dtype != torch.float16:
         return False
+    if isinstance(operand, Value):
+        return operand.rank == 0 and operand.dtype != dtype
     limits = torch.finfo(dtype)
     return 0 < abs(operand) < limits.tiny or limits.max < abs(operand) < math.inf
 
