@@ -35,8 +35,8 @@ sw_cc_library(
 sw_cc_library(
     name = "cpu",
     srcs = [
-        "avx2_product.cc",
         "avx2_tiles.cc",
+        "avx512_tiles.cc",
         "backend.cc",
         "cpu_device.cc",
         "cpu_features.cc",
@@ -45,9 +45,9 @@ sw_cc_library(
         "mpi_communicator.cc",
         "onednn_product.cc",
         "product.cc",
+        "tiled_product.cc",
     ],
     hdrs = [
-        "avx2_tiles.h",
         "backend.h",
         "cpu_device.h",
         "cpu_features.h",
@@ -55,6 +55,7 @@ sw_cc_library(
         "kernels.h",
         "mpi_communicator.h",
         "product.h",
+        "tiles.h",
     ],
     linkopts = ["-ldl"],
     deps = [

@@ -1,4 +1,4 @@
-#include "shardwright/runtime/cpu/avx2_tiles.h"
+#include "shardwright/runtime/cpu/tiles.h"
 
 #include <algorithm>
 #include <array>
@@ -10,10 +10,10 @@
                              apply_to = function)
 
 // NOLINTBEGIN(portability-simd-intrinsics)
-namespace shardwright::runtime::avx2 {
+namespace shardwright::runtime::tiles {
 namespace {
 
-constexpr int64_t kLanes = 8, kLine = 16;
+constexpr int64_t kLanes = 8;
 
 /// The first `count` lanes, which may be none or all.
 __m256i getMask(int64_t count) {
@@ -162,23 +162,12 @@ Prefetcher::Prefetcher(const Block &block, int64_t steps)
       linesPerStep((runs * ((runLength + kLine - 1) / kLine) + steps - 1) /
                    steps) {}
 
-void Prefetcher::advance() {
-  for (int64_t line = 0; line < linesPerStep && runs > 0; ++line) {
-    __builtin_prefetch(run + position, 0, 2);
-    position += kLine;
-    if (position >= runLength) {
-      position = 0;
-      run += --runs > 0 ? runStride : 0;
-    }
-  }
-}
-
-void multiply(const Strip &strip, Prefetcher &nextA, Prefetcher &nextB) {
+void multiplyAvx2(const Strip &strip, Prefetcher &nextA, Prefetcher &nextB) {
   (strip.aIsRowMajor ? kByRows<true>
                      : kByRows<false>)[strip.rows - 1](strip, nextA, nextB);
 }
 
-} // namespace shardwright::runtime::avx2
+} // namespace shardwright::runtime::tiles
 // NOLINTEND(portability-simd-intrinsics)
 
 #pragma clang attribute pop

@@ -125,8 +125,8 @@ public:
     wide.a = a.strides();
     wide.b = b.strides();
     wide.c = c.strides();
-    dense = suitsAvx2Product(wide)
-                ? planAvx2Product(wide, threads)
+    dense = suitsTiledProduct(wide)
+                ? planTiledProduct(wide, threads)
                 : planOneDnnProduct(wide, threads, /*allowReference=*/true);
     return dense != nullptr;
   }
@@ -190,12 +190,12 @@ Result<std::unique_ptr<Product>> planProduct(const MatMulProblem &problem,
     return std::make_unique<TransposedProduct>(std::move(swapped));
   }
   int64_t matrices = problem.batch[0] * problem.batch[1];
-  if (!suitsAvx2Product(problem)) {
+  if (!suitsTiledProduct(problem)) {
     if (auto direct =
             planOneDnnProduct(problem, threads, /*allowReference=*/false))
       return direct;
   } else if (matrices == 1) {
-    return planAvx2Product(problem, threads);
+    return planTiledProduct(problem, threads);
   }
 
   if (matrices > 1) {

@@ -36,12 +36,12 @@ std::unique_ptr<Product> planOneDnnProduct(const MatMulProblem &problem,
                                            int64_t threads,
                                            bool allowReference);
 
-/// Whether `planAvx2Product` is the faster for this CPU and these matrices.
-bool suitsAvx2Product(const MatMulProblem &problem);
+/// Whether `planTiledProduct` is the faster for this CPU and these matrices.
+bool suitsTiledProduct(const MatMulProblem &problem);
 
 /// For a problem that suits it, and has no batch.
-std::unique_ptr<Product> planAvx2Product(const MatMulProblem &problem,
-                                         int64_t threads);
+std::unique_ptr<Product> planTiledProduct(const MatMulProblem &problem,
+                                          int64_t threads);
 
 inline int64_t alignScratch(int64_t bytes) {
   return (bytes + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment;

@@ -1,27 +1,41 @@
-// An f32 product for processors whose widest vectors are AVX2's, where oneDNN
-// is well below the peak on a transformer's shapes.
+// An f32 product for AVX2 and AVX-512, where oneDNN is well below the peak on a
+// transformer's shapes.
 //
 // A thread takes a rectangle of the result, and goes along k. A block of b
 // stays in its L2 cache while panels of a pass through L1. Each block is packed
 // just before its use and fetched during the one before, so threads share
 // nothing, and the order of the sums does not depend on their number.
 
-#include "shardwright/runtime/cpu/avx2_tiles.h"
 #include "shardwright/runtime/cpu/parallel.h"
 #include "shardwright/runtime/cpu/product.h"
+#include "shardwright/runtime/cpu/tiles.h"
 
 #include <algorithm>
 
 namespace shardwright::runtime {
 namespace {
 
-using namespace avx2;
+using namespace tiles;
 
-constexpr int64_t kBlockRows = 48, kBlockColumns = 192;
+constexpr int64_t kBlockRows = 48;
 constexpr int64_t kPackedA = kBlockRows / kTileRows * kPanelOfA;
-constexpr int64_t kPackedB = kDepth * kBlockColumns;
 /// With more rows, a rectangle of the result would leave the cache.
 constexpr int64_t kMaxRows = 1536;
+
+struct InnerLoops {
+  decltype(&multiplyAvx2) multiply;
+  /// What `multiply` computes at a time, and how often it prefetches meanwhile.
+  int64_t rows, columns, advances;
+  /// A block of b fills less than half of such a processor's L2 cache.
+  int64_t blockColumns;
+};
+
+InnerLoops chooseInnerLoops() {
+  if (__builtin_cpu_supports("avx512f"))
+    return {multiplyAvx512, 2 * kTileRows, 2 * kTileColumns, kAvx512Advances,
+            384};
+  return {multiplyAvx2, kTileRows, kTileColumns, 1, 192};
+}
 
 int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
@@ -30,18 +44,18 @@ int64_t getPartSize(int64_t size, int64_t parts, int64_t unit) {
   return divideUp(divideUp(size, parts), unit) * unit;
 }
 
-class Avx2Product final : public Product {
+class TiledProduct final : public Product {
 public:
-  Avx2Product(const MatMulProblem &problem, int64_t threads)
+  TiledProduct(const MatMulProblem &problem, int64_t threads)
       : p(problem), threads(threads),
         depth(getPartSize(p.k, divideUp(p.k, kDepth), 4)) {
-    int64_t across = divideUp(p.n, kBlockColumns);
+    int64_t across = divideUp(p.n, inner.blockColumns);
     int64_t down = divideUp(p.m, kMaxRows);
     // Cut further, along the longer side, until the threads have equal shares.
     while (across * down % threads != 0 && across * down < 8 * threads)
       ++(p.n / across >= p.m / down ? across : down);
-    width = getPartSize(p.n, across, kTileColumns);
-    height = getPartSize(p.m, down, kTileRows);
+    width = getPartSize(p.n, across, inner.columns);
+    height = getPartSize(p.m, down, inner.rows);
   }
 
   int64_t scratchBytes() const override { return threads * threadBytes(); }
@@ -65,8 +79,8 @@ private:
     int64_t row, column, k;
   };
 
-  static int64_t threadBytes() {
-    return alignScratch(4 * (kPackedA + kPackedB));
+  int64_t threadBytes() const {
+    return alignScratch(4 * (kPackedA + kDepth * inner.blockColumns));
   }
   int64_t steps() const { return divideUp(p.k, depth); }
 
@@ -96,7 +110,8 @@ private:
     packB(b, packed + kPackedA);
     int64_t end = std::min(at.row + height, p.m);
     auto countTiles = [&](int64_t rows) {
-      return divideUp(rows, kTileRows) * divideUp(b.columns, kTileColumns);
+      return inner.advances * divideUp(rows, inner.rows) *
+             divideUp(b.columns, inner.columns);
     };
     Prefetcher nextB(getB(operands, next), countTiles(end - at.row));
     const auto *bias = reinterpret_cast<const float *>(operands.bias);
@@ -116,16 +131,17 @@ private:
                            : getA(operands, next, next.row),
                        countTiles(a.rows));
       strip.aIsRowMajor = a.isRowMajor();
-      for (int64_t top = 0; top < a.rows; top += kTileRows) {
+      for (int64_t top = 0; top < a.rows; top += inner.rows) {
         strip.a = packed + top / kTileRows * kPanelOfA;
         strip.c = reinterpret_cast<float *>(operands.c) +
                   (row + top) * p.c.row + at.column;
-        strip.rows = std::min(kTileRows, a.rows - top);
-        multiply(strip, nextA, nextB);
+        strip.rows = std::min(inner.rows, a.rows - top);
+        inner.multiply(strip, nextA, nextB);
       }
     }
   }
 
+  InnerLoops inner = chooseInnerLoops();
   MatMulProblem p;
   int64_t threads;
   /// Of a block, and of a rectangle of the result.
@@ -134,16 +150,21 @@ private:
 
 } // namespace
 
-bool suitsAvx2Product(const MatMulProblem &problem) {
+bool suitsTiledProduct(const MatMulProblem &problem) {
+  // With AVX-512, oneDNN does as well on a narrow or a column-major b.
+  constexpr int64_t kMinWideColumns = 256;
+  if (__builtin_cpu_supports("avx512f") &&
+      (problem.b.column != 1 || problem.n < kMinWideColumns))
+    return false;
   // With one row of tiles, packing b takes longer than using it.
   return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-         !__builtin_cpu_supports("avx512f") && problem.m > kTileRows &&
-         problem.operandType == ElementType::F32 && problem.c.column == 1;
+         problem.m > kTileRows && problem.operandType == ElementType::F32 &&
+         problem.c.column == 1;
 }
 
-std::unique_ptr<Product> planAvx2Product(const MatMulProblem &problem,
-                                         int64_t threads) {
-  return std::make_unique<Avx2Product>(problem, threads);
+std::unique_ptr<Product> planTiledProduct(const MatMulProblem &problem,
+                                          int64_t threads) {
+  return std::make_unique<TiledProduct>(problem, threads);
 }
 
 } // namespace shardwright::runtime

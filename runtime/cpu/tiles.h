@@ -1,19 +1,22 @@
-#ifndef SHARDWRIGHT_RUNTIME_CPU_AVX2_TILES_H
-#define SHARDWRIGHT_RUNTIME_CPU_AVX2_TILES_H
+#ifndef SHARDWRIGHT_RUNTIME_CPU_TILES_H
+#define SHARDWRIGHT_RUNTIME_CPU_TILES_H
 
-// The inner loops of avx2_product.cc, which need AVX2 and FMA.
+// The inner loops of tiled_product.cc. All need AVX2 and FMA.
 
 #include <cstdint>
 
-namespace shardwright::runtime::avx2 {
+namespace shardwright::runtime::tiles {
 
-/// A tile of the result fills twelve of the sixteen registers.
+/// A tile of the result fills twelve of AVX2's sixteen registers.
 inline constexpr int64_t kTileRows = 6, kTileColumns = 16;
 /// The most terms that a tile adds up at once.
 inline constexpr int64_t kDepth = 256;
 /// A cache line more than `kDepth`, so that packed rows do not share sets.
 inline constexpr int64_t kRowPitch = kDepth + 16;
 inline constexpr int64_t kPanelOfA = kTileRows * kRowPitch;
+
+/// The floats in a cache line.
+inline constexpr int64_t kLine = 16;
 
 /// Part of a matrix. One of its strides is 1.
 struct Block {
@@ -36,7 +39,16 @@ public:
   /// Covers all of `block` in that many calls of `advance`.
   Prefetcher(const Block &block, int64_t steps);
 
-  void advance();
+  void advance() {
+    for (int64_t line = 0; line < linesPerStep && runs > 0; ++line) {
+      __builtin_prefetch(run + position, 0, 2);
+      position += kLine;
+      if (position >= runLength) {
+        position = 0;
+        run += --runs > 0 ? runStride : 0;
+      }
+    }
+  }
 
 private:
   const float *run = nullptr;
@@ -44,8 +56,8 @@ private:
   int64_t linesPerStep = 0;
 };
 
-/// c = alpha * a * b + bias (unless null) + c (if `accumulate`), for one panel
-/// of `a` and all panels of `b`.
+/// c = alpha * a * b + bias (unless null) + c (if `accumulate`), for the first
+/// rows of packed `a` and all panels of `b`.
 struct Strip {
   const float *a, *b, *bias;
   float *c;
@@ -54,9 +66,15 @@ struct Strip {
   bool aIsRowMajor, accumulate;
 };
 
-/// Advances both prefetchers once for each tile.
-void multiply(const Strip &strip, Prefetcher &nextA, Prefetcher &nextB);
+/// Takes one panel of `a`. Advances both prefetchers once for each tile.
+void multiplyAvx2(const Strip &strip, Prefetcher &nextA, Prefetcher &nextB);
 
-} // namespace shardwright::runtime::avx2
+inline constexpr int64_t kAvx512Advances = 4;
 
-#endif // SHARDWRIGHT_RUNTIME_CPU_AVX2_TILES_H
+/// Takes up to two panels of `a`, and two by two tiles at a time. For each of
+/// those it advances the prefetchers `kAvx512Advances` times.
+void multiplyAvx512(const Strip &strip, Prefetcher &nextA, Prefetcher &nextB);
+
+} // namespace shardwright::runtime::tiles
+
+#endif // SHARDWRIGHT_RUNTIME_CPU_TILES_H
