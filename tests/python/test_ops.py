@@ -149,3 +149,11 @@ def test_value_and_gradient(kind, name):
 def test_f16_op_keeps_a_number_that_f16_lacks():
     module, x = Function(lambda _, x: x * 1e5), torch.tensor([0.25, -1e-3]).half()
     assert_close(sw.compile(module, (x,))(x), module(x), tolerance=0)
+
+
+@pytest.mark.parametrize("op", [torch.mul, torch.div, torch.add, torch.remainder, torch.fmod])
+@pytest.mark.parametrize("number", [1e5, 0.1])
+def test_f16_op_rounds_a_wider_scalar_where_pytorch_does(op, number):
+    x, y = torch.tensor([0.25, -1e-3, 100, -6e4]).half(), torch.tensor(number)
+    actual = sw.compile(Function(lambda _, x, y: op(x, y)), (x, y))(x, y)
+    torch.testing.assert_close(actual, op(x, y), rtol=1e-3, atol=0, equal_nan=True)

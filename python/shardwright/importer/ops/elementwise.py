@@ -29,12 +29,12 @@ _MAPS = {
 _ON_BOOLEANS = {"add": "or", "maximum": "or", "mul": "and", "minimum": "and"}
 
 
-def _overflows(operand: Operand, dtype: torch.dtype) -> bool:
+def _overflows(name: str, operand: Operand, dtype: torch.dtype) -> bool:
     """Whether an f16 op could lose a number, such as 1e-8, that PyTorch keeps in f32."""
     if dtype != torch.float16:
         return False
     if isinstance(operand, Value):
-        return operand.rank == 0 and operand.dtype != dtype
+        return name in ("mul", "div", "floor_div") and operand.rank == 0 and operand.dtype != dtype
     limits = torch.finfo(dtype)
     return 0 < abs(operand) < limits.tiny or limits.max < abs(operand) < math.inf
 
@@ -43,7 +43,7 @@ def _map(name: str, ir: Builder, result: Result, *operands: Operand) -> Value:
     dtype = result.dtype
     if dtype == torch.bool:
         name = _ON_BOOLEANS.get(name, name)
-    elif any(_overflows(operand, dtype) for operand in operands):
+    elif any(_overflows(name, operand, dtype) for operand in operands):
         dtype = torch.float32
     return ir.cast(ir.map(name, *(ir.cast(x, dtype) for x in operands)), result.dtype)
 
