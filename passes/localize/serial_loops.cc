@@ -32,13 +32,12 @@ public:
         sinksGathers(sinksGathers) {}
 
   LogicalResult run() {
-    for (markVarying(); torn; markVarying()) {
-      if (!stacked.insert(torn).second)
+    for (markVarying(); torn; markVarying())
+      if (!stackCarriedTensors(torn, mesh, axis,
+                               [&](Value v) { return varies(v); }))
         return torn->emitOpError()
-               << "is steered by a value that is split over \""
+               << "depends on a scalar that may differ along \""
                << attr.getName().getValue() << "\", so it cannot run in parts";
-      stackCarriedTensors(torn, mesh, axis);
-    }
 
     // Inner blocks first: a branch that has its own loop is plain from outside.
     llvm::SetVector<Block *> blocks;
@@ -368,7 +367,6 @@ private:
   /// A loop that has an exit and carries a varying value, which the exit's own
   /// loop could not compute again.
   Operation *torn = nullptr;
-  DenseSet<Operation *> stacked;
 };
 
 } // namespace

@@ -5,10 +5,11 @@
 
 namespace shardwright::nn {
 
-/// Makes `loop` carry each tensor for all positions of the serial `axis`,
-/// stacked along a new dimension, so that what it carries no longer varies.
-void stackCarriedTensors(mlir::Operation *loop, const spmd::Mesh &mesh,
-                         spmd::Axis axis);
+/// Makes `loop` carry each tensor that `varies` along the serial `axis` for all
+/// positions, stacked along a new dimension. Returns whether there was one.
+bool stackCarriedTensors(mlir::Operation *loop, const spmd::Mesh &mesh,
+                         spmd::Axis axis,
+                         llvm::function_ref<bool(mlir::Value)> varies);
 
 } // namespace shardwright::nn
 
