@@ -156,6 +156,9 @@ bool suitsTiledProduct(const MatMulProblem &problem) {
   if (__builtin_cpu_supports("avx512f") &&
       (problem.b.column != 1 || problem.n < kMinWideColumns))
     return false;
+  for (const MatrixStrides &strides : {problem.a, problem.b})
+    if (strides.row != 1 && strides.column != 1)
+      return false;
   // With one row of tiles, packing b takes longer than using it.
   return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
          problem.m > kTileRows && problem.operandType == ElementType::F32 &&

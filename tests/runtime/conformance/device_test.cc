@@ -150,11 +150,21 @@ TEST_F(DeviceConformance, MultipliesF32) {
   checkRandomProducts(ElementType::F32, ElementType::F32);
 }
 
+TEST_F(DeviceConformance, MultipliesWideMatricesOfEveryHeight) {
+  for (int trial = 0; trial < 72; ++trial)
+    checkProduct({.m = 13 + trial % 12,
+                  .n = draw(256, 290),
+                  .k = draw(1, 9),
+                  .alpha = trial % 5 == 0 ? -0.5f : 1,
+                  .hasBias = draw(0, 1) == 0,
+                  .accumulate = draw(0, 1) == 0});
+}
+
 TEST_F(DeviceConformance, MultipliesMatricesOfSeveralBlocks) {
   for (int trial = 0; trial < 8; ++trial) {
     bool tall = trial % 2 == 0;
     checkProduct({.m = tall ? draw(1540, 1600) : draw(49, 60),
-                  .n = tall ? draw(2, 20) : draw(193, 400),
+                  .n = tall ? draw(2, 20) : draw(385, 420),
                   .k = tall ? draw(2, 20) : draw(257, 300),
                   .hasBias = trial % 3 == 0,
                   .accumulate = trial > 3});
