@@ -13,7 +13,7 @@ from workload import TIMED_GPT2, Sizes, Strategy, gpt2, token_batch
 import shardwright as sw
 
 # The runtime and its libraries, oneDNN's generated code and scratch memory, and thread stacks.
-CONSTANT_BYTES = 32e6
+CONSTANT_BYTES = 48e6
 
 TINY = Sizes(layers=2, width=128, heads=4, vocabulary=1000, batch=4, length=32)
 RUNS = [

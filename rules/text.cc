@@ -61,7 +61,7 @@ std::string decodeText(llvm::StringRef contents) {
 
   std::string text;
   for (size_t end = 0; (end = contents.find('\r')) != llvm::StringRef::npos;) {
-    text.append(contents.data(), end);
+    text += contents.take_front(end);
     contents = contents.drop_front(end + 1);
     if (!contents.starts_with('\n'))
       text += '\n';

@@ -91,7 +91,8 @@ static int64_t chooseBand(ArrayRef<int64_t> shape, size_t rank,
   return 0;
 }
 
-const Expression *Lowering::sumInBands(const Expression *input, Shape shape,
+const Expression *Lowering::sumInBands(const Expression *input,
+                                       const Shape &shape,
                                        RankedTensorType type, int64_t band) {
   size_t rank = type.getRank();
   Shape split = shape;

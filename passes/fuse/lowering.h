@@ -99,7 +99,7 @@ private:
                            exec::Combiner combiner);
   /// The same for a sum, in two kernels: the first goes through the result's
   /// dimensions innermost, `band` times for each partial sum.
-  const Expression *sumInBands(const Expression *input, Shape shape,
+  const Expression *sumInBands(const Expression *input, const Shape &shape,
                                mlir::RankedTensorType type, int64_t band);
 
   // Products and their epilogues, in lower_products.cc.

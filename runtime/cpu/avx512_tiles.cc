@@ -24,11 +24,12 @@ void multiplyTiles(const Strip &strip, int64_t first, Prefetcher &nextA,
   for (int64_t part = 0; part < kAvx512Advances; ++part) {
     nextA.advance();
     nextB.advance();
-    for (int64_t row = part; row < Rows; row += kAvx512Advances)
+    for (int64_t row = part; row < Rows; row += kAvx512Advances) {
+      const float *c = strip.c + row * strip.rowStride + first;
 #pragma unroll
       for (int64_t panel = 0; panel < Panels; ++panel)
-        __builtin_prefetch(
-            strip.c + row * strip.rowStride + first + panel * kLine, 0, 2);
+        __builtin_prefetch(c + panel * kLine, 0, 2);
+    }
 #pragma unroll 4
     for (int64_t k = (strip.depth + part) / kAvx512Advances; k > 0; --k) {
       __m512 terms[Panels];

@@ -20,7 +20,6 @@ static Result<Bundle> parseBundle(std::string_view text) {
   return bundle;
 }
 
-// NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   Result<Bundle> first =
       parseBundle({reinterpret_cast<const char *>(data), size});
