@@ -52,6 +52,7 @@ def test_page_can_be_followed(page, folder_after):
     ids=lambda block: block.place,
 )
 def test_block_that_downloads(block, tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
     follow([block], tmp_path)
 
 
