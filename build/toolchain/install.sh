@@ -26,7 +26,7 @@ fetch_micromamba() {
   echo "Found no micromamba, mamba or conda; fetching micromamba."
   rm -rf "$scratch"
   if python3 -m pip --version &>/dev/null; then
-    python3 -m pip install --quiet --only-binary=:all: --target "$scratch/python" py-rattler || return
+    PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --only-binary=:all: --target "$scratch/python" py-rattler || return
   else
     python3 -m venv "$scratch/venv" || return
     "$scratch/venv/bin/pip" install --quiet --only-binary=:all: --target "$scratch/python" py-rattler || return
@@ -73,7 +73,7 @@ forget_builds() {
 }
 
 create() {
-  echo "Installing the toolchain in $prefix: 1 GB to download, 6 GB on disk."
+  echo "Installing the toolchain in $prefix: 2 GB to download, 7 GB on disk."
   forget_builds
   rm -rf "$prefix"
   run_installer create
@@ -92,3 +92,5 @@ choose_installer
 if [[ -f $stamp ]]; then update; else create; fi
 printf '%s\n' "${packages[@]}" >"$stamp.partial"
 mv "$stamp.partial" "$stamp"
+# The downloads of the installer that we fetched serve only to resume, and take another 2 GB.
+rm -rf "$cache/mamba"
