@@ -8,6 +8,10 @@ namespace shardwright::runtime {
 
 enum class Target : uint8_t { Cpu, Cuda };
 
+inline std::string_view toString(Target target) {
+  return target == Target::Cpu ? "cpu" : "cuda";
+}
+
 /// Machine code in a file of the bundle.
 struct Binary {
   /// "sm_90" for a cubin, "compute_90" for PTX; for the CPU, "x86_64" or

@@ -239,10 +239,6 @@ void fields(auto &io, Manifest &manifest) {
     io.required("stage_axis", manifest.stageAxis);
 }
 
-std::string_view toString(Target target) {
-  return target == Target::Cpu ? "cpu" : "cuda";
-}
-
 std::string_view toString(Space space) {
   constexpr std::array kNames = {"arena", "tensor", "constants", "status"};
   return kNames[static_cast<size_t>(space)];

@@ -61,6 +61,11 @@ struct Tensor {
   }
 };
 
+/// The optimizer's state that the runtime knows by name.
+inline constexpr const char *kStepCountName = "optimizer.step";
+inline constexpr const char *kLossScaleName = "optimizer.loss_scale";
+inline constexpr const char *kFiniteStepsName = "optimizer.finite_steps";
+
 int64_t elementCount(const Shape &shape);
 
 /// The shape of every rank's buffer, padding included.

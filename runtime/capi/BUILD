@@ -14,7 +14,10 @@ sw_cc_library(
     name = "capi",
     srcs = ["runtime.cc"],
     hdrs = ["runtime.h"],
-    deps = ["//runtime"],
+    deps = [
+        "//runtime",
+        "//runtime/support:version",
+    ],
     alwayslink = True,
 )
 

@@ -6,6 +6,7 @@
 #include "shardwright/runtime/storage/weights.h"
 #include "shardwright/runtime/support/error.h"
 #include "shardwright/runtime/support/saturating.h"
+#include "shardwright/runtime/support/version.h"
 
 #include <unistd.h>
 
@@ -113,6 +114,8 @@ Result<std::vector<HostTensor>> unwrap(const SwTensor *tensors, int64_t count,
 }
 
 } // namespace
+
+const char *swRuntimeVersion(void) { return shardwright::kVersion; }
 
 const char *swRuntimeError(void) { return lastError.c_str(); }
 

@@ -31,23 +31,26 @@ typedef struct SwTensor {
   void *data;
 } SwTensor;
 
+/* The release, such as "0.1.0". */
+const char *swRuntimeVersion(void);
+
 /* The message of this thread's last failure. */
 const char *swRuntimeError(void);
 
 /* Loads a bundle and allocates its memory. `options` is NULL or a JSON object:
  *
- *   "threads":   threads per CPU rank; by default the cores are divided
- *   "devices":   the GPU of each rank on this machine
- *   "timeout":   seconds that a rank waits for its peers (600)
- *   "processes": whether to run one rank per process; by default yes, if
- * mpirun, srun or torchrun started several "graphs":    whether to replay CUDA
- * graphs (true) "trace":     a file for a Perfetto timeline, written by
- * swProgramDestroy "collective_log": a file that gets a JSON line per rank and
- * collective
+ * - "threads": threads per CPU rank; by default the cores are divided.
+ * - "devices": for CUDA, the GPU of each rank on this machine.
+ * - "timeout": seconds that a rank waits for its peers (600).
+ * - "processes": whether to run one rank per process; by default yes, if
+ *   mpirun, srun or torchrun started several.
+ * - "graphs": whether to replay CUDA graphs (true).
+ * - "trace": a file for a Perfetto timeline, written by swProgramDestroy.
+ * - "collective_log": a file that gets a JSON line per rank and collective.
  *
- * If `state` is not NULL, the new program runs on its ranks, and each
- * persistent tensor whose name they share is one tensor. The programs may be
- * destroyed in any order. */
+ * If `state` is not NULL, the new program runs on its ranks, whatever the first
+ * four options say, and each persistent tensor whose name they share is one
+ * tensor. The programs may be destroyed in any order. */
 int swProgramLoad(const char *bundle, const char *options, SwProgram *state,
                   SwProgram **handle);
 
@@ -71,7 +74,7 @@ int swProgramDestroy(SwProgram *handle);
 const char *swProgramDescribe(SwProgram *handle);
 
 /* Write and read a whole persistent tensor, by its name or an alias. Values are
- * converted between float types, and between integer types if they fit. */
+ * converted between float types, and between integer types, if they fit. */
 int swProgramSetTensor(SwProgram *handle, const char *name,
                        const SwTensor *value);
 int swProgramGetTensor(SwProgram *handle, const char *name,

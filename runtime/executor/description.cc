@@ -46,11 +46,10 @@ Json describe(const Program &program) {
         Json::object({{"rank", rank.index}, {"device", rank.device->name()}}));
   for (size_t i = 0; i < manifest.tensors.size(); ++i)
     tensors.push(describeTensor(program, i));
-  return Json::object(
-      {{"target", manifest.target == Target::Cpu ? "cpu" : "cuda"},
-       {"mesh", mesh},
-       {"ranks", ranks},
-       {"tensors", tensors}});
+  return Json::object({{"target", std::string(toString(manifest.target))},
+                       {"mesh", mesh},
+                       {"ranks", ranks},
+                       {"tensors", tensors}});
 }
 
 } // namespace shardwright::runtime

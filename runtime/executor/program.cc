@@ -2,6 +2,7 @@
 
 #include "shardwright/runtime/support/error.h"
 #include "shardwright/runtime/support/file.h"
+#include "shardwright/runtime/tensors/convert.h"
 
 #include <algorithm>
 #include <sys/mman.h>
@@ -14,7 +15,7 @@ namespace {
 Status checkReceiver(const Tensor &tensor, const Shape &expected,
                      const HostTensor &value) {
   if (value.region.storage == expected &&
-      isFloat(value.type) == isFloat(tensor.type))
+      isConvertible(value.type, tensor.type))
     return {};
   return error("{} '{}' is {}{}, not {}{}", toString(tensor.role), tensor.name,
                toString(tensor.type), toString(expected), toString(value.type),

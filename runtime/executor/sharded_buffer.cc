@@ -144,11 +144,15 @@ Status checkAssignable(const Tensor &tensor, const Shape &expected,
     return error("{} '{}' must be {}{}, not {}{}", toString(tensor.role),
                  tensor.name, toString(tensor.type), toString(expected),
                  toString(value.type), toString(shape));
-  if (isFloat(tensor.type) || value.type == tensor.type)
-    return {};
-  std::vector<int64_t> trial(elementCount(shape));
-  if (!convert(value.type, value.data, tensor.type, trial.data(),
-               std::ssize(trial)))
+  return checkRange(tensor, value);
+}
+
+Status checkRange(const Tensor &tensor, const HostTensor &value) {
+  // A mask's most negative number may well become minus infinity.
+  bool mayBeMask = tensor.role == Role::Buffer || tensor.role == Role::Input;
+  if (!(mayBeMask && isFloat(tensor.type)) &&
+      !fits(value.type, value.data, tensor.type,
+            elementCount(value.region.storage)))
     return error("a value of '{}' does not fit the type {}", tensor.name,
                  toString(tensor.type));
   return {};

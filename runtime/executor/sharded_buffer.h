@@ -68,9 +68,12 @@ private:
 };
 
 /// Checks that `value` can be written to `tensor` as the region `expected` of
-/// it: its shape, its kind of element, and that its integers fit.
+/// it: its shape, its kind of element, and the range of its values.
 Status checkAssignable(const Tensor &tensor, const Shape &expected,
                        const HostTensor &value);
+
+/// Checks that integers fit, and that no parameter or state becomes infinite.
+Status checkRange(const Tensor &tensor, const HostTensor &value);
 
 } // namespace shardwright::runtime
 

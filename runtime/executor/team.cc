@@ -10,13 +10,19 @@ namespace shardwright::runtime {
 Result<std::shared_ptr<Team>> Team::create(Backend backend,
                                            const BackendOptions &options) {
   SW_TRY_ASSIGN(std::vector<Rank> ranks, backend(options));
-  return std::make_shared<Team>(std::move(ranks), options.rankCount);
+  std::shared_ptr<Team> team(new Team(std::move(ranks), options.rankCount));
+  try {
+    for (size_t slot = 1; slot < team->members.size(); ++slot)
+      team->threads.emplace_back(&Team::serve, team.get(), slot);
+  } catch (const std::system_error &failure) {
+    return error("cannot start a thread for each of {} ranks: {}",
+                 team->members.size(), failure.what());
+  }
+  return team;
 }
 
 Team::Team(std::vector<Rank> ranks, int64_t rankCount)
     : members(std::move(ranks)), meshSize(rankCount), stagings(members.size()) {
-  for (size_t slot = 1; slot < members.size(); ++slot)
-    threads.emplace_back([this, slot] { serve(slot); });
 }
 
 Team::~Team() {
@@ -56,13 +62,15 @@ void Team::runOnAll(const std::function<void(size_t)> &newJob) {
   finished.wait(lock, [&] { return running == 0; });
 }
 
-/// Rank threads must come back whatever happens, so running out of memory in
-/// the standard library is a failure like any other.
+/// Rank threads must come back whatever happens, so an exception of the
+/// standard library is a failure like any other.
 static Status runTask(const Team::Task &task, size_t slot) {
   try {
     return task(slot);
   } catch (const std::bad_alloc &) {
     return error("out of host memory");
+  } catch (const std::exception &exception) {
+    return Status::failure(exception.what());
   }
 }
 

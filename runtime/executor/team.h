@@ -19,7 +19,6 @@ public:
   static Result<std::shared_ptr<Team>> create(Backend backend,
                                               const BackendOptions &options);
 
-  Team(std::vector<Rank> ranks, int64_t rankCount);
   Team(const Team &) = delete;
   Team &operator=(const Team &) = delete;
   ~Team();
@@ -69,6 +68,8 @@ public:
   std::byte *staging(size_t slot, int64_t bytes);
 
 private:
+  Team(std::vector<Rank> ranks, int64_t rankCount);
+
   void runOnAll(const std::function<void(size_t slot)> &job);
   void serve(size_t slot);
   Status reserveScratch(int64_t bytes);

@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <random>
 
 namespace shardwright::runtime {
 namespace {
@@ -155,9 +154,8 @@ Status save(Program &program, const fs::path &folder, const Json &extra) {
   constexpr const char *kWhat = "saving a checkpoint";
   Team &team = program.team();
 
-  std::random_device random;
   SW_TRY_ASSIGN(std::vector<uint64_t> draws,
-                team.share(kWhat, uint64_t{random()} << 32 | random()));
+                team.share(kWhat, drawUniqueNumber()));
   std::string generation = toHex(draws.front());
 
   Status status = team.apart(kWhat, [&](size_t slot) {
@@ -251,8 +249,7 @@ using Assignments =
 bool isOptional(const ShardedBuffer &buffer) {
   const Tensor &tensor = buffer.tensor;
   return (tensor.role == Role::Buffer && buffer.initialized) ||
-         tensor.name == "optimizer.loss_scale" ||
-         tensor.name == "optimizer.finite_steps";
+         tensor.name == kLossScaleName || tensor.name == kFiniteStepsName;
 }
 
 Result<Assignments> matchTensors(const Program &program, const fs::path &folder,
@@ -282,6 +279,8 @@ Result<Assignments> matchTensors(const Program &program, const fs::path &folder,
       if (buffer.isHeld(slot))
         regions.push_back(buffer.region(slot));
     SW_TRY_ASSIGN(auto shards, reader.shardsFor(*stored, regions));
+    for (const HostTensor &shard : shards)
+      SW_TRY(checkRange(tensor, shard));
     assignments.emplace_back(&buffer, std::move(shards));
   }
   return assignments;

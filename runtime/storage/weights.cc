@@ -127,6 +127,7 @@ Result<Assignments> matchWeights(const Program &program,
                   findWeight(files, rename, tensors[i]));
     if (value) {
       SW_TRY(checkAssignable(tensors[i], tensors[i].visibleShape(), *value));
+      files.evict();
       assignments.emplace_back(&program.buffer(i), value);
     } else if (tensors[i].role == Role::Parameter &&
                !program.buffer(i).initialized) {

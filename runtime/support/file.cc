@@ -77,14 +77,24 @@ Result<std::string> readFile(const std::string &path) {
 Result<std::unique_ptr<OutputFile>>
 OutputFile::create(const std::string &path) {
   struct stat info = {};
-  if (stat(path.c_str(), &info) == 0 && !S_ISREG(info.st_mode))
+  bool exists = stat(path.c_str(), &info) == 0;
+  if (exists && !S_ISREG(info.st_mode))
     return error("cannot write '{}': it is not a regular file", path);
-  std::string staged = stagingPath(path);
+  std::error_code code;
+  std::string target = exists && fs::is_symlink(path, code)
+                           ? fs::canonical(path, code).string()
+                           : path;
+  if (code)
+    return error("cannot write '{}': {}", path, code.message());
+  std::string staged = stagingPath(target);
   int descriptor =
       open(staged.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   if (descriptor < 0)
     return systemError(text("cannot write '{}'", path));
-  return std::unique_ptr<OutputFile>(new OutputFile(path, staged, descriptor));
+  if (exists)
+    fchmod(descriptor, info.st_mode & 0777);
+  return std::unique_ptr<OutputFile>(
+      new OutputFile(target, staged, descriptor));
 }
 
 OutputFile::~OutputFile() {
@@ -120,12 +130,15 @@ Status writeFile(const std::string &path, std::string_view contents) {
   return file->commit();
 }
 
-std::string stagingPath(const std::string &path) {
+uint64_t drawUniqueNumber() {
   std::random_device random;
-  uint64_t unique = uint64_t{random()} << 32 | random();
+  return uint64_t{random()} << 32 | random();
+}
+
+std::string stagingPath(const std::string &path) {
   fs::path staged(path);
-  return staged.replace_filename(
-      text(".{}.{}.tmp", staged.filename().string(), toHex(unique)));
+  return staged.replace_filename(text(".{}.{}.tmp", staged.filename().string(),
+                                      toHex(drawUniqueNumber())));
 }
 
 Status swapFolderIn(const std::string &staged, const std::string &path) {

@@ -28,7 +28,8 @@ private:
 Result<std::string> readFile(const std::string &path);
 
 /// A file that appears at its path, whole and on the disk, only on `commit`.
-/// Until then it has a hidden name in the same folder.
+/// Until then it has a hidden name in the same folder. A file that it
+/// replaces passes on its permissions, and a link to one is followed.
 class OutputFile {
 public:
   static Result<std::unique_ptr<OutputFile>> create(const std::string &path);
@@ -51,6 +52,9 @@ private:
 
 /// Writes a file all or nothing.
 Status writeFile(const std::string &path, std::string_view contents);
+
+/// For a name that no other process will choose.
+uint64_t drawUniqueNumber();
 
 /// A new hidden name beside `path`, under which to build its replacement:
 /// "dir/.name.<random>.tmp".

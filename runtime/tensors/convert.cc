@@ -3,6 +3,8 @@
 #include "shardwright/runtime/tensors/half.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <cstring>
 #include <type_traits>
 
@@ -64,11 +66,11 @@ bool convertIntegers(ElementType from, const void *source, ElementType to,
     int64_t value = withIntegerType(from, [&]<typename From>(From) -> int64_t {
       return load<From>(source, i);
     });
-    bool fits = withIntegerType(to, [&]<typename To>(To) {
+    bool isKept = withIntegerType(to, [&]<typename To>(To) {
       store(target, i, static_cast<To>(value));
       return static_cast<To>(value) == value;
     });
-    if (!fits || (to == ElementType::Bool && value > 1))
+    if (!isKept || (to == ElementType::Bool && value > 1))
       return false;
   }
   return true;
@@ -90,6 +92,30 @@ bool convert(ElementType from, const void *source, ElementType to, void *target,
       convertFloats<From, To>(source, target, count);
     });
   });
+  return true;
+}
+
+bool fits(ElementType from, const void *source, ElementType to, int64_t count) {
+  // bf16 has the exponents of f32.
+  if (from == to ||
+      (isFloat(to) && to != ElementType::F16 && from != ElementType::F64))
+    return true;
+  constexpr int64_t kPiece = 1024;
+  std::array<double, kPiece> converted, before, after;
+  for (int64_t done = 0; done < count; done += kPiece) {
+    int64_t size = std::min(kPiece, count - done);
+    const char *piece =
+        static_cast<const char *>(source) + done * byteWidth(from);
+    if (!convert(from, piece, to, converted.data(), size))
+      return false;
+    if (!isFloat(to))
+      continue;
+    convert(from, piece, ElementType::F64, before.data(), size);
+    convert(to, converted.data(), ElementType::F64, after.data(), size);
+    for (int64_t i = 0; i < size; ++i)
+      if (std::isinf(after[i]) && !std::isinf(before[i]))
+        return false;
+  }
   return true;
 }
 

@@ -15,6 +15,9 @@ inline bool isConvertible(ElementType from, ElementType to) {
 bool convert(ElementType from, const void *source, ElementType to, void *target,
              int64_t count);
 
+/// Whether conversion keeps all integers as they are, and finite floats finite.
+bool fits(ElementType from, const void *source, ElementType to, int64_t count);
+
 /// One element of any type.
 double readNumber(ElementType type, const void *source);
 

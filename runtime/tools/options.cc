@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <filesystem>
 #include <ranges>
+#include <set>
 
 namespace shardwright::runtime {
 namespace {
@@ -138,11 +140,50 @@ std::vector<Flag> flags() {
   };
 }
 
-Status checkCombination(const RunOptions &options) {
+/// Whether writing to `output` would destroy the file `other`.
+bool overwrites(const std::string &output, const std::string &other) {
+  namespace fs = std::filesystem;
+  std::error_code code;
+  if (output.empty() || other.empty() || fs::is_other(output, code))
+    return false;
+  fs::path place = fs::weakly_canonical(fs::absolute(output, code), code);
+  return !code &&
+         place == fs::weakly_canonical(fs::absolute(other, code), code);
+}
+
+Status checkFiles(const RunOptions &options) {
+  constexpr size_t kOutputs = 5;
+  const std::vector<std::pair<std::string_view, std::string>> files = {
+      {"-o", options.output},
+      {"--save-weights", options.saveWeights},
+      {"--log", options.log},
+      {"--trace", options.program.tracePath},
+      {"--collective-log", options.program.collectiveLogPath},
+      {"--weights", options.weights},
+      {"--inputs", options.inputs},
+      {"--tokens", options.tokens}};
+  for (size_t i = 0; i < kOutputs; ++i)
+    for (const auto &[flag, path] : std::span(files).subspan(i + 1))
+      if (bool isUpdate =
+              files[i].first == "--save-weights" && flag == "--weights";
+          !isUpdate && overwrites(files[i].second, path))
+        return error("{} and {} name the same file, '{}'", files[i].first, flag,
+                     path);
+  return {};
+}
+
+Status checkCombination(const RunOptions &options,
+                        const std::set<std::string_view> &given) {
   if (options.path.empty())
     return error("no {} was given", options.join ? "checkpoint" : "bundle");
   if (options.join && options.output.empty())
     return error("--join needs -o");
+  for (std::string_view flag : given)
+    if (options.join && flag != "--join" && flag != "-o")
+      return error("--join does not take {}", flag);
+  for (const char *flag : {"--token-bytes", "--token-input", "--target-input"})
+    if (given.contains(flag) && options.tokens.empty())
+      return error("{} needs --tokens", flag);
   if (!options.tokens.empty() && options.steps == 0)
     return error("--tokens needs --steps");
   if (options.steps == 0 &&
@@ -150,7 +191,7 @@ Status checkCombination(const RunOptions &options) {
     return error("--checkpoint and --log need --steps");
   if (options.checkpoint.empty() && (options.resume || options.saveEvery > 0))
     return error("--resume and --save-every need --checkpoint");
-  return {};
+  return checkFiles(options);
 }
 
 } // namespace
@@ -158,6 +199,7 @@ Status checkCombination(const RunOptions &options) {
 Result<RunOptions> parseRunOptions(std::span<const char *const> arguments) {
   RunOptions options;
   const std::vector<Flag> known = flags();
+  std::set<std::string_view> given;
   for (size_t i = 0; i < arguments.size(); ++i) {
     std::string argument = arguments[i];
     if (!argument.starts_with('-')) {
@@ -180,9 +222,10 @@ Result<RunOptions> parseRunOptions(std::span<const char *const> arguments) {
     if (value.empty() != flag->valueName.empty())
       return error("{} takes {} value", name, value.empty() ? "a" : "no");
     SW_TRY(flag->set(options, value).within(name));
+    given.insert(flag->name);
   }
   if (!options.help && !options.version)
-    SW_TRY(checkCombination(options));
+    SW_TRY(checkCombination(options, given));
   return options;
 }
 

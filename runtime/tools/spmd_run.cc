@@ -123,8 +123,10 @@ Result<int> runCommand(std::span<const char *const> arguments) {
     print(tensorTable(*program));
     return 0;
   }
-  SW_TRY_ASSIGN(int status, execute(*program, *options));
-  SW_TRY(program->writeTrace());
+  Result<int> status = execute(*program, *options);
+  Status traced = program->writeTrace();
+  SW_TRY(status.status());
+  SW_TRY(traced);
   return status;
 }
 
@@ -141,6 +143,8 @@ int main(int argc, const char **argv) {
     message = status.status().message();
   } catch (const std::bad_alloc &) {
     message = "out of host memory";
+  } catch (const std::exception &exception) {
+    message = exception.what();
   }
   print(text("spmd-run: error: {}\n", message), stderr);
   return 1;

@@ -31,12 +31,10 @@ public:
         progress(firstStep, options.steps, feed.tokensPerStep()) {
     if (!logPath.empty())
       log.open(logPath, std::ios::app);
+    checkLog();
   }
 
-  Status status() const {
-    return log.good() ? Status()
-                      : systemError(text("cannot write '{}'", logPath));
-  }
+  const Status &status() const { return logStatus; }
 
   void report(int64_t stepsDone, const Results &results) {
     Json line = Json::object({{"step", stepsDone}});
@@ -49,9 +47,16 @@ public:
     progress.update(stepsDone, loss);
     if (log.is_open())
       log << line.dump() << '\n' << std::flush;
+    checkLog();
   }
 
 private:
+  void checkLog() {
+    if (!log.good())
+      logStatus = systemError(text("cannot write '{}'", logPath));
+  }
+
+  Status logStatus;
   std::string logPath;
   Progress progress;
   std::ofstream log;
@@ -79,8 +84,8 @@ Result<std::optional<int64_t>> resume(Program &program,
   int64_t steps = 0;
   if (reader.has("step") && reader["step"].isInteger())
     steps = reader["step"].integer();
-  else if (program.findPersistent("optimizer.step").ok())
-    SW_TRY(program.getTensor("optimizer.step",
+  else if (program.findPersistent(kStepCountName).ok())
+    SW_TRY(program.getTensor(kStepCountName,
                              HostTensor::whole(ElementType::I64, {}, &steps)));
   if (steps < 0)
     return error("the checkpoint in '{}' is at step {}", options.checkpoint,
@@ -111,6 +116,9 @@ Result<int> train(Program &program, const RunOptions &options,
     if (reporter)
       reporter->report(done, results);
 
+    // A log that fails stops the run as a signal does, with a checkpoint.
+    if (reporter && !reporter->status().ok())
+      stopSignal = SIGTERM;
     SW_TRY_ASSIGN(std::vector<uint64_t> signals,
                   team.share("the end of a step", stopSignal));
     signal = static_cast<int>(std::ranges::max(signals));

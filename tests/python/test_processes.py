@@ -98,3 +98,17 @@ def test_there_must_be_one_process_per_rank(tmp_path):
     result = run([*MPIRUN, "-n", "2", *training_command(tmp_path, "four")])
     assert result.returncode != 0
     assert "the mesh has 4 ranks, but 2 processes were started" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("rank", "message"),
+    [
+        (0, "start them with mpirun or srun, not torchrun"),
+        (4, "RANK and LOCAL_RANK must lie below WORLD_SIZE and LOCAL_WORLD_SIZE"),
+    ],
+)
+def test_the_variables_of_torchrun_are_checked(tmp_path, rank, message):
+    variables = [f"RANK={rank}", "WORLD_SIZE=4", "LOCAL_RANK=0", "LOCAL_WORLD_SIZE=4"]
+    result = run(["env", *variables, *training_command(tmp_path, "four")])
+    assert result.returncode == 1
+    assert message in result.stderr

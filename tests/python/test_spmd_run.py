@@ -9,17 +9,21 @@ import time
 import pytest
 import safetensors.torch
 import torch
+from support import Function
 from training_job import (
     STEPS,
     TOKENS,
     VOCABULARY,
     batch,
+    compile_step,
     logged_losses,
     make_model,
     run,
     threaded_run,
     training_command,
 )
+
+import shardwright as sw
 
 
 def test_trains_as_python_does(tmp_path):
@@ -115,6 +119,11 @@ def test_describes_each_shard(tmp_path):
         (["--resume"], "--resume and --save-every need --checkpoint"),
         (["--token-input", "ids"], "the input 'tokens' (i64[5, 8]) is missing"),
         (["--set", "lr=1"], "no parameter, buffer or state named 'lr'"),
+        (["--set", "lr"], "--set: 'lr' is not NAME=NUMBER"),
+        (["--set", "optimizer.step=0.5"], "'optimizer.step' takes an integer below 2^53"),
+        (["--set", "optimizer.step=1e16"], "'optimizer.step' takes an integer below 2^53"),
+        (["--threads", "5000"], "a rank cannot have 5000 threads"),
+        (["another"], "unexpected argument 'another'; see --help"),
         (["--weights", __file__], "or is another kind of file"),
         (["--save-weights", f"{__file__}/weights"], "Not a directory"),
     ],
@@ -124,3 +133,86 @@ def test_refuses_before_it_trains(tmp_path, options, message):
     assert result.returncode == 1
     assert message in result.stderr
     assert not (tmp_path / "log").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "no bundle was given"),
+        (["--join"], "no checkpoint was given"),
+        (["--join", "checkpoint"], "--join needs -o"),
+        (["bundle", "--tokens", "tokens.bin"], "--tokens needs --steps"),
+        (["--join", "checkpoint", "-o", "out", "--describe"], "--join does not take --describe"),
+        (["bundle", "--token-bytes", "4"], "--token-bytes needs --tokens"),
+        (["bundle", "--inputs", "x", "-o", "./x"], "-o and --inputs name the same file, 'x'"),
+        (["bundle", "--log", "log"], "--checkpoint and --log need --steps"),
+        (["bundle", "--checkpoint", "checkpoint"], "--checkpoint and --log need --steps"),
+    ],
+)
+def test_refuses_an_incomplete_command(arguments, message):
+    result = run(["spmd-run", *arguments])
+    assert result.returncode == 1
+    assert f"{message}; see --help" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "contents", "message"),
+    [
+        ("odd.bin", bytes(21), "does not hold tokens of 2 bytes; see --token-bytes"),
+        ("short.bin", bytes(16), "has 8 tokens, and needs at least 9"),
+        (
+            "floats.safetensors",
+            safetensors.torch.save({"a": TOKENS.float()}),
+            "must hold one tensor, of integers",
+        ),
+        (
+            "two.safetensors",
+            safetensors.torch.save({"a": TOKENS, "b": TOKENS + 1}),
+            "must hold one tensor, of integers",
+        ),
+    ],
+    ids=["odd", "short", "floats", "two tensors"],
+)
+def test_refuses_a_bad_token_file(tmp_path, name, contents, message):
+    (tmp_path / name).write_bytes(contents)
+    result = run([*training_command(tmp_path, "one"), "--tokens", tmp_path / name])
+    assert result.returncode == 1
+    assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        ((), "no input takes the tokens; name one with --token-input"),
+        ((torch.ones(2, 3),), "is f32[2, 3], but the inputs that take tokens must be integers"),
+        ((TOKENS[:3],), "is i64[3], but the inputs that take tokens must be integers of one shape"),
+    ],
+)
+def test_tokens_need_an_input_that_fits_them(tmp_path, inputs, message):
+    sw.compile(Function(lambda m, *x: m.w.sum(), w=torch.ones(1)), inputs).save(tmp_path / "bundle")
+    (tmp_path / "tokens").write_bytes(bytes(100))
+    result = run(["spmd-run", tmp_path / "bundle", "--tokens", tmp_path / "tokens", "--steps", "1"])
+    assert result.returncode == 1
+    assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("done", "message"),
+    [(-1, "is at step -1"), (STEPS, f"all {STEPS} steps are done, so there are no results for -o")],
+)
+def test_refuses_a_checkpoint_from_which_no_step_follows(tmp_path, done, message):
+    threaded_run("one")[0].save_checkpoint(tmp_path / "checkpoint", {"step": done})
+    options = ["--checkpoint", tmp_path / "checkpoint", "--resume", "-o", tmp_path / "results"]
+    result = run([*training_command(tmp_path, "one"), *options])
+    assert result.returncode == 1
+    assert message in result.stderr
+
+
+def test_a_log_that_fails_stops_the_run_with_a_checkpoint_and_a_trace(tmp_path):
+    checkpoint, trace = tmp_path / "checkpoint", tmp_path / "trace"
+    options = ["--log", "/dev/full", "--checkpoint", checkpoint, "--trace", trace]
+    result = run([*training_command(tmp_path, "one"), *options])
+    assert result.returncode == 1
+    assert "cannot write '/dev/full': No space left" in result.stderr
+    assert compile_step("one").load_checkpoint(checkpoint) == {"step": 1}
+    assert json.loads(trace.read_text())["traceEvents"]

@@ -137,11 +137,17 @@ TEST(Bundle, RefusesADamagedOrNewerOne) {
   for (const auto &[file, from, to, message] :
        std::vector<std::array<std::string, 4>>{
            {"manifest.json", "\"version\": 1", "\"version\": 2", "upgrade"},
+           {"manifest.json", "\"format\": \"", "\"format\": \"no ",
+            "its format is not"},
            {"manifest.json", "\"mesh\": [", "\"mesh\": ", "not valid JSON"},
            {"manifest.json", "1024", "\"big\"",
             "'program.arena_bytes' must be an integer"},
            {"manifest.json", "\"guard\"", "\"jump\"",
             "'program.schedule[4].do'"},
+           {"manifest.json", "\"cuda\"", "\"tpu\"",
+            "'program.target' has the unknown value \"tpu\""},
+           {"manifest.json", "[2,3,4]", "[2,3]",
+            "'program.kernels[0].grid' has the wrong length"},
            {"manifest.json", "1024", "1024, \"arena_bytes\": 1024",
             "the key \"arena_bytes\" is repeated"},
            {"manifest.json", "1024", "2048", "'manifest.json' is damaged"},
@@ -184,6 +190,62 @@ TEST(Bundle, VerifiesTheManifest) {
   Bundle escaping = sample();
   escaping.files["../outside"] = "";
   EXPECT_TRUE(failsWith(verifyBundle(escaping), "inside the folder"));
+}
+
+MatMul &product(Manifest &manifest) {
+  return std::get<MatMul>(step<Loop>(manifest, 1).body[0].action);
+}
+
+void addCall(Manifest &manifest, const CallTensor &input) {
+  manifest.schedule.push_back(
+      {Call{.library = "kernels/a.cubin", .inputs = {input}}});
+}
+
+TEST(Bundle, EachPlantedFaultIsRefused) {
+  using M = Manifest;
+  const std::vector<std::pair<const char *, void (*)(M &)>> faults = {
+      {"a schedule cannot have -1 events", [](M &m) { m.eventCount = -1; }},
+      {"an arena cannot have -1 bytes", [](M &m) { m.arenaBytes = -1; }},
+      {"'best' is updated, but is not persistent",
+       [](M &m) { m.tensors[1].role = Role::Input; }},
+      {"'best' cannot be on the stages [1]",
+       [](M &m) { m.tensors[1].stages = {1}; }},
+      {"'best' is on stages that the program lacks",
+       [](M &m) {
+         m.tensors[1].stages = {1};
+         m.tensors[1].stageAxis = kX;
+       }},
+      {"kernel 'a' has an impossible size",
+       [](M &m) { m.kernels[0].grain = 0; }},
+      {"a loop cannot run from 0 to 8 by 0",
+       [](M &m) { step<Loop>(m, 1).step = 0; }},
+      {"it writes to the constants",
+       [](M &m) { product(m).c.space = Space::Constants; }},
+      {"neither a row nor a column stride of 1",
+       [](M &m) { product(m).problem.a.column = 2; }},
+      {"a size below 1 or a negative stride",
+       [](M &m) { product(m).problem.k = 0; }},
+      {"a size below 1 or a negative stride",
+       [](M &m) { product(m).problem.a.row = -2; }},
+      {"a kernel's tensor has an impossible shape",
+       [](M &m) { addCall(m, {.shape = {-1}}); }},
+      {"a kernel's tensor has an impossible split",
+       [](M &m) { addCall(m, {.shape = {4}, .splits = {Split{.dim = 1}}}); }},
+      {"a send is no collective",
+       [](M &m) {
+         step<Collective>(m, 2).exchange.kind = CollectiveKind::Send;
+       }},
+      {"step 3: event 0 is still in use",
+       [](M &m) { m.schedule[3] = m.schedule[2]; }},
+      {"step 3: event 0 is still in use",
+       [](M &m) { m.schedule[3] = {Transfer{}}; }},
+      {"no collective of this list has started event 0",
+       [](M &m) { step<Collective>(m, 2).event.reset(); }}};
+  for (const auto &[complaint, plant] : faults) {
+    Bundle bundle = sample();
+    plant(bundle.manifest);
+    EXPECT_TRUE(failsWith(verifyBundle(bundle), complaint)) << complaint;
+  }
 }
 
 TEST(Mesh, PermuteSourceAndTargetAreInverse) {

@@ -72,6 +72,11 @@ TEST_F(CApi, RefusesBadCallsAndStillWorks) {
   EXPECT_TRUE(
       refused(swProgramRun(program, nullptr, 0, nullptr, 0, 0), "not 0 and 0"));
   EXPECT_TRUE(refused(swProgramLoadWeights(nullptr, "file"), "NULL"));
+  EXPECT_TRUE(refused(swProgramLoadWeights(program, nullptr),
+                      "a required argument is NULL"));
+  for (int64_t count : {1, -1})
+    EXPECT_TRUE(refused(swProgramRun(program, nullptr, count, nullptr, 0, 0),
+                        "a list of tensors is NULL, or has a negative length"));
   EXPECT_TRUE(refused(swProgramSaveCheckpoint(program, folder.c_str(), "{"),
                       "not valid JSON"));
   EXPECT_EQ(run("i32", 3, data.data()), 0);
@@ -85,6 +90,7 @@ TEST_F(CApi, RefusesBadOptions) {
   };
   EXPECT_TRUE(refused(load(R"({"thread": 1})"), "'thread' is not an option"));
   EXPECT_TRUE(refused(load(R"({"timeout": 0})"), "above 0"));
+  EXPECT_TRUE(refused(load(R"({"threads": -1})"), "cannot have -1 threads"));
   EXPECT_TRUE(refused(load(R"({"processes": true})"), "2 ranks, but 1"));
   EXPECT_EQ(other, nullptr);
 }

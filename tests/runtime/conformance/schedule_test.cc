@@ -194,6 +194,16 @@ TEST_F(ScheduleConformance, ReportsACheckThatNoGuardFollows) {
   expectResult({1, 2, 3, 4}, false, {2, 4, 6, 8});
 }
 
+TEST_F(ScheduleConformance, RefusesACheckThatTheManifestLacks) {
+  bundle.manifest.checks = {"negative"};
+  ASSERT_NO_FATAL_FAILURE(
+      load({{Launch{kCheckSign, {tensor(kInput), {Space::StatusWord}}, {2}}},
+            scaleAdd(tensor(kInput), tensor(kResult), 0)}));
+  if (program->team().spansProcesses())
+    GTEST_SKIP() << "it would end the job";
+  EXPECT_TRUE(failsWith(run({1, 1, 1, -1}), "reported the unknown check 2"));
+}
+
 } // namespace
 
 } // namespace shardwright::runtime

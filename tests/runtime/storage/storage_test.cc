@@ -1,6 +1,7 @@
 #include "shardwright/runtime/cpu/backend.h"
 #include "shardwright/runtime/storage/checkpoint.h"
 #include "shardwright/runtime/storage/weights.h"
+#include "shardwright/runtime/support/checksum.h"
 #include "shardwright/tests/runtime/testing.h"
 
 #include <csignal>
@@ -87,6 +88,10 @@ TEST(State, EachRankHoldsItsShard) {
       "head.weight", 3, HostTensor::whole(F32, {2, 3, 3}, shard.data()))));
   EXPECT_EQ(Values(shard.begin(), shard.begin() + 4), (Values{57, 58, 59, 63}));
   EXPECT_EQ(shard.back(), 89);
+  EXPECT_TRUE(failsWith(
+      program->getShard("head.weight", 4,
+                        HostTensor::whole(F32, {2, 3, 3}, shard.data())),
+      "this process does not run rank 4"));
 }
 
 TEST(State, IsSharedAndOutlivesItsMaker) {
@@ -230,6 +235,34 @@ TEST_F(Checkpoint, SurvivesAFullDiskAndAKillDuringASave) {
   ASSERT_TRUE(succeeds(saveCheckpoint(*program, folder, {})));
   EXPECT_EQ(fileCount(folder), 3);
   EXPECT_EQ(*readFile(folder / "notes.txt"), "mine");
+}
+
+TEST_F(Checkpoint, MustHaveTheProgramsShapesAndTypes) {
+  Bundle transposed = holder({}, {18, 5}, {{}, {}});
+  transposed.manifest.tensors[0].userShape = {};
+  EXPECT_TRUE(failsWith(loadCheckpoint(*load(transposed), folder),
+                        "is f32[5, 18] there, and f32[18, 5] in the program"));
+  Bundle narrow = byRows();
+  narrow.manifest.tensors[1].type = I32;
+  EXPECT_TRUE(failsWith(loadCheckpoint(*load(narrow), folder),
+                        "'step' is i64[] there, and i32[] in the program"));
+}
+
+TEST_F(Checkpoint, MustAgreeWithItsIndex) {
+  for (const fs::directory_entry &entry : fs::directory_iterator(folder))
+    if (entry.path().string().ends_with("rank3.safetensors"))
+      writeDoubles(entry.path(), {"head.weight"}, {2, 3, 3});
+  EXPECT_TRUE(failsWith(loadCheckpoint(*saver, folder),
+                        "'head.weight' is not as checkpoint.json says"));
+
+  Result<Json> index = Json::parse(*readFile(folder / "checkpoint.json"));
+  ASSERT_TRUE(succeeds(index));
+  index->set("rank_count", int64_t{0});
+  index->set("checksum", "");
+  index->set("checksum", toHex(checksum(index->dump())));
+  ASSERT_TRUE(succeeds(writeFile(folder / "checkpoint.json", index->dump())));
+  EXPECT_TRUE(
+      failsWith(loadCheckpoint(*saver, folder), "'rank_count' is impossible"));
 }
 
 TEST_F(Checkpoint, ThatIsDamagedOrDoesNotFitChangesNothing) {

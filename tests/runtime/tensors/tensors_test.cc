@@ -51,6 +51,18 @@ TEST(Convert, RefusesAnIntegerThatDoesNotFit) {
     EXPECT_EQ(convert(I64, &value, type, &target, 1), fits) << value;
 }
 
+TEST(Convert, TellsWhetherAFloatStaysFinite) {
+  for (auto [value, type, expected] :
+       {std::tuple(65504.0, F16, true), std::tuple(65520.0, F16, false),
+        std::tuple(-1e39, F32, false), std::tuple(1e38, BF16, true),
+        std::tuple(double{INFINITY}, F16, true)}) {
+    std::vector<double> values(3000);
+    values.back() = value;
+    EXPECT_EQ(fits(F64, values.data(), type, std::ssize(values)), expected)
+        << value;
+  }
+}
+
 TEST(Region, SplitsAxisByAxisInRoundedUpChunks) {
   auto shards = [](const Group &axes) {
     std::vector<std::pair<int64_t, int64_t>> list;
@@ -136,6 +148,7 @@ TEST(Safetensors, RefusesADamagedFile) {
            {"", "too short"},
            {"PK\3\4 a zip archive", "another kind of file"},
            {safetensors("{", ""), "not valid JSON"},
+           {safetensors("[]", ""), "the top level must be"},
            {safetensors(std::string(9999, '[') + std::string(9999, ']'), ""),
             "nested"},
            {safetensors(R"({"w":{"shape":[]}})", ""), "'w.dtype' is missing"},
@@ -168,6 +181,13 @@ TEST(Safetensors, FollowsAHuggingFaceIndex) {
   EXPECT_EQ(readNumber(U8, (*files->find("a"))->data), 5);
   EXPECT_TRUE(failsWith(files->find("b"), "unsupported type F8_E5M2"));
   EXPECT_EQ(*files->find("c"), nullptr);
+  EXPECT_TRUE(
+      failsWith(files->verifyChecksum("a"), "'a' or its checksum is missing"));
+
+  ASSERT_TRUE(succeeds(writeFile(folder / "2.safetensors",
+                                 *readFile(folder / "1.safetensors"))));
+  EXPECT_TRUE(
+      failsWith(TensorFiles::openModel(folder), "'a' is also in another file"));
 }
 
 } // namespace
