@@ -13,13 +13,13 @@ static const char *const kModel =
 static const char *const kPlan = "{mesh: {data: 2}, shard: {x: [data]}}";
 
 int main(void) {
-  ShardwrightCompiler *compiler = shardwrightCompilerCreate();
-  bool compiled = shardwrightCompilerShard(compiler, kModel, "model", kPlan,
-                                           "plan", "cpu", "") &&
-                  shardwrightCompilerWriteBundle(compiler, "sum.bundle");
-  fputs(shardwrightCompilerErrors(compiler), stderr);
-  shardwrightCompilerDestroy(compiler);
-  if (!compiled)
+  SwCompiler *compiler = swCompilerCreate();
+  int failed =
+      swCompilerShard(compiler, kModel, "model", kPlan, "plan", "cpu", "") ||
+      swCompilerWriteBundle(compiler, "sum.bundle");
+  fputs(swCompilerErrors(compiler), stderr);
+  swCompilerDestroy(compiler);
+  if (failed)
     return 1;
 
   float x[] = {1, 2, 3, 4, 5}, sum;

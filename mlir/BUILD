@@ -58,9 +58,9 @@ mlir_library(
 )
 
 mlir_library(
-    name = "stages",
-    srcs = ["stages.cc"],
-    hdrs = ["stages.h"],
+    name = "flow",
+    srcs = ["flow.cc"],
+    hdrs = ["flow.h"],
     deps = [
         ":registration",
         "//passes:pipeline",
@@ -83,7 +83,7 @@ mlir_library(
     srcs = ["compilation.cc"],
     hdrs = ["compilation.h"],
     deps = [
-        ":stages",
+        ":flow",
         "//dialects/exec",
         "//passes/annotate",
         "//passes/emit:back_end",

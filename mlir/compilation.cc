@@ -1,7 +1,7 @@
 #include "shardwright/mlir/compilation.h"
 
 #include "shardwright/dialects/exec/program_ops.h"
-#include "shardwright/mlir/stages.h"
+#include "shardwright/mlir/flow.h"
 #include "shardwright/passes/annotate/passes.h"
 #include "shardwright/passes/annotate/tensors.h"
 #include "shardwright/passes/emit/back_end.h"

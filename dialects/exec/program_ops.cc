@@ -6,6 +6,7 @@
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "shardwright/dialects/exec/kernel_ops.h"
+#include "shardwright/dialects/spmd/inputs_first.h"
 #include "shardwright/dialects/spmd/ops.h"
 
 using namespace mlir;
@@ -45,32 +46,50 @@ bool isRuntimeScalar(Value value) {
          scf::getForInductionVarOwner(value);
 }
 
-static bool addTerms(Value value, int64_t factor, LinearForm &form) {
-  if (std::optional<int64_t> constant = getConstantIntValue(value)) {
-    form.constant += factor * *constant;
-    return true;
-  }
-  if (isRuntimeScalar(value)) {
-    form.terms.emplace_back(value, factor);
-    return true;
-  }
+using Multiples = SmallVector<std::pair<Value, int64_t>>;
+
+/// `value` as a sum of multiples of its op's operands; empty if it is none.
+static Multiples getMultiples(Value value) {
   Operation *op = value.getDefiningOp();
   if (!isa_and_present<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op))
-    return false;
+    return {};
   Value lhs = op->getOperand(0), rhs = op->getOperand(1);
   if (!isa<arith::MulIOp>(op))
-    return addTerms(lhs, factor, form) &&
-           addTerms(rhs, isa<arith::SubIOp>(op) ? -factor : factor, form);
+    return {{lhs, 1}, {rhs, isa<arith::SubIOp>(op) ? -1 : 1}};
   if (getConstantIntValue(lhs))
     std::swap(lhs, rhs);
-  std::optional<int64_t> constant = getConstantIntValue(rhs);
-  return constant && addTerms(lhs, factor * *constant, form);
+  if (std::optional<int64_t> constant = getConstantIntValue(rhs))
+    return {{lhs, *constant}};
+  return {};
+}
+
+/// Wraps around, as `arith` does.
+static void addProduct(int64_t &sum, uint64_t lhs, uint64_t rhs) {
+  sum = static_cast<int64_t>(sum + (lhs * rhs));
 }
 
 std::optional<LinearForm> LinearForm::of(Value value) {
+  llvm::MapVector<Value, int64_t> factors;
+  visitInputsFirst(
+      value, [&](Value next) { return factors.contains(next); },
+      [](Value next) {
+        Multiples multiples = getMultiples(next);
+        return llvm::to_vector(llvm::make_first_range(multiples));
+      },
+      [&](Value next) { factors[next] = next == value; });
+
   LinearForm form;
-  if (!addTerms(value, 1, form))
-    return std::nullopt;
+  for (auto [next, factor] : llvm::reverse(factors)) {
+    if (std::optional<int64_t> constant = getConstantIntValue(next))
+      addProduct(form.constant, factor, *constant);
+    else if (isRuntimeScalar(next))
+      form.terms.insert(form.terms.begin(), {next, factor});
+    else if (Multiples multiples = getMultiples(next); !multiples.empty())
+      for (auto [operand, multiple] : multiples)
+        addProduct(factors[operand], factor, multiple);
+    else
+      return std::nullopt;
+  }
   return form;
 }
 

@@ -82,10 +82,6 @@ Value GraphBuilder::slice(Value x, int64_t dim, int64_t start, int64_t stop) {
   return make<SliceOp>(x, dim, start, stop);
 }
 
-Value GraphBuilder::broadcast(Value x, Dims shape) {
-  return make<BroadcastOp>(x, shape);
-}
-
 Value GraphBuilder::spread(Value x, Value model, Dims dims) {
   return make<BroadcastOp>(getTensorType(x).clone(getShape(model)), x,
                            dropDims(getDimRange(0, getRank(model)), dims));

@@ -59,8 +59,6 @@ public:
 
   Value reshape(Value x, Dims shape);
   Value slice(Value x, int64_t dim, int64_t start, int64_t stop);
-  /// Aligns the last dimensions.
-  Value broadcast(Value x, Dims shape);
   /// Undoes the shape of a reduction: repeats `x` along `dims` of `model`.
   Value spread(Value x, Value model, Dims dims);
 

@@ -41,14 +41,6 @@ LogicalResult ReduceOp::verify() {
                     input.clone(dropDims(input.getShape(), getDims())));
 }
 
-void ArgmaxOp::build(OpBuilder &builder, OperationState &state, Value input,
-                     int64_t dim) {
-  build(builder, state,
-        RankedTensorType::get(dropDims(getShape(input), dim),
-                              builder.getI64Type()),
-        input, dim);
-}
-
 LogicalResult ArgmaxOp::verify() {
   if (failed(verifyDim(*this, getDim(), getInput())))
     return failure();
@@ -73,20 +65,13 @@ static RankedTensorType getProductType(Value lhs, Value rhs) {
   return getTensorType(lhs).clone(*shape);
 }
 
-void MatmulOp::build(OpBuilder &builder, OperationState &state, Value lhs,
-                     Value rhs) {
-  RankedTensorType type = getProductType(lhs, rhs);
-  build(builder, state, type ? type : lhs.getType(), lhs, rhs);
-}
-
 LogicalResult MatmulOp::verify() {
   RankedTensorType type = getProductType(getLhs(), getRhs());
   if (!type)
     return emitOpError("cannot multiply ")
            << getLhs().getType() << " by " << getRhs().getType();
-  // As an einsum, the product has a letter for each leading dimension.
-  if (type.getRank() - 2 > 26)
-    return emitOpError("has more than 26 leading dimensions");
+  if (failed(verifyLeadingDims(*this, type.getRank() - 2)))
+    return failure();
   return verifyType(*this, "result", *this, type);
 }
 

@@ -26,7 +26,6 @@ def NN_ArgmaxOp : NN_Op<"argmax", "$input `dim` $dim"> {
   let summary = "The first index of the maximum along `dim`";
   let arguments = (ins NN_Tensor:$input, NN_IntAttr:$dim);
   let results = (outs StaticShapeTensorOf<[I64]>:$result);
-  let builders = [OpBuilder<(ins "::mlir::Value":$input, "int64_t":$dim)>];
 }
 
 def NN_CumsumOp : NN_Op<"cumsum", "$input `dim` $dim",
@@ -44,7 +43,6 @@ def NN_MatmulOp : NN_Op<"matmul", "$lhs `,` $rhs"> {
   }];
   let arguments = (ins NN_FloatTensor:$lhs, NN_FloatTensor:$rhs);
   let results = (outs NN_FloatTensor:$result);
-  let builders = [OpBuilder<(ins "::mlir::Value":$lhs, "::mlir::Value":$rhs)>];
 }
 
 def NN_EinsumOp : NN_Op<"einsum", "$equation $lhs `,` $rhs"> {

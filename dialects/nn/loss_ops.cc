@@ -43,7 +43,8 @@ static LogicalResult verifyLogits(OpT op) {
 
 template <typename OpT>
 static LogicalResult verifyProjection(OpT op) {
-  if (failed(verifyLabels(op, op.getInput())))
+  if (failed(verifyLabels(op, op.getInput())) ||
+      failed(verifyLeadingDims(op, getRank(op.getLabels()))))
     return failure();
   if (op.getTileFactor() < 0)
     return op.emitOpError("cannot have a negative tile factor");
@@ -68,16 +69,6 @@ static LogicalResult verifyLossGrad(OpT op) {
   if (getRank(op.getGrad()) == 0)
     return success();
   return verifyShape(op, "grad", op.getGrad(), getShape(op.getLabels()));
-}
-
-void CrossEntropyOp::build(OpBuilder &builder, OperationState &state,
-                           LossReduction reduction, Value logits, Value labels,
-                           Value weights, int64_t ignoreIndex,
-                           double labelSmoothing) {
-  build(builder, state,
-        getTensorType(logits).clone(getLossShape(reduction, labels)),
-        getTensorType(labels).clone(builder.getF32Type()), reduction, logits,
-        labels, weights, ignoreIndex, labelSmoothing);
 }
 
 LogicalResult CrossEntropyOp::verify() {

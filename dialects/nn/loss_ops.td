@@ -29,11 +29,6 @@ def NN_CrossEntropyOp : NN_Op<"cross_entropy",
                             NN_IntegerTensor:$labels,
                             Optional<NN_FloatTensor>:$weights), NN_LossOptions);
   let results = (outs NN_FloatTensor:$loss, NN_F32Tensor:$log_sum_exp);
-  // The loss has the logits' element type.
-  let builders = [OpBuilder<(ins "LossReduction":$reduction,
-      "::mlir::Value":$logits, "::mlir::Value":$labels,
-      CArg<"::mlir::Value", "{}">:$weights, CArg<"int64_t", "-100">:$ignoreIndex,
-      CArg<"double", "0.0">:$labelSmoothing)>];
 }
 
 def NN_CrossEntropyGradOp : NN_Op<"cross_entropy_grad",

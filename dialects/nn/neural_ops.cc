@@ -59,13 +59,6 @@ static LogicalResult verifyNorm(Operation *op, Value input, int64_t axis,
   return success();
 }
 
-void LayerNormOp::build(OpBuilder &builder, OperationState &state, Value input,
-                        Value scale, Value bias, int64_t axis, double epsilon) {
-  Type statistic = getStatisticType(input, axis);
-  build(builder, state, input.getType(), statistic, statistic, input, scale,
-        bias, axis, epsilon);
-}
-
 LogicalResult LayerNormOp::verify() {
   return verifyNorm(*this, getInput(), getAxis(), {getOutput()},
                     {getMean(), getRstd()}, {getScale(), getBias()});
@@ -97,12 +90,6 @@ bool UniformOp::needsKey() { return !getKey(); }
 
 void UniformOp::getEffects(Effects &effects) {
   getRandomEffects(*this, effects);
-}
-
-void DropoutOp::build(OpBuilder &builder, OperationState &state, Value input,
-                      double p) {
-  build(builder, state, input.getType(),
-        getTensorType(input).clone(builder.getI1Type()), input, Value(), p);
 }
 
 bool DropoutOp::needsKey() {
@@ -138,6 +125,8 @@ static LogicalResult verifyAttention(OpT op) {
   int64_t rank = getRank(q);
   if (rank < 3 || getRank(k) != rank || getRank(v) != rank)
     return op.emitOpError("needs q, k and v of one rank, at least 3");
+  if (failed(verifyLeadingDims(op, rank - 2)))
+    return failure();
   int64_t heads = getShape(q)[rank - 3];
   int64_t groups = getShape(k)[rank - 3];
   int64_t keys = getShape(k)[rank - 2];

@@ -50,9 +50,6 @@ def NN_LayerNormOp : NN_Op<"layer_norm",
                        DefaultValuedAttr<NN_RealAttr, "1e-5">:$epsilon);
   let results = (outs NN_FloatTensor:$output, NN_F32Tensor:$mean,
                       NN_F32Tensor:$rstd);
-  let builders = [OpBuilder<(ins "::mlir::Value":$input, "::mlir::Value":$scale,
-                                 "::mlir::Value":$bias, "int64_t":$axis,
-                                 "double":$epsilon)>];
 }
 
 def NN_LayerNormGradOp : NN_Op<"layer_norm_grad",
@@ -129,7 +126,6 @@ def NN_DropoutOp : NN_RandomOp<"dropout", "$input (`mode` $mode^)?"> {
       DefaultValuedAttr<NN_IntAttr, "0">:$seed, UnitAttr:$fix_seed,
       DefaultValuedAttr<NN_IntAttr, "0">:$stream);
   let results = (outs NN_FloatTensor:$output, NN_BoolTensor:$mask);
-  let builders = [OpBuilder<(ins "::mlir::Value":$input, "double":$p)>];
 }
 
 def NN_DropoutGradOp : NN_Op<"dropout_grad", "$grad `,` $mask (`mode` $mode^)?",

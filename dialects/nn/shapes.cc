@@ -72,6 +72,12 @@ LogicalResult verifyDim(Operation *op, int64_t dim, Value value) {
          << dim << ", which " << value.getType() << " does not have";
 }
 
+LogicalResult verifyLeadingDims(Operation *op, int64_t count) {
+  if (count > 26)
+    return op->emitOpError("has more than 26 leading dimensions");
+  return success();
+}
+
 LogicalResult verifyShape(Operation *op, StringRef name, Value value,
                           ArrayRef<int64_t> expected) {
   if (!value || getShape(value) == expected)

@@ -60,6 +60,9 @@ llvm::LogicalResult verifyBroadcast(mlir::Operation *op);
 llvm::LogicalResult verifyDim(mlir::Operation *op, int64_t dim,
                               mlir::Value value);
 
+/// Checks that an einsum has a letter for each of `count` leading dimensions.
+llvm::LogicalResult verifyLeadingDims(mlir::Operation *op, int64_t count);
+
 /// Check a value that `name` calls for. A null `value` passes.
 llvm::LogicalResult verifyShape(mlir::Operation *op, llvm::StringRef name,
                                 mlir::Value value,

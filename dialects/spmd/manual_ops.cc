@@ -22,7 +22,7 @@ static bool isManualAxis(ManualOp manual, AxisAttr axis) {
 static ArrayRef<AxisAttr> getOwnAxes(Operation *op) {
   if (!isCollective(op) && !isa<AllSliceOp, MakePartialOp>(op))
     return {};
-  return op->getAttrOfType<AxisListAttr>("axes").getAxes();
+  return getAxisList(op).getAxes();
 }
 
 bool isManualCollective(Operation *op) {

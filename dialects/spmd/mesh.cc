@@ -61,13 +61,6 @@ std::optional<Mesh> Mesh::lookup(Operation *user, FlatSymbolRefAttr symbol) {
   return std::nullopt;
 }
 
-int64_t Mesh::getNumDevices() const {
-  int64_t devices = 1;
-  for (MeshAxisAttr axis : getAxes())
-    devices *= axis.getSerial() ? 1 : axis.getSize();
-  return devices;
-}
-
 std::optional<Axis> Mesh::findAxis(StringRef name) const {
   for (auto [index, axis] : llvm::enumerate(getAxes()))
     if (axis.getName() == name)

@@ -71,7 +71,6 @@ public:
   mlir::MLIRContext *getContext() const { return attr.getContext(); }
   /// All axes, serial ones included.
   llvm::ArrayRef<MeshAxisAttr> getAxes() const { return attr.getAxes(); }
-  int64_t getNumDevices() const;
 
   std::optional<Axis> findAxis(llvm::StringRef name) const;
   bool isSerial(Axis axis) const { return getAxes()[axis.index].getSerial(); }

@@ -19,6 +19,13 @@ inline bool isCollective(mlir::Operation *op) {
                    PermuteOp>(op);
 }
 
+/// The axes of a collective, or of another `spmd` op that has some; else null.
+inline AxisListAttr getAxisList(mlir::Operation *op) {
+  return op->getName().getDialectNamespace() == "spmd"
+             ? op->getAttrOfType<AxisListAttr>("axes")
+             : nullptr;
+}
+
 /// Whether `op` is, or is inside, a partitioned function.
 bool isPartitioned(mlir::Operation *op);
 

@@ -10,7 +10,7 @@ mlir_library(
     deps = [
         "//mlir:compilation",
         "//mlir:diagnostics",
-        "//mlir:stages",
+        "//mlir:flow",
         "//passes/input",
         "//runtime/support:version",
     ],

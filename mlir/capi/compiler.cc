@@ -2,7 +2,7 @@
 
 #include "shardwright/mlir/compilation.h"
 #include "shardwright/mlir/diagnostics.h"
-#include "shardwright/mlir/stages.h"
+#include "shardwright/mlir/flow.h"
 #include "shardwright/passes/input/input.h"
 #include "shardwright/runtime/support/version.h"
 
@@ -12,7 +12,7 @@
 using namespace mlir;
 using namespace shardwright;
 
-struct ShardwrightCompiler {
+struct SwCompiler {
   std::unique_ptr<MLIRContext> context = createContext();
   std::optional<Compilation> compilation;
   std::string errors;
@@ -20,17 +20,17 @@ struct ShardwrightCompiler {
   std::string output;
 
   /// Runs one call of the API, and keeps its diagnostics.
-  bool call(function_ref<LogicalResult()> body) {
+  int call(function_ref<LogicalResult()> body) {
     DiagnosticLog log(context.get());
     LogicalResult outcome = body();
     errors = llvm::join(log.getErrors(), "");
     warnings = llvm::join(log.getWarnings(), "\n");
-    return succeeded(outcome);
+    return failed(outcome) ? 1 : 0;
   }
 
   const char *callForText(function_ref<FailureOr<std::string>()> body) {
     FailureOr<std::string> text;
-    if (!call([&] { return text = body(); }))
+    if (call([&] { return text = body(); }) != 0)
       return nullptr;
     output = std::move(*text);
     return output.c_str();
@@ -47,21 +47,19 @@ struct ShardwrightCompiler {
   }
 };
 
-const char *shardwrightCompilerVersion() { return kVersion; }
+static const char *orEmpty(const char *text) { return text ? text : ""; }
 
-ShardwrightCompiler *shardwrightCompilerCreate() {
-  return new ShardwrightCompiler;
-}
+const char *swCompilerVersion() { return kVersion; }
 
-void shardwrightCompilerDestroy(ShardwrightCompiler *compiler) {
-  delete compiler;
-}
+SwCompiler *swCompilerCreate() { return new SwCompiler; }
 
-const char *shardwrightCompilerPrint(ShardwrightCompiler *compiler,
-                                     const char *ir, const char *irName) {
+void swCompilerDestroy(SwCompiler *compiler) { delete compiler; }
+
+const char *swCompilerPrint(SwCompiler *compiler, const char *ir,
+                            const char *irName) {
   return compiler->callForText([&]() -> FailureOr<std::string> {
     OwningOpRef<ModuleOp> module =
-        parseModel(ir, irName, compiler->context.get());
+        parseModel(orEmpty(ir), orEmpty(irName), compiler->context.get());
     if (!module)
       return failure();
     std::string text;
@@ -73,19 +71,20 @@ const char *shardwrightCompilerPrint(ShardwrightCompiler *compiler,
   });
 }
 
-bool shardwrightCompilerShard(ShardwrightCompiler *compiler, const char *ir,
-                              const char *irName, const char *plan,
-                              const char *planName, const char *target,
-                              const char *architectures) {
+int swCompilerShard(SwCompiler *compiler, const char *ir, const char *irName,
+                    const char *plan, const char *planName, const char *target,
+                    const char *architectures) {
   return compiler->call([&]() -> LogicalResult {
     MLIRContext *context = compiler->context.get();
-    FailureOr<Plan> parsed = parsePlan(plan, planName, context);
+    FailureOr<Plan> parsed =
+        parsePlan(orEmpty(plan), orEmpty(planName), context);
     std::unique_ptr<Target> backEnd =
-        createTarget(target, architectures, context);
+        createTarget(orEmpty(target), orEmpty(architectures), context);
     if (failed(parsed) || !backEnd)
       return failure();
-    FailureOr<Compilation> compilation = Compilation::create(
-        ir, irName, std::move(*parsed), std::move(backEnd), context);
+    FailureOr<Compilation> compilation =
+        Compilation::create(orEmpty(ir), orEmpty(irName), std::move(*parsed),
+                            std::move(backEnd), context);
     if (failed(compilation))
       return failure();
     compiler->compilation.emplace(std::move(*compilation));
@@ -93,45 +92,44 @@ bool shardwrightCompilerShard(ShardwrightCompiler *compiler, const char *ir,
   });
 }
 
-const char *shardwrightCompilerReport(ShardwrightCompiler *compiler,
-                                      const char *format) {
+const char *swCompilerReport(SwCompiler *compiler, const char *format) {
   return compiler->callForText([&]() -> FailureOr<std::string> {
-    auto known = llvm::StringSwitch<std::optional<ReportFormat>>(format)
-                     .Case("table", ReportFormat::Table)
-                     .Case("json", ReportFormat::Json)
-                     .Case("html", ReportFormat::Html)
-                     .Default(std::nullopt);
+    auto known =
+        llvm::StringSwitch<std::optional<ReportFormat>>(orEmpty(format))
+            .Case("table", ReportFormat::Table)
+            .Case("json", ReportFormat::Json)
+            .Case("html", ReportFormat::Html)
+            .Default(std::nullopt);
     if (!known)
       return compiler->emitError()
-             << "a report is 'json', 'table' or 'html', not '" << format << "'";
+             << "a report is 'json', 'table' or 'html', not '"
+             << orEmpty(format) << "'";
     if (failed(compiler->requireCompilation()))
       return failure();
     return compiler->compilation->renderReport(*known);
   });
 }
 
-const char *shardwrightCompilerExplain(ShardwrightCompiler *compiler,
-                                       const char *name) {
+const char *swCompilerExplain(SwCompiler *compiler, const char *name) {
   return compiler->callForText([&]() -> FailureOr<std::string> {
     if (failed(compiler->requireCompilation()))
       return failure();
-    return compiler->compilation->explain(name);
+    return compiler->compilation->explain(orEmpty(name));
   });
 }
 
-bool shardwrightCompilerWriteBundle(ShardwrightCompiler *compiler,
-                                    const char *path) {
+int swCompilerWriteBundle(SwCompiler *compiler, const char *path) {
   return compiler->call([&] {
     if (failed(compiler->requireCompilation()))
       return failure();
-    return compiler->compilation->writeBundle(path);
+    return compiler->compilation->writeBundle(orEmpty(path));
   });
 }
 
-const char *shardwrightCompilerErrors(const ShardwrightCompiler *compiler) {
+const char *swCompilerErrors(const SwCompiler *compiler) {
   return compiler->errors.c_str();
 }
 
-const char *shardwrightCompilerWarnings(const ShardwrightCompiler *compiler) {
+const char *swCompilerWarnings(const SwCompiler *compiler) {
   return compiler->warnings.c_str();
 }

@@ -10,7 +10,7 @@ mlir_library(
         "//dialects/nn",
         "//dialects/spmd",
         "//mlir:diagnostics",
-        "//mlir:stages",
+        "//mlir:flow",
         "//mlir/interpreter",
         "//passes/annotate",
         "//passes/collectives",

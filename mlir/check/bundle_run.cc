@@ -1,9 +1,9 @@
 #include "shardwright/mlir/check/bundle_run.h"
 
 #include "shardwright/dialects/spmd/signature.h"
+#include "shardwright/mlir/flow.h"
 #include "shardwright/mlir/interpreter/interpreter.h"
 #include "shardwright/mlir/interpreter/ranks.h"
-#include "shardwright/mlir/stages.h"
 #include "shardwright/passes/annotate/tensors.h"
 #include "shardwright/passes/emit/back_end.h"
 #include "shardwright/runtime/bundle/bundle.h"

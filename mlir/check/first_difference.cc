@@ -2,7 +2,7 @@
 
 #include "shardwright/mlir/check/compare.h"
 #include "shardwright/mlir/diagnostics.h"
-#include "shardwright/mlir/stages.h"
+#include "shardwright/mlir/flow.h"
 #include "shardwright/passes/annotate/plan.h"
 #include "shardwright/passes/annotate/tensors.h"
 #include "shardwright/passes/sharding/annotations.h"

@@ -10,7 +10,7 @@ namespace shardwright::interpreter {
 namespace {
 
 ArrayRef<spmd::AxisAttr> axesOf(Operation *op) {
-  return op->getAttrOfType<spmd::AxisListAttr>("axes").getAxes();
+  return spmd::getAxisList(op).getAxes();
 }
 
 std::optional<spmd::Reduction> reductionOf(Operation *op) {

@@ -51,7 +51,7 @@ mlir_binary(
         ":output",
         "//mlir:compilation",
         "//mlir:diagnostics",
-        "//mlir:stages",
+        "//mlir:flow",
         "//passes/input",
         "//rules",
     ],

@@ -33,11 +33,7 @@ LogicalResult writeOutput(StringRef path, StringRef contents, Location origin) {
              << "cannot write '" << path << "': " << error.message();
     return success();
   }
-  SmallString<128> target;
-  if (!fs::is_symlink_file(path) || fs::real_path(path, target))
-    target = path;
-  if (runtime::Status status =
-          runtime::writeFile(std::string(target), contents);
+  if (runtime::Status status = runtime::writeFile(path.str(), contents);
       !status.ok())
     return emitError(origin) << status.message();
   return success();

@@ -1,6 +1,6 @@
 #include "shardwright/mlir/compilation.h"
 #include "shardwright/mlir/diagnostics.h"
-#include "shardwright/mlir/stages.h"
+#include "shardwright/mlir/flow.h"
 #include "shardwright/mlir/tools/command_line.h"
 #include "shardwright/mlir/tools/extensions.h"
 #include "shardwright/mlir/tools/output.h"

@@ -7,6 +7,7 @@ pass_library(
     group = "Annotate",
     deps = [
         "//dialects/spmd",
+        "//passes/sharding",
         "//passes/source",
         "//passes/train:options",
         "//rules",

@@ -3,6 +3,7 @@
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/annotate/layers.h"
 #include "shardwright/passes/annotate/tensors.h"
+#include "shardwright/passes/sharding/annotations.h"
 #include "shardwright/passes/source/source.h"
 
 using namespace mlir;
@@ -55,12 +56,13 @@ FailureOr<StepOptions> resolveStep(ModuleOp module, const Plan &plan) {
     return tensor.role != spmd::kParameterRole;
   });
 
+  SmallVector<unsigned> frozen;
   auto freeze = [&](const NamedTensor &parameter) {
-    main.setArgAttr(parameter.index, spmd::kFrozenAttr,
-                    UnitAttr::get(module.getContext()));
+    frozen.push_back(parameter.index);
   };
   if (failed(forEachMatch(plan.frozen, parameters, freeze)))
     return failure();
+  spmd::freezeArguments(main, frozen);
 
   StepOptions step = plan.step;
   if (failed(findRecomputed(module, plan.recompute, step.recomputed)))

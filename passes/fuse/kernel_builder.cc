@@ -1,5 +1,7 @@
 #include "shardwright/passes/fuse/kernel_builder.h"
 
+#include "shardwright/dialects/spmd/inputs_first.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -165,15 +167,23 @@ Value KernelBuilder::pass(Value scalar) {
 
 /// The runtime passes only its own scalars, so the kernel does the arithmetic.
 Value KernelBuilder::buildScalar(Value scalar) {
-  if (exec::isRuntimeScalar(scalar))
-    return pass(scalar);
-  if (Value known = hostScalars.lookup(scalar))
-    return known;
-  Operation *op = scalar.getDefiningOp();
-  SmallVector<Value> operands;
-  for (Value operand : op->getOperands())
-    operands.push_back(buildScalar(operand));
-  return hostScalars[scalar] = cloneScalarOp(b, op, operands);
+  auto getInputs = [](Value value) -> SmallVector<Value> {
+    if (exec::isRuntimeScalar(value))
+      return {};
+    return value.getDefiningOp()->getOperands();
+  };
+  auto build = [&](Value value) {
+    SmallVector<Value> operands = llvm::map_to_vector(
+        getInputs(value), [&](Value input) { return hostScalars.at(input); });
+    hostScalars[value] =
+        exec::isRuntimeScalar(value)
+            ? pass(value)
+            : cloneScalarOp(b, value.getDefiningOp(), operands);
+  };
+  visitInputsFirst(
+      scalar, [&](Value value) { return hostScalars.contains(value); },
+      getInputs, build);
+  return hostScalars.at(scalar);
 }
 
 /// `sum` may be null, which is zero.

@@ -7,6 +7,7 @@ namespace shardwright::fuse {
 /// Bounds on a kernel's registers and compile time.
 constexpr size_t kMaxTasks = 24;
 constexpr size_t kMaxBuffers = 32;
+constexpr int64_t kMaxCost = 2048;
 /// How many earlier readers of an input are tried as siblings.
 constexpr size_t kMaxSiblings = 4;
 
@@ -47,6 +48,7 @@ static Group makeGroup(const Task &task) {
   };
   forEachNode({task.value, task.displacement, task.mask},
               [&](const Expression &node) {
+                group.cost += node.cost;
                 if (node.hasLayout())
                   addBreaks(node.layout);
                 if (node.buffer)
@@ -84,7 +86,8 @@ bool KernelGroups::tryJoin(Group &earlier, Group &latest, const Task &task) {
   int64_t latestScale = getScale(latest, earlier);
   if (!earlier.open || !latest.open || !earlierScale || !latestScale ||
       earlier.tasks.size() + latest.tasks.size() > kMaxTasks ||
-      earlier.buffers.size() + latest.buffers.size() > kMaxBuffers)
+      earlier.buffers.size() + latest.buffers.size() > kMaxBuffers ||
+      earlier.cost + latest.cost > kMaxCost)
     return false;
 
   for (const Expression *load : getLoads(task))
@@ -117,6 +120,7 @@ bool KernelGroups::tryJoin(Group &earlier, Group &latest, const Task &task) {
                       earlier.tasks.end());
   latest.points = std::max(latest.points, earlier.points);
   latest.columns = std::max(latest.columns, earlier.columns);
+  latest.cost += earlier.cost;
   latest.breaks = std::move(breaks);
   latest.buffers.insert_range(earlier.buffers);
   earlier = {.open = false};

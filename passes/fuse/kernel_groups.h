@@ -52,6 +52,8 @@ struct Group {
   std::vector<Task> tasks;
   int64_t points = 1;
   int64_t columns = 1;
+  /// Of all the tasks' expressions.
+  int64_t cost = 0;
   /// The numbers of points after which some layout changes its stride. Each
   /// divides the next.
   std::set<int64_t> breaks;

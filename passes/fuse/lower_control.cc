@@ -180,7 +180,7 @@ static exec::Combiner getCombiner(spmd::Reduction reduction) {
 
 LogicalResult Lowering::lowerCollective(Operation *op) {
   auto meshName = op->getAttrOfType<FlatSymbolRefAttr>("mesh");
-  auto axes = op->getAttrOfType<spmd::AxisListAttr>("axes");
+  auto axes = spmd::getAxisList(op);
   CollectiveCall call = describeCollective(
       op, spmd::getGroupSize(spmd::Mesh::lookup(op, meshName)->resolve(axes)));
   if (!call.isPlain)

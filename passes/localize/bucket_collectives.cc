@@ -35,9 +35,7 @@ int64_t getBytes(Operation *op) {
 int64_t getGroupSize(Operation *op) {
   std::optional<spmd::Mesh> mesh =
       spmd::Mesh::lookup(op, op->getAttrOfType<FlatSymbolRefAttr>("mesh"));
-  return mesh ? spmd::getGroupSize(mesh->resolve(
-                    op->getAttrOfType<spmd::AxisListAttr>("axes")))
-              : 1;
+  return mesh ? spmd::getGroupSize(mesh->resolve(spmd::getAxisList(op))) : 1;
 }
 
 /// Whether a collective is one call on contiguous memory.

@@ -1,14 +1,11 @@
 #include "shardwright/dialects/spmd/position.h"
 #include "shardwright/dialects/spmd/signature.h"
-#include "shardwright/passes/custom/passes.h"
 #include "shardwright/passes/localize/passes.h"
 #include "shardwright/passes/localize/shard_builder.h"
 #include "shardwright/passes/sharding/annotations.h"
-#include "shardwright/passes/stages/passes.h"
 #include "shardwright/passes/to_core/rewrites.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Transforms/Passes.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -150,9 +147,7 @@ struct LocalizePass : impl::LocalizePassBase<LocalizePass> {
     spmd::Mesh mesh(FlatSymbolRefAttr::get(meshOp->getSymNameAttr()),
                     meshOp->getMesh());
     WalkResult walk = getOperation().walk([&](Operation *op) -> WalkResult {
-      auto axes = isa_and_present<spmd::SpmdDialect>(op->getDialect())
-                      ? op->getAttrOfType<spmd::AxisListAttr>("axes")
-                      : nullptr;
+      auto axes = spmd::getAxisList(op);
       if (!axes)
         return success();
       if (!getTensorType(op->getOperand(0)).hasStaticShape())
@@ -176,15 +171,5 @@ struct LocalizePass : impl::LocalizePassBase<LocalizePass> {
 };
 
 } // namespace
-
-void buildLocalizePipeline(OpPassManager &passes) {
-  passes.addPass(createInlineCustomOpsPass());
-  passes.addPass(createSplitSumsPass());
-  passes.addPass(createSerializePass());
-  passes.addPass(createCutStagesPass());
-  passes.addPass(createLocalizePass());
-  passes.addPass(createCSEPass());
-  passes.addPass(createBucketCollectivesPass());
-}
 
 } // namespace shardwright::nn

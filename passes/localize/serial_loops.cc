@@ -61,9 +61,7 @@ private:
   }
 
   bool isOverAxis(Operation *op) const {
-    auto axes = isa_and_present<spmd::SpmdDialect>(op->getDialect())
-                    ? op->getAttrOfType<spmd::AxisListAttr>("axes")
-                    : nullptr;
+    auto axes = spmd::getAxisList(op);
     return axes && llvm::is_contained(axes.getAxes(), attr);
   }
 

@@ -30,8 +30,7 @@ struct SerializePass : impl::SerializePassBase<SerializePass> {
       if (!axis || !named.getSerial())
         continue;
       // A tile uses the same weight as the one before; a microbatch, all.
-      bool sinksGathers =
-          named.getName().getValue().starts_with(spmd::kMicrobatchAxis);
+      bool sinksGathers = spmd::isMicrobatchAxis(named.getName());
       for (auto function : module.getOps<FunctionOpInterface>())
         if (spmd::isPartitioned(function) &&
             failed(buildSerialLoops(function, mesh, *axis, sinksGathers)))

@@ -122,7 +122,7 @@ static bool permutes(ArrayRef<Axis> from, ArrayRef<Axis> to,
 
 bool changesLayoutAsSaid(const Mesh &mesh, Operation *op, const Layout &input,
                          const Layout &result) {
-  auto list = op->getAttrOfType<AxisListAttr>("axes");
+  auto list = getAxisList(op);
   if (!list || isa<FillPaddingOp>(op))
     return false;
   Axes axes = mesh.resolve(list);

@@ -26,6 +26,18 @@ static SmallVector<RandomOpInterface> findUnkeyed(Operation *root) {
 
 bool needsKeys(Operation *root) { return !findUnkeyed(root).empty(); }
 
+static LogicalResult checkPlace(Operation *op) {
+  if (op->getParentOfType<spmd::ManualOp>())
+    return op->emitOpError("cannot draw inside a spmd.manual, where its "
+                           "elements have no global index; draw outside");
+  for (auto loop = op->getParentOfType<LoopLikeOpInterface>(); loop;
+       loop = loop->getParentOfType<LoopLikeOpInterface>())
+    if (!isa<scf::ForOp>(*loop))
+      return op->emitOpError("would draw the same in each iteration of ")
+             << loop->getName() << "; use scf.for, or give it a key";
+  return success();
+}
+
 /// Gives each iteration of the loops around `op` a key of its own.
 static Value mixInIterations(GraphBuilder &g, Operation *op, Value key) {
   for (auto loop = op->getParentOfType<scf::ForOp>(); loop;
@@ -54,9 +66,8 @@ LogicalResult assignKeys(func::FuncOp function, int64_t seed) {
   if (!function.getBody().hasOneBlock())
     return function.emitError("a function with random ops needs one block");
   for (RandomOpInterface op : ops)
-    if (op->getParentOfType<spmd::ManualOp>())
-      return op->emitOpError("cannot draw inside a spmd.manual, where its "
-                             "elements have no global index; draw outside");
+    if (failed(checkPlace(op)))
+      return failure();
 
   ProgramEditor program(function);
   auto builder = OpBuilder::atBlockBegin(&function.front());

@@ -83,7 +83,7 @@ private:
     GraphNode node = describe(isCollective(op) ? "collective" : "op",
                               op->getName().stripDialect().str(),
                               op->getResult(0), findSource(op->getLoc()), mesh);
-    if (auto axes = op->getAttrOfType<AxisListAttr>("axes"))
+    if (auto axes = getAxisList(op))
       node.name += " over " + join(axes.getAxes());
     connect(node, op->getOperands());
     for (Region &region : op->getRegions())

@@ -108,7 +108,7 @@ private:
 
   /// Lists a collective, and returns the bytes that it sends.
   int64_t record(Operation *op, int64_t count) {
-    auto axes = op->getAttrOfType<AxisListAttr>("axes");
+    auto axes = getAxisList(op);
     int64_t groupSize = getGroupSize(mesh->resolve(axes));
     if (groupSize == 1 || count == 0)
       return 0;

@@ -126,6 +126,17 @@ void setSignatureShardings(FunctionOpInterface function,
   function.setAllResultAttrs(resultAttrs);
 }
 
+void freezeArguments(FunctionOpInterface function, ArrayRef<unsigned> indices) {
+  SmallVector<DictionaryAttr> arguments;
+  function.getAllArgAttrs(arguments);
+  for (unsigned index : indices) {
+    NamedAttrList attrs(arguments[index]);
+    attrs.set(kFrozenAttr, UnitAttr::get(function.getContext()));
+    arguments[index] = attrs.getDictionary(function.getContext());
+  }
+  function.setAllArgAttrs(arguments);
+}
+
 ShardingAttr getOpenSharding(const Mesh &mesh, int64_t rank) {
   auto open = DimShardingAttr::get(mesh.getContext(), {}, /*open=*/true,
                                    /*priority=*/0);

@@ -19,6 +19,10 @@ inline constexpr llvm::StringLiteral kRegionShardingsAttr =
 /// The name of the serial axis of microbatches, or how that name begins.
 inline constexpr llvm::StringLiteral kMicrobatchAxis = "microbatch";
 
+inline bool isMicrobatchAxis(llvm::StringRef name) {
+  return name.starts_with(kMicrobatchAxis);
+}
+
 inline bool isTensor(mlir::Value value) {
   return llvm::isa<mlir::RankedTensorType>(value.getType());
 }
@@ -40,6 +44,10 @@ ShardingAttr getResultSharding(mlir::FunctionOpInterface function,
 void setSignatureShardings(mlir::FunctionOpInterface function,
                            llvm::ArrayRef<ShardingAttr> arguments,
                            llvm::ArrayRef<ShardingAttr> results);
+
+/// Marks the arguments at `indices` as frozen, also in linear time.
+void freezeArguments(mlir::FunctionOpInterface function,
+                     llvm::ArrayRef<unsigned> indices);
 
 /// A sharding that leaves everything to propagation.
 ShardingAttr getOpenSharding(const Mesh &mesh, int64_t rank);

@@ -305,8 +305,7 @@ private:
         for (const Axes &dim : layout->dims)
           for (Axis axis : dim)
             if (named[axis.index].getSerial() &&
-                named[axis.index].getName().getValue().starts_with(
-                    kMicrobatchAxis))
+                isMicrobatchAxis(named[axis.index].getName()))
               return axis.size;
     return 1;
   }

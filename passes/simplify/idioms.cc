@@ -35,7 +35,7 @@ static std::optional<Cubic> getCubic(Value value, Value x, int depth = 0) {
     return Cubic{0, 1, 0, 0};
   if (std::optional<double> number = getNumber(value))
     return Cubic{*number, 0, 0, 0};
-  Operation *op = value.getDefiningOp();
+  Operation *op = getReplaceable(value);
   if (depth == kMaxDepth || !isa_and_present<AddOp, MulOp, DivOp, PowOp>(op))
     return std::nullopt;
   std::optional<Cubic> lhs = getCubic(op->getOperand(0), x, depth + 1);
@@ -71,10 +71,10 @@ static bool isCubic(Value value, Value x, const Cubic &expected) {
 
 /// Splits `value` into an op and the number that is added to it.
 static std::pair<Operation *, double> matchOffset(Value value) {
-  if (auto add = value.getDefiningOp<AddOp>())
+  if (auto add = getReplaceable<AddOp>(value))
     for (unsigned side : {0U, 1U})
       if (std::optional<double> number = getNumber(add->getOperand(side)))
-        return {add->getOperand(1 - side).getDefiningOp(), *number};
+        return {getReplaceable(add->getOperand(1 - side)), *number};
   return {nullptr, 0};
 }
 
@@ -86,7 +86,7 @@ static LogicalResult recognizeGelu(RootOp op, PatternRewriter &rewriter) {
   constexpr Cubic kTanhArgument = {0, sqrt2 * inv_sqrtpi, 0,
                                    0.044715 * sqrt2 * inv_sqrtpi};
   double outerScale = 1;
-  auto product = stripScale(op, outerScale).template getDefiningOp<MulOp>();
+  auto product = getReplaceable<MulOp>(stripScale(op, outerScale));
   if (!product)
     return failure();
   for (unsigned side : {0U, 1U}) {
@@ -113,8 +113,9 @@ static LogicalResult replaceByRmsNorm(Operation *op, Value x, Value variance,
                                       PatternRewriter &rewriter) {
   auto [source, epsilon] = matchOffset(variance);
   auto kept = dyn_cast_if_present<ReshapeOp>(source);
-  auto mean = kept ? kept.getInput().getDefiningOp<ReduceOp>() : nullptr;
-  if (!mean || mean.getKind() != ReduceKind::Mean || mean.getDims().empty() ||
+  auto mean = kept ? getReplaceable<ReduceOp>(kept.getInput()) : nullptr;
+  if (!getReplaceable(op->getResult(0)) || !mean ||
+      mean.getKind() != ReduceKind::Mean || mean.getDims().empty() ||
       x.getType() != op->getResult(0).getType() ||
       x.getType() != mean.getInput().getType())
     return failure();
@@ -132,7 +133,7 @@ static LogicalResult replaceByRmsNorm(Operation *op, Value x, Value variance,
 
 static LogicalResult recognizeRmsNorm(MulOp op, PatternRewriter &rewriter) {
   for (unsigned side : {0U, 1U})
-    if (auto root = op->getOperand(side).getDefiningOp<RsqrtOp>())
+    if (auto root = getReplaceable<RsqrtOp>(op->getOperand(side)))
       return replaceByRmsNorm(op, op->getOperand(1 - side), root.getInput(),
                               rewriter);
   return failure();
@@ -140,17 +141,18 @@ static LogicalResult recognizeRmsNorm(MulOp op, PatternRewriter &rewriter) {
 
 static LogicalResult recognizeRmsNormQuotient(DivOp op,
                                               PatternRewriter &rewriter) {
-  auto root = op.getRhs().getDefiningOp<SqrtOp>();
+  auto root = getReplaceable<SqrtOp>(op.getRhs());
   return root ? replaceByRmsNorm(op, op.getLhs(), root.getInput(), rewriter)
               : failure();
 }
 
 /// The norm computes in f32 anyway, and its gradient then keeps no f32 copy.
 static LogicalResult absorbRmsNormCasts(CastOp op, PatternRewriter &rewriter) {
-  auto norm = op.getInput().getDefiningOp<RmsNormOp>();
-  auto widening = norm ? norm.getInput().getDefiningOp<CastOp>() : nullptr;
-  if (!widening || op.getInput() != norm.getOutput() || norm.getScale() ||
-      !norm->hasOneUse() || !getElementType(widening).isF32() ||
+  auto norm = getReplaceable<RmsNormOp>(op.getInput());
+  auto widening = norm ? getReplaceable<CastOp>(norm.getInput()) : nullptr;
+  if (!getReplaceable(op) || !widening || op.getInput() != norm.getOutput() ||
+      norm.getScale() || !norm->hasOneUse() ||
+      !getElementType(widening).isF32() ||
       !isa<FloatType>(getElementType(op)) ||
       widening.getInput().getType() != op.getType())
     return failure();
@@ -165,9 +167,9 @@ static LogicalResult absorbRmsNormScale(MulOp op, PatternRewriter &rewriter) {
   for (unsigned side : {0U, 1U}) {
     Value normalized = op->getOperand(side);
     Value scale = op->getOperand(1 - side);
-    auto norm = normalized.getDefiningOp<RmsNormOp>();
-    if (!norm || normalized != norm.getOutput() || norm.getScale() ||
-        !norm->hasOneUse() ||
+    auto norm = getReplaceable<RmsNormOp>(normalized);
+    if (!getReplaceable(op) || !norm || normalized != norm.getOutput() ||
+        norm.getScale() || !norm->hasOneUse() ||
         getShape(scale) != getShape(normalized).drop_front(norm.getAxis()))
       continue;
     auto scaled =

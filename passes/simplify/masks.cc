@@ -3,6 +3,7 @@
 #include "shardwright/dialects/nn/linear_ops.h"
 #include "shardwright/dialects/nn/neural_ops.h"
 #include "shardwright/passes/simplify/index_analysis.h"
+#include "shardwright/passes/simplify/numbers.h"
 #include "shardwright/passes/simplify/rewrites.h"
 
 using namespace mlir;
@@ -149,10 +150,12 @@ void simplifyMasks(func::FuncOp function) {
     auto attention = dyn_cast<AttentionOp>(op);
     auto gather = dyn_cast<GatherOp>(op);
     if (attention && attention.getMask())
-      simplifyMask(attention, analysis);
-    else if (gather && isIdentity(gather, analysis))
+      return simplifyMask(attention, analysis);
+    if (op->getNumResults() != 1 || !getReplaceable(op->getResult(0)))
+      return;
+    if (gather && isIdentity(gather, analysis))
       gather.replaceAllUsesWith(gather.getInput());
-    else if (op->getNumResults() == 1)
+    else
       replaceIfConstant(op, analysis);
   });
 }

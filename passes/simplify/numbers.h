@@ -1,9 +1,10 @@
 #ifndef SHARDWRIGHT_PASSES_SIMPLIFY_NUMBERS_H
 #define SHARDWRIGHT_PASSES_SIMPLIFY_NUMBERS_H
 
-// Matches the constants in a formula.
+// Matches the ops and constants in a formula.
 
 #include "shardwright/dialects/nn/elementwise_ops.h"
+#include "shardwright/dialects/spmd/signature.h"
 
 #include "mlir/IR/Matchers.h"
 
@@ -11,6 +12,18 @@ namespace shardwright::nn {
 
 /// How many ops deep a match looks, which keeps the pass linear.
 constexpr int kMaxDepth = 6;
+
+/// The op that defines `value`, unless the user annotated it, so that it must
+/// stay.
+inline mlir::Operation *getReplaceable(mlir::Value value) {
+  mlir::Operation *op = value.getDefiningOp();
+  return op && !op->hasAttr(spmd::kShardingAttr) ? op : nullptr;
+}
+
+template <typename OpT>
+OpT getReplaceable(mlir::Value value) {
+  return llvm::dyn_cast_if_present<OpT>(getReplaceable(value));
+}
 
 inline std::optional<double> getNumber(mlir::Value value) {
   llvm::APFloat number(0.0);
@@ -22,7 +35,7 @@ inline std::optional<double> getNumber(mlir::Value value) {
 /// Peels constant factors off `value`, and multiplies `scale` by them.
 inline mlir::Value stripScale(mlir::Value value, double &scale) {
   for (int depth = 0; depth < kMaxDepth; ++depth) {
-    mlir::Operation *op = value.getDefiningOp();
+    mlir::Operation *op = getReplaceable(value);
     if (!llvm::isa_and_present<MulOp, DivOp>(op))
       break;
     std::optional<double> lhs = getNumber(op->getOperand(0));

@@ -13,7 +13,8 @@ def SimplifyPass : Pass<"nn-simplify", "::mlir::ModuleOp"> {
     - Evaluates index arithmetic, and turns the causal part of an attention mask
       into the `causal` flag, so that only the padding of the keys is left.
     - Recognizes attention, GELU and RMSNorm in their primitives, and grouped
-      heads in repeated keys and values.
+      heads in repeated keys and values. A formula with an annotated op stays
+      as it is.
   }];
   let dependentDialects = ["::shardwright::nn::NNDialect"];
 }

@@ -5,15 +5,16 @@
 #include "shardwright/dialects/exec/program_ops.h"
 #include "shardwright/dialects/nn/layout_ops.h"
 #include "shardwright/dialects/nn/shapes.h"
+#include "shardwright/dialects/spmd/inputs_first.h"
 #include "shardwright/dialects/spmd/ops.h"
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/annotate/tensors.h"
 #include "shardwright/passes/stages/loop_cut.h"
 #include "shardwright/passes/stages/passes.h"
+#include "shardwright/passes/to_core/rewrites.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
-#include "mlir/IR/Iterators.h"
 
 #include <map>
 #include <set>
@@ -103,9 +104,20 @@ private:
 
   /// `value` on a stage, which from now on holds, computes or receives it.
   Value fetch(Value value, int64_t position) {
+    IRMapping &values = all[position].values;
+    visitInputsFirst(
+        value, [&](Value next) { return values.contains(next); },
+        [&](Value next) -> SmallVector<Value> {
+          if (isa<BlockArgument>(next) || placement.getStage(next))
+            return {};
+          return llvm::to_vector(getInputs(next.getDefiningOp()));
+        },
+        [&](Value next) { provide(next, position); });
+    return values.lookup(value);
+  }
+
+  void provide(Value value, int64_t position) {
     Stage &stage = all[position];
-    if (Value known = stage.values.lookupOrNull(value))
-      return known;
     if (auto argument = dyn_cast<BlockArgument>(value)) {
       holders[argument.getArgNumber()].insert(position);
       stage.values.map(value,
@@ -115,7 +127,6 @@ private:
     } else {
       copy(value.getDefiningOp(), position);
     }
-    return stage.values.lookup(value);
   }
 
   static Operation *transfer(OpBuilder &builder, IRMapping &values,
@@ -327,11 +338,7 @@ struct CutStagesPass : impl::CutStagesPassBase<CutStagesPass> {
       return signalPassFailure();
     }
     // A dead op must not make a stage hold or receive its operands.
-    main.getBody().walk<WalkOrder::PostOrder, ReverseIterator>(
-        [](Operation *op) {
-          if (isOpTriviallyDead(op))
-            op->erase();
-        });
+    eraseDeadOps(main);
     stages::Cutter(main).run();
     main.erase();
   }

@@ -79,21 +79,21 @@ std::optional<int64_t> Placement::getStage(Value value) const {
 SmallVector<Value> Placement::getSources(Value value) const {
   Kind kind = origins.lookup(value).kind;
   if (kind == Kind::Scalar)
-    return getSources(value.getDefiningOp());
+    return scalarSources.lookup(value.getDefiningOp());
   return SmallVector<Value>(kind == Kind::Placed ? 1 : 0, value);
 }
 
 SmallVector<Value> Placement::getSources(Operation *op) const {
-  SmallVector<Value> sources;
+  SetVector<Value> sources;
   for (Value input : getInputs(op))
-    sources.append(getSources(input));
-  return sources;
+    sources.insert_range(getSources(input));
+  return llvm::to_vector(sources);
 }
 
 static bool isOverMicrobatches(Operation *op) {
   auto axis = op->getAttrOfType<StringAttr>(spmd::kSerialAxisAttr);
   return isa<scf::ForOp>(op) && isa<func::FuncOp>(op->getParentOp()) && axis &&
-         axis.getValue().starts_with(spmd::kMicrobatchAxis);
+         spmd::isMicrobatchAxis(axis);
 }
 
 void Placement::visit(Operation *op) {
@@ -113,6 +113,7 @@ void Placement::visit(Operation *op) {
     origin.kind = Kind::Weight;
   } else if (isPure && !llvm::all_of(op->getResults(), spmd::isTensor)) {
     origin.kind = Kind::Scalar;
+    scalarSources.try_emplace(op, getSources(op));
   } else {
     origin = place(op);
     stages[op] = origin.stage;

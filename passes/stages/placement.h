@@ -62,6 +62,8 @@ private:
   int64_t stageCount;
   llvm::DenseMap<mlir::Value, Origin> origins;
   llvm::DenseMap<mlir::Operation *, int64_t> stages;
+  llvm::DenseMap<mlir::Operation *, llvm::SmallVector<mlir::Value>>
+      scalarSources;
   llvm::DenseSet<mlir::Operation *> loops;
 };
 

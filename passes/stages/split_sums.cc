@@ -1,7 +1,9 @@
 #include "shardwright/dialects/nn/graph_builder.h"
+#include "shardwright/dialects/spmd/inputs_first.h"
 #include "shardwright/passes/sharding/annotations.h"
 #include "shardwright/passes/stages/passes.h"
 #include "shardwright/passes/stages/placement.h"
+#include "shardwright/passes/to_core/rewrites.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -40,7 +42,7 @@ bool sumsMicrobatches(Operation *op) {
   auto reduce = dyn_cast<spmd::AllReduceOp>(op);
   return reduce &&
          llvm::any_of(reduce.getAxes().getAxes(), [](spmd::AxisAttr axis) {
-           return axis.getName().getValue().starts_with(spmd::kMicrobatchAxis);
+           return spmd::isMicrobatchAxis(axis.getName());
          });
 }
 
@@ -57,7 +59,7 @@ public:
                     nn::getTensorType(op->getResult(0)).getNumElements() == 1;
     if (!isNumber && !sumsMicrobatches(op))
       return;
-    Terms terms = split(op, *stage);
+    Terms terms = split(op->getResult(0));
     if (terms.size() == 1)
       return;
     OpBuilder builder(op);
@@ -73,19 +75,35 @@ private:
   /// By stage.
   using Terms = std::map<int64_t, Value>;
 
-  Terms split(Value value, int64_t userStage) {
-    Operation *op = value.getDefiningOp();
-    std::optional<int64_t> stage = placement.getStage(value);
-    if (stage && value.hasOneUse() && isLinear(op))
-      return split(op, *stage);
-    return {{stage.value_or(userStage), value}};
+  Terms split(Value sum) {
+    DenseMap<Value, Terms> parts;
+    auto getPartialSums = [&](Value value) {
+      return llvm::filter_to_vector(
+          value.getDefiningOp()->getOperands(), [&](Value operand) {
+            return placement.getStage(operand) && operand.hasOneUse() &&
+                   isLinear(operand.getDefiningOp());
+          });
+    };
+    visitInputsFirst(
+        sum, [&](Value value) { return parts.contains(value); }, getPartialSums,
+        [&](Value value) {
+          Terms terms = join(value.getDefiningOp(), parts);
+          parts[value] = std::move(terms);
+        });
+    return parts[sum];
   }
 
-  Terms split(Operation *op, int64_t stage) {
+  /// The terms of `op`'s result. An operand that is not in `parts` is one term.
+  Terms join(Operation *op, const DenseMap<Value, Terms> &parts) {
     visited.insert(op);
-    Terms terms = split(op->getOperand(0), stage);
-    Terms others =
-        isa<nn::AddOp>(op) ? split(op->getOperand(1), stage) : Terms();
+    auto getTerms = [&](Value operand) -> Terms {
+      if (parts.contains(operand))
+        return parts.at(operand);
+      return {{placement.getStage(operand).value_or(*placement.getStage(op)),
+               operand}};
+    };
+    Terms terms = getTerms(op->getOperand(0));
+    Terms others = isa<nn::AddOp>(op) ? getTerms(op->getOperand(1)) : Terms();
     if (terms.size() == 1 && others.size() <= 1 &&
         (others.empty() || others.contains(terms.begin()->first))) {
       op->setLoc(withStage(op->getLoc(), terms.begin()->first));
@@ -126,10 +144,7 @@ struct SplitSumsPass : impl::SplitSumsPassBase<SplitSumsPass> {
     for (Operation *op :
          llvm::to_vector(llvm::make_pointer_range(llvm::reverse(main.front()))))
       splitter.visit(op);
-    for (Operation &op :
-         llvm::make_early_inc_range(llvm::reverse(main.front())))
-      if (isOpTriviallyDead(&op))
-        op.erase();
+    eraseDeadOps(main);
   }
 };
 

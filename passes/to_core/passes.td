@@ -11,7 +11,8 @@ def ToCorePass : Pass<"nn-to-core", "::mlir::ModuleOp"> {
     - `nn.broadcast`, `reshape`, `transpose`, `slice`, `concat`, `pad`,
       `dynamic_slice` and `dynamic_update`;
     - `nn.reduce` other than `mean`, `nn.cumsum` and `nn.einsum`;
-    - `nn.embedding`, `nn.gather`, their gradients, and `nn.check`.
+    - `nn.embedding`, `nn.gather`, their gradients, and `nn.check`;
+    - `nn.kernel_call`, where a custom op has a kernel for the target.
 
     No op depends on its shard's position any more: offsets have become
     arithmetic on `spmd.axis_index`.

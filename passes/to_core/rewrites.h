@@ -18,6 +18,8 @@ llvm::LogicalResult expandOnce(mlir::Operation *op);
 /// loop over it, where the axis has no position.
 llvm::LogicalResult checkSerialAxesAreLoops(mlir::ModuleOp module);
 
+void eraseDeadOps(mlir::Operation *root);
+
 /// Folds, removes dead ops and merges equal ones. Unlike `--canonicalize` it
 /// leaves branches and loops as they are.
 void cleanUp(mlir::Operation *root);

@@ -33,8 +33,12 @@ void Adjoints::add(GraphBuilder &g, Value value, Value grad) {
   if (!piece || !matchPattern(piece.getValue(), m_AnyZeroFloat()))
     return accumulate(g, sum.dense, grad);
   sum.pieces.push_back(piece);
+  sum.covered += getTensorType(piece.getInput()).getNumElements();
+  if (sum.covered != getTensorType(grad).getNumElements())
+    return;
   if (Value whole = concatenate(g, sum.pieces)) {
     sum.pieces.clear();
+    sum.covered = 0;
     accumulate(g, sum.dense, whole);
   }
 }

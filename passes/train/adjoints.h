@@ -19,6 +19,8 @@ private:
     /// The gradients of slices, which wait for those of the other slices: if
     /// they cover the value, a concatenation replaces the sum.
     llvm::SmallVector<nn::PadOp, 3> pieces;
+    /// The elements of all pieces.
+    int64_t covered = 0;
   };
 
   llvm::DenseMap<mlir::Value, Sum> sums;

@@ -3,6 +3,7 @@
 #include "shardwright/dialects/nn/gradients/gradients.h"
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/prepare/program.h"
+#include "shardwright/passes/sharding/annotations.h"
 #include "shardwright/passes/to_core/rewrites.h"
 #include "shardwright/passes/train/adjoints.h"
 #include "shardwright/passes/train/passes.h"
@@ -25,15 +26,18 @@ constexpr float kInitialLossScale = 32768;
 /// The floats that depend on a trained parameter.
 using ActiveSet = DenseSet<Value>;
 
-/// Whether the op's own gradient does for the way it is used.
-static bool hasGradient(Operation *op, const ActiveSet &active) {
+static bool coversActiveOperands(Operation *op, const ActiveSet &active) {
   auto differentiable = dyn_cast<GradientOpInterface>(op);
   return differentiable &&
-         llvm::all_of(op->getOpOperands(),
-                      [&](OpOperand &operand) {
-                        return !active.contains(operand.get()) ||
-                               differentiable.coversOperand(operand);
-                      }) &&
+         llvm::all_of(op->getOpOperands(), [&](OpOperand &operand) {
+           return !active.contains(operand.get()) ||
+                  differentiable.coversOperand(operand);
+         });
+}
+
+/// Whether the op's own gradient does for the way it is used.
+static bool hasGradient(Operation *op, const ActiveSet &active) {
+  return coversActiveOperands(op, active) &&
          llvm::none_of(op->getResults().drop_front(), [](Value result) {
            return isFloatTensor(result) && !result.use_empty();
          });
@@ -117,7 +121,8 @@ public:
       SmallVector<Value> grads;
       for (Value result : op->getResults())
         grads.push_back(adjoints.take(backward, result));
-      if (llvm::none_of(grads, [](Value grad) { return grad; }))
+      auto isPresent = [](Value grad) { return grad != nullptr; };
+      if (llvm::none_of(grads, isPresent))
         continue;
       if (auto branch = dyn_cast<scf::IfOp>(op)) {
         if (failed(differentiate(branch, grads, backward)))
@@ -131,8 +136,9 @@ public:
       } else if (spmd::isManualCollective(op)) {
         if (failed(differentiateCollective(backward, op, grads.front())))
           return failure();
-      } else if (auto rule = dyn_cast<GradientOpInterface>(op)) {
-        rule.buildGradients(backward, grads.front());
+      } else if (coversActiveOperands(op, active) &&
+                 llvm::none_of(llvm::drop_begin(grads), isPresent)) {
+        cast<GradientOpInterface>(op).buildGradients(backward, grads.front());
       } else {
         return op->emitError(
                    "the loss depends on a trained parameter through '")
@@ -284,10 +290,11 @@ static LogicalResult addGradients(func::FuncOp function, bool scaleLoss,
   program.commit();
   // In PyTorch these have no gradient, which is not the same as zeros.
   ActiveSet sources = findSources(loss, forward, active);
+  SmallVector<unsigned> unused;
   for (BlockArgument parameter : parameters)
     if (!sources.contains(parameter))
-      function.setArgAttr(parameter.getArgNumber(), spmd::kFrozenAttr,
-                          builder.getUnitAttr());
+      unused.push_back(parameter.getArgNumber());
+  spmd::freezeArguments(function, unused);
 
   recomputation.apply();
   function.walk([](DetachOp op) { (void)expandOnce(op); });

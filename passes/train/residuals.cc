@@ -2,8 +2,8 @@
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/Iterators.h"
 #include "shardwright/dialects/nn/graph_builder.h"
+#include "shardwright/passes/to_core/rewrites.h"
 
 using namespace mlir;
 
@@ -83,10 +83,7 @@ static void exportFrom(scf::IfOp branch) {
 
 void exportResiduals(func::FuncOp function) {
   // A dead op must not make a residual of its operand.
-  function.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-    if (isOpTriviallyDead(op))
-      op->erase();
-  });
+  eraseDeadOps(function);
   // Inner branches come first, since their new results may be residuals too.
   SmallVector<scf::IfOp> branches;
   function.walk([&](scf::IfOp branch) { branches.push_back(branch); });

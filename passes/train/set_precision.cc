@@ -155,6 +155,9 @@ private:
       return true;
     if (auto reduction = dyn_cast<ReduceOp>(op))
       return getRank(reduction) == 0;
+    // A product of narrower operands has their type or f32, and no other.
+    if (auto einsum = dyn_cast<EinsumOp>(op))
+      return !hadOwnType(einsum.getLhs()) && getElementType(einsum) == own;
     // Ops with several results are converted only if the others are statistics.
     if (op->getNumResults() > 1)
       return !isa<AttentionOp, CrossEntropyOp, DropoutOp, LayerNormOp,

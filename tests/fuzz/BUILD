@@ -8,7 +8,7 @@ mlir_library(
     hdrs = ["harness.h"],
     deps = [
         "//mlir:diagnostics",
-        "//mlir:stages",
+        "//mlir:flow",
         "//passes/annotate",
         "//passes/input",
     ],

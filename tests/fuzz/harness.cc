@@ -1,6 +1,6 @@
 #include "shardwright/tests/fuzz/harness.h"
 
-#include "shardwright/mlir/stages.h"
+#include "shardwright/mlir/flow.h"
 
 #include "llvm/ADT/StringExtras.h"
 

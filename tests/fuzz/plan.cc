@@ -1,7 +1,7 @@
 // A plan. One that parses then compiles a small model, up to its report.
 
 #include "shardwright/mlir/compilation.h"
-#include "shardwright/mlir/stages.h"
+#include "shardwright/mlir/flow.h"
 #include "shardwright/tests/fuzz/harness.h"
 
 using namespace mlir;

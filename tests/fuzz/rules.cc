@@ -1,6 +1,6 @@
 // A rule file. Each of its rules is then tried on ops of several shapes.
 
-#include "shardwright/mlir/stages.h"
+#include "shardwright/mlir/flow.h"
 #include "shardwright/passes/annotate/plan.h"
 #include "shardwright/passes/input/input.h"
 #include "shardwright/tests/fuzz/harness.h"

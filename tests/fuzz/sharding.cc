@@ -2,7 +2,7 @@
 // as text that parses to it, and a sharding that fits a tensor partitions it.
 
 #include "shardwright/dialects/spmd/attrs.h"
-#include "shardwright/mlir/stages.h"
+#include "shardwright/mlir/flow.h"
 #include "shardwright/passes/annotate/plan.h"
 #include "shardwright/passes/input/input.h"
 #include "shardwright/tests/fuzz/harness.h"

@@ -25,12 +25,14 @@ static void differentiate(Backward &b, ReduceOp op, Value grad) {
   b.give(x, b.select(wins, b.spread(b.castLike(share, x), x, dims), 0.0));
 }
 
+/// Sums from the end. The total less the sum from the start would cancel.
 static void differentiate(Backward &b, CumsumOp op, Value grad) {
   int64_t dim = op.getDim();
-  grad = b.toF32(grad);
-  Value before = b.sub(b.make<CumsumOp>(grad.getType(), grad, dim), grad);
-  Value total = b.spread(b.sum(grad, dim), grad, dim);
-  b.give(op.getInput(), b.castLike(b.sub(total, before), op));
+  Value mirror =
+      b.sub(b.integer(getShape(grad)[dim] - 1), b.iota(getShape(grad), dim));
+  Value reversed = b.make<GatherOp>(b.toF32(grad), mirror, dim);
+  Value sums = b.make<CumsumOp>(reversed.getType(), reversed, dim);
+  b.give(op.getInput(), b.castLike(b.make<GatherOp>(sums, mirror, dim), op));
 }
 
 /// `op` is a product of its two operands, which `product` may have reshaped.

@@ -10,7 +10,7 @@ mlir_library(
     copts = ["-O1"],
     deps = [
         "//dialects/spmd",
-        "//mlir:stages",
+        "//mlir:flow",
         "//mlir/check",
         "//passes/input",
         "//runtime/support",

@@ -6,7 +6,7 @@
 #include "mlir/IR/Verifier.h"
 #include "shardwright/dialects/spmd/ops.h"
 #include "shardwright/dialects/spmd/signature.h"
-#include "shardwright/mlir/stages.h"
+#include "shardwright/mlir/flow.h"
 #include "shardwright/passes/input/input.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"

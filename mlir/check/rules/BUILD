@@ -22,7 +22,7 @@ mlir_library(
         "//dialects/nn",
         "//dialects/spmd",
         "//mlir:diagnostics",
-        "//mlir:stages",
+        "//mlir:flow",
         "//mlir/check",
         "//mlir/interpreter",
         "//passes/annotate",

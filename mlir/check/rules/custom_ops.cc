@@ -6,7 +6,7 @@
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/mlir/check/compare.h"
 #include "shardwright/mlir/check/inputs.h"
-#include "shardwright/mlir/stages.h"
+#include "shardwright/mlir/flow.h"
 #include "shardwright/passes/annotate/plan.h"
 #include "shardwright/passes/annotate/tensors.h"
 #include "shardwright/passes/input/input.h"

@@ -9,7 +9,7 @@
 #include "shardwright/mlir/check/rules/custom_ops.h"
 #include "shardwright/mlir/check/rules/partial_operands.h"
 #include "shardwright/mlir/diagnostics.h"
-#include "shardwright/mlir/stages.h"
+#include "shardwright/mlir/flow.h"
 #include "shardwright/passes/annotate/plan.h"
 #include "shardwright/passes/annotate/tensors.h"
 #include "shardwright/passes/custom/passes.h"

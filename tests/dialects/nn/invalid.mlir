@@ -150,3 +150,100 @@ func.func @f(%a: tensor<2x3xf32>, %y: tensor<3xi64>) {
   %0:2 = nn.cross_entropy sum %a, %y : (tensor<2x3xf32>, tensor<3xi64>) -> (tensor<f32>, tensor<3xf32>)
   return
 }
+
+// -----
+
+func.func @f() {
+  // expected-error @below {{needs a number or dense elements as its value}}
+  %0 = "nn.constant"() {value = "one"} : () -> tensor<f32>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<2x3xf32>) {
+  // expected-error @below {{needs one entry in dims for each input dimension}}
+  %0 = nn.broadcast %a dims [0] : (tensor<2x3xf32>) -> tensor<2x3x4xf32>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<2x3xf32>) {
+  // expected-error @below {{needs increasing dims}}
+  %0 = nn.broadcast %a dims [1, 0] : (tensor<2x3xf32>) -> tensor<3x2xf32>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<6xf32>) {
+  // expected-error @below {{needs a positive step}}
+  %0 = nn.slice %a dim 0 from 0 to 6 step 0 : (tensor<6xf32>) -> tensor<6xf32>
+  return
+}
+
+// -----
+
+func.func @f() {
+  // expected-error @below {{needs an input}}
+  %0 = nn.concat dim 0 : () -> tensor<0xf32>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<6xf32>) {
+  // expected-error @below {{cannot pad by a negative count}}
+  %0 = nn.pad %a dim 0 low -1 high 0 {value = 0.0 : f32} : (tensor<6xf32>) -> tensor<5xf32>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<2x3xf32>) {
+  // expected-error @below {{needs increasing dims}}
+  %0 = nn.reduce sum %a dims [1, 1] : (tensor<2x3xf32>) -> tensor<2xf32>
+  return
+}
+
+// -----
+
+!deep = tensor<1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x2x2xf32>
+func.func @f(%a: !deep) {
+  // expected-error @below {{has more than 26 leading dimensions}}
+  %0 = nn.matmul %a, %a : (!deep, !deep) -> !deep
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<2xf32>, %b: tensor<2xf16>) {
+  // expected-error @below {{needs operands of one element type}}
+  %0 = nn.einsum "k,k->" %a, %b : (tensor<2xf32>, tensor<2xf16>) -> tensor<f32>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<2xf16>) {
+  // expected-error @below {{needs a result of the operands' element type or f32}}
+  %0 = nn.einsum "k,k->" %a, %a : (tensor<2xf16>, tensor<2xf16>) -> tensor<bf16>
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<2x3xf32>) {
+  // expected-error @below {{needs an output or gradient of type 'tensor<2x3xf32>', not 'tensor<2x3xf16>'}}
+  %0:2 = nn.rms_norm %a axis 1 : (tensor<2x3xf32>) -> (tensor<2x3xf16>, tensor<2xf32>)
+  return
+}
+
+// -----
+
+func.func @f(%a: tensor<2x3xf32>) {
+  // expected-error @below {{needs a statistic of type 'tensor<2xf32>', not 'tensor<3xf32>'}}
+  %0:2 = nn.rms_norm %a axis 1 : (tensor<2x3xf32>) -> (tensor<2x3xf32>, tensor<3xf32>)
+  return
+}

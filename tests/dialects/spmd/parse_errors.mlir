@@ -26,3 +26,11 @@ func.func private @f(tensor<4xf32> {spmd.sharding = #spmd.sharding<@mesh, [{}], 
 // -----
 // expected-error@+1 {{a sub-axis (m)n needs m >= 1 and n >= 2}}
 func.func private @f(tensor<4xf32> {spmd.sharding = #spmd.sharding<@mesh, [{"x":(1)1}]>})
+
+// -----
+// expected-error@+1 {{a mesh axis needs a name}}
+spmd.mesh @mesh = <[""=2]>
+
+// -----
+// expected-error@+1 {{expected a priority, from p0 to p65535}}
+func.func private @f(tensor<4xf32> {spmd.sharding = #spmd.sharding<@mesh, [{"x"}p65536]>})

@@ -56,3 +56,78 @@ func.func @permute_between_groups(%a: tensor<2xf32>) attributes {spmd.partitione
 // -----
 // expected-error@+1 {{needs an argument's index in 'spmd.updates'}}
 func.func @updates_nothing(%a: tensor<2xf32>) -> (tensor<2xf32> {spmd.updates = 1}) { return %a : tensor<2xf32> }
+
+// -----
+spmd.mesh @mesh = <["x"=2]>
+func.func @too_few_positions(%a: tensor<4xf32>) attributes {spmd.partitioned} {
+  // expected-error@+1 {{'spmd.position' needs one entry per operand and result}}
+  %0 = nn.neg %a {spmd.position = [unit]} : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// -----
+spmd.mesh @mesh = <["x"=2]>
+func.func @position_is_no_shard() attributes {spmd.partitioned} {
+  // expected-error@+1 {{'spmd.position' has the malformed entry 3 : i64}}
+  %0 = nn.iota dim 0 {spmd.position = [3]} : tensor<4xi64>
+  return
+}
+
+// -----
+// expected-error@+1 {{argument 0 needs an array<i64> in 'spmd.global_shape'}}
+func.func @shape_is_no_dense_array(%a: tensor<2xf32> {spmd.global_shape = [4]}) { return }
+
+// -----
+// expected-error@+1 {{needs an integer of at least 1 in 'spmd.microbatches'}}
+func.func @no_microbatches() attributes {spmd.microbatches = 0} { return }
+
+// -----
+// expected-error@+1 {{needs an integer of at least 0 in 'spmd.bucket_bytes'}}
+func.func @negative_bucket() attributes {spmd.bucket_bytes = -1} { return }
+
+// -----
+spmd.mesh @mesh = <["x"=2]>
+func.func @constraint_on_a_shard(%a: tensor<4xf32>) attributes {spmd.partitioned} {
+  // expected-error@+1 {{has no meaning in a partitioned function}}
+  %0 = spmd.constraint %a <@mesh, [{"x"}]> : tensor<4xf32>
+  return
+}
+
+// -----
+spmd.mesh @mesh = <["x"=2]>
+func.func @gather_beyond_the_rank(%a: tensor<4xf32>) attributes {spmd.partitioned} {
+  // expected-error@+1 {{has no dimension 1 in 'tensor<4xf32>'}}
+  %0 = spmd.all_gather {"x"} %a dim 1 on @mesh : tensor<4xf32> -> tensor<8xf32>
+  return
+}
+
+// -----
+spmd.mesh @mesh = <["x"=2]>
+func.func @gather_of_a_global_value(%a: tensor<4xf32>) {
+  // expected-error@+1 {{changes a type outside a partitioned function}}
+  %0 = spmd.all_gather {"x"} %a dim 0 on @mesh : tensor<4xf32> -> tensor<8xf32>
+  return
+}
+
+// -----
+spmd.mesh @mesh = <["x"=2]>
+func.func @padding_of_a_global_value(%a: tensor<4xf32>) {
+  // expected-error@+1 {{has no meaning outside a partitioned function}}
+  %0 = spmd.fill_padding sum{"x"} %a dim 0 of 7 on @mesh : tensor<4xf32>
+  return
+}
+
+// -----
+spmd.mesh @mesh = <["x"=2]>
+func.func @padding_of_another_size(%a: tensor<4xf32>) attributes {spmd.partitioned} {
+  // expected-error@+1 {{dimension 0 is no shard of 5 elements}}
+  %0 = spmd.fill_padding sum{"x"} %a dim 0 of 5 on @mesh : tensor<4xf32>
+  return
+}
+
+// -----
+
+// expected-error @below {{has the role "weight"; expected input, parameter, buffer or state}}
+func.func @f(%x: tensor<4xf32> {spmd.role = "weight"}) {
+  return
+}

@@ -17,27 +17,27 @@ constexpr const char *kModel = R"(
 
 class CompilerApi : public testing::Test {
 protected:
-  ~CompilerApi() override { shardwrightCompilerDestroy(compiler); }
+  ~CompilerApi() override { swCompilerDestroy(compiler); }
 
   bool shard(const char *plan) {
-    return shardwrightCompilerShard(compiler, kModel, "net.mlir", plan,
-                                    "plan.yaml", "cpu", "");
+    return swCompilerShard(compiler, kModel, "net.mlir", plan, "plan.yaml",
+                           "cpu", nullptr) == 0;
   }
-  const char *errors() { return shardwrightCompilerErrors(compiler); }
+  const char *errors() { return swCompilerErrors(compiler); }
 
-  ShardwrightCompiler *compiler = shardwrightCompilerCreate();
+  SwCompiler *compiler = swCompilerCreate();
 };
 
 TEST_F(CompilerApi, PrintsReadableSyntaxWithLocations) {
-  const char *text = shardwrightCompilerPrint(compiler, kModel, "net.mlir");
+  const char *text = swCompilerPrint(compiler, kModel, "net.mlir");
   EXPECT_THAT(text, HasSubstr("nn.tanh %arg0"));
   EXPECT_THAT(text, HasSubstr(R"("net.py":3:0)"));
 }
 
 TEST_F(CompilerApi, NeedsAProgramFirst) {
-  EXPECT_EQ(shardwrightCompilerReport(compiler, "json"), nullptr);
-  EXPECT_EQ(shardwrightCompilerExplain(compiler, "arg0"), nullptr);
-  EXPECT_FALSE(shardwrightCompilerWriteBundle(compiler, "unwritten"));
+  EXPECT_EQ(swCompilerReport(compiler, "json"), nullptr);
+  EXPECT_EQ(swCompilerExplain(compiler, "arg0"), nullptr);
+  EXPECT_NE(swCompilerWriteBundle(compiler, "unwritten"), 0);
   EXPECT_STREQ(errors(), "error: no model has been sharded yet\n");
 }
 
@@ -45,22 +45,30 @@ TEST_F(CompilerApi, KeepsItsProgramAfterAFailure) {
   ASSERT_TRUE(shard("{mesh: {x: 2}, shard: {arg0: [x]}}")) << errors();
   EXPECT_FALSE(shard("{mesh: {x: 4}, shard: {arg0: [y]}}"));
   EXPECT_THAT(errors(), HasSubstr("plan.yaml:1:31: error: 'arg0'"));
-  EXPECT_EQ(shardwrightCompilerReport(compiler, "xml"), nullptr);
+  EXPECT_EQ(swCompilerReport(compiler, "xml"), nullptr);
   EXPECT_THAT(errors(), HasSubstr("not 'xml'"));
 
-  EXPECT_THAT(shardwrightCompilerReport(compiler, "table"),
-              HasSubstr("Mesh x=2"));
+  EXPECT_THAT(swCompilerReport(compiler, "table"), HasSubstr("Mesh x=2"));
   EXPECT_STREQ(errors(), "");
-  EXPECT_THAT(shardwrightCompilerExplain(compiler, "result0"),
+  EXPECT_THAT(swCompilerExplain(compiler, "result0"),
               HasSubstr(R"('result0' is sharded [{"x"}])"));
+}
+
+TEST_F(CompilerApi, TakesANullStringAsEmpty) {
+  EXPECT_NE(swCompilerShard(compiler, nullptr, nullptr, nullptr, nullptr,
+                            nullptr, nullptr),
+            0);
+  ASSERT_TRUE(shard(nullptr)) << errors();
+  EXPECT_EQ(swCompilerReport(compiler, nullptr), nullptr);
+  EXPECT_EQ(swCompilerExplain(compiler, nullptr), nullptr);
+  EXPECT_NE(swCompilerWriteBundle(compiler, nullptr), 0);
 }
 
 TEST_F(CompilerApi, WritesItsBundleMoreThanOnce) {
   ASSERT_TRUE(shard("")) << errors();
   for (const char *name : {"first", "second"}) {
     std::string folder = testing::TempDir() + name;
-    ASSERT_TRUE(shardwrightCompilerWriteBundle(compiler, folder.c_str()))
-        << errors();
+    ASSERT_EQ(swCompilerWriteBundle(compiler, folder.c_str()), 0) << errors();
     EXPECT_TRUE(std::filesystem::exists(folder + "/manifest.json"));
   }
 }

@@ -6,9 +6,12 @@
 // RUN: not spmd-check %t/lookup.mlir 2>&1 | FileCheck %s --check-prefix RANGE
 // RUN: not spmd-check %t/value.mlir 2>&1 | FileCheck %s --check-prefix VALUE
 // RUN: not spmd-check %t/empty.mlir 2>&1 | FileCheck %s --check-prefix EMPTY
+// RUN: echo 'nn.neg x(...) -> y(...)' > %t/own.rules
+// RUN: not spmd-check random --rules %t/own.rules 2>&1 | FileCheck %s --check-prefix RANDOM
 
 // ABSENT: error: {{.*}}absent.{{.*}}No such file
 // STEPS: error: --steps must be at least 1
+// RANDOM: error: random programs use only the built-in ops and rules
 
 //--- lookup.mlir
 func.func @main(%table: tensor<3x2xf32>, %ids: tensor<4xi64> {check.value = "iota"})

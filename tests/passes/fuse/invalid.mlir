@@ -45,3 +45,12 @@ func.func @gather_along_columns(%x: tensor<2x2xf32>) -> tensor<2x4xf32> attribut
   %y = spmd.all_gather {"x"} %x dim 1 on @mesh : tensor<2x2xf32> -> tensor<2x4xf32>
   return %y : tensor<2x4xf32>
 }
+
+// -----
+
+func.func @kernel_not_selected(%x: tensor<4xf32>) -> tensor<4xf32> {
+  // expected-error @+1 {{is for no one target; run --nn-select-kernels first}}
+  %y = nn.kernel_call "my.op"(%x) kernels {cpu = ["a.so", "f"], cuda = ["b.so", "f"]} given {}
+      : (tensor<4xf32>) -> tensor<4xf32>
+  return %y : tensor<4xf32>
+}

@@ -82,3 +82,68 @@ func.func @devices_take_different_paths(%x: tensor<4xf32>) {
   }
   return
 }
+
+// -----
+
+spmd.mesh @mesh = <["d"=2, "m"=2]>
+func.func @operand_without_sharding(%x: tensor<4xf32>) {
+  // expected-error @below {{needs a sharding and a body argument for each operand}}
+  %y = spmd.manual {"m"} on @mesh (%x) ins []
+      outs [#spmd.sharding<@mesh, [{}]>] : (tensor<4xf32>) -> tensor<4xf32> {
+  ^bb0(%a: tensor<4xf32>):
+    spmd.yield %a : tensor<4xf32>
+  }
+  return
+}
+
+// -----
+
+spmd.mesh @mesh = <["d"=2, "m"=2]>
+func.func @result_without_sharding(%x: tensor<4xf32>) {
+  // expected-error @below {{needs a sharding and a yielded value for each result}}
+  %y = spmd.manual {"m"} on @mesh (%x) ins [#spmd.sharding<@mesh, [{}]>]
+      outs [] : (tensor<4xf32>) -> tensor<4xf32> {
+  ^bb0(%a: tensor<4xf32>):
+    spmd.yield %a : tensor<4xf32>
+  }
+  return
+}
+
+// -----
+
+spmd.mesh @mesh = <["d"=2, "m"=4]>
+func.func @sub_axis(%x: tensor<4xf32>) {
+  // expected-error @below {{is over whole axes, not sub-axes}}
+  %y = spmd.manual {"m":(1)2} on @mesh (%x) ins [#spmd.sharding<@mesh, [{}]>]
+      outs [#spmd.sharding<@mesh, [{}]>] : (tensor<4xf32>) -> tensor<4xf32> {
+  ^bb0(%a: tensor<4xf32>):
+    spmd.yield %a : tensor<4xf32>
+  }
+  return
+}
+
+// -----
+
+spmd.mesh @mesh = <["d"=2, "m"=2]>
+func.func @partitioned_already(%x: tensor<4xf32>) attributes {spmd.partitioned} {
+  // expected-error @below {{has no meaning in a partitioned function}}
+  %y = spmd.manual {"m"} on @mesh (%x) ins [#spmd.sharding<@mesh, [{}]>]
+      outs [#spmd.sharding<@mesh, [{}]>] : (tensor<4xf32>) -> tensor<4xf32> {
+  ^bb0(%a: tensor<4xf32>):
+    spmd.yield %a : tensor<4xf32>
+  }
+  return
+}
+
+// -----
+
+spmd.mesh @mesh = <["d"=2, "m"=2]>
+func.func @partial_operand(%x: tensor<4xf32>) {
+  // expected-error @below {{operand 0 cannot be partial}}
+  %y = spmd.manual {"m"} on @mesh (%x) ins [#spmd.sharding<@mesh, [{}], partial = sum{"m"}>]
+      outs [#spmd.sharding<@mesh, [{}]>] : (tensor<4xf32>) -> tensor<4xf32> {
+  ^bb0(%a: tensor<4xf32>):
+    spmd.yield %a : tensor<4xf32>
+  }
+  return
+}

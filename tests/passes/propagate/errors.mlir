@@ -29,3 +29,15 @@ func.func @unstructured() {
 ^unreachable:
   return
 }
+
+// -----
+// expected-error@+1 {{microbatches need an input with a batch dimension}}
+func.func @no_batch(%w: tensor<4xf32> {spmd.role = "parameter"}) attributes {spmd.microbatches = 2} { return }
+
+// -----
+func.func private @local() attributes {spmd.partitioned} { return }
+func.func @global() {
+  // expected-error@+1 {{a global function cannot call a partitioned one}}
+  call @local() : () -> ()
+  return
+}

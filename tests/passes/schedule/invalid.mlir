@@ -19,3 +19,27 @@ func.func @scheduled_already(%x: memref<4xf32>) {
 func.func @two_updates(%x: tensor<4xf32>) -> (tensor<4xf32> {spmd.updates = 0}, tensor<4xf32> {spmd.updates = 0}) {
   return %x, %x : tensor<4xf32>, tensor<4xf32>
 }
+
+// -----
+
+spmd.mesh @mesh = <["x"=2]>
+
+func.func @no_wait(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %empty = tensor.empty() : tensor<4xf32>
+  %y = exec.collective all_reduce sum {"x"} on @mesh event 0 %x into %empty
+      : tensor<4xf32> into tensor<4xf32> -> tensor<4xf32>
+  // expected-error @+1 {{is reached with a collective in flight}}
+  return %y : tensor<4xf32>
+}
+
+// -----
+
+func.func @lead_without_transfers() {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c4 = arith.constant 4 : index
+  // expected-error @+1 {{must count microbatches from 0, and have transfers}}
+  scf.for %i = %c0 to %c4 step %c1 {
+  } {exec.lead = 1}
+  return
+}

@@ -42,3 +42,11 @@ func.func @recursion(%w: tensor<f32> {spmd.role = "parameter"}) -> tensor<f32> {
   %0 = func.call @recursion(%w) : (tensor<f32>) -> tensor<f32>
   return %0 : tensor<f32>
 }
+
+// -----
+
+// expected-error @below {{this pass must run before partitioning}}
+func.func @partitioned_already(%w: tensor<f32> {spmd.role = "parameter"}) -> tensor<f32>
+    attributes {spmd.partitioned} {
+  return %w : tensor<f32>
+}

@@ -1,5 +1,5 @@
-#ifndef SHARDWRIGHT_MLIR_STAGES_H
-#define SHARDWRIGHT_MLIR_STAGES_H
+#ifndef SHARDWRIGHT_MLIR_FLOW_H
+#define SHARDWRIGHT_MLIR_FLOW_H
 
 // The flow from a model to a scheduled program, in the order of the functions
 // below. Each changes the module in place, and has emitted an error if it
@@ -44,4 +44,4 @@ std::unique_ptr<Target> createTarget(llvm::StringRef name,
 
 } // namespace shardwright
 
-#endif // SHARDWRIGHT_MLIR_STAGES_H
+#endif // SHARDWRIGHT_MLIR_FLOW_H

@@ -1,4 +1,4 @@
-#include "shardwright/mlir/stages.h"
+#include "shardwright/mlir/flow.h"
 
 #include "shardwright/mlir/registration.h"
 #include "shardwright/passes/annotate/passes.h"
