@@ -17,7 +17,7 @@ def record(label: str, ratio: float, target: float) -> None:
 
 def write(path: Path) -> None:
     bottom = _ROW * (len(_bars) + 1)
-    width = _LEFT + _UNIT * max(1, *(ratio for _, ratio, _ in _bars)) + 60
+    width = _LEFT + _UNIT * max([1, *(ratio for _, ratio, _ in _bars)]) + 60
 
     def mark(ratio: float, top: int, end: int, colour: str) -> str:
         return f'<path d="M{_LEFT + _UNIT * ratio:.0f} {top}V{end}" stroke="{colour}"/>'

@@ -72,7 +72,8 @@ def small_gpt_demo() -> float:
     model = SmallGpt(length=LENGTH)
     text = torch.tensor(list((EXAMPLES / "plans" / "small_gpt.yaml").read_bytes()))
     plan = read_plan("small_gpt.yaml")
-    return max(run_forward(model, sample_batch(text)[0], plan), train(model, text, plan, steps=40))
+    errors = [run_forward(model, sample_batch(text)[0], plan), train(model, text, plan, steps=40)]
+    return torch.tensor(errors).max().item()  # Python's max() can drop a NaN.
 
 
 def gpt2_demo(prompt: str, count: int) -> float:

@@ -71,9 +71,10 @@ def compile(
     if state is not None:
         if link and state._optimizer_link and not link.trains_like(state._optimizer_link):
             raise Error("state= shares the optimizer's state too, so both need the same groups")
-        mesh = mesh or state.report()["mesh"]
-        shard = _follow(state, model, shard or {})
-        stages = _follow_stages(state, stages)
+        report = state.report()
+        mesh = mesh or report["mesh"]
+        shard = _follow(state, {t["name"] for t in report["tensors"]}, model, shard or {})
+        stages = _follow_stages(report, stages)
     plan |= {
         "mesh": mesh,
         "shard": shard,
@@ -90,7 +91,7 @@ def compile(
         "seed": seed,
     }
     options = RunOptions(
-        runtime=dict(runtime or {}),
+        runtime=_to_json("runtime=", runtime or {}),
         local_inputs=inputs == "local",
         returns_gradients=grad,
         optimizer=link,
@@ -98,7 +99,7 @@ def compile(
         state=state,
     )
     gpus = architectures if isinstance(architectures, str) else ",".join(architectures)
-    return Step(model, ShardedProgram(model.ir, _plan_text(plan), target, gpus), options)
+    return Step(model, ShardedProgram(model.ir, _to_json("the plan", plan), target, gpus), options)
 
 
 def export(
@@ -134,9 +135,8 @@ def export(
         raise Error(f"cannot write '{path}': {error}") from None
 
 
-def _follow(state: Step, model: Model, shard: Mapping[str, Any]) -> dict[str, Any]:
+def _follow(state: Step, known: set[str], model: Model, shard: Mapping[str, Any]) -> dict[str, Any]:
     """`shard`, with the tensors that `state` has pinned to the shardings that they have there."""
-    known = {tensor["name"] for tensor in state.report()["tensors"]}
     shared = [tensor for tensor in model.tensors if tensor.name in known]
     for tensor in model.tensors:
         if tensor.role == "parameter" and not shared:
@@ -155,10 +155,9 @@ def _follow(state: Step, model: Model, shard: Mapping[str, Any]) -> dict[str, An
 
 
 def _follow_stages(
-    state: Step, stages: str | Mapping[str, Any] | None
+    report: Mapping[str, Any], stages: str | Mapping[str, Any] | None
 ) -> str | Mapping[str, Any] | None:
-    """`stages` if it maps the layers itself, and else the mapping that `state` has."""
-    report = state.report()
+    """`stages` if it maps the layers itself, and else the mapping in another step's `report`."""
     maps_layers = isinstance(stages, Mapping) and isinstance(stages.get("layers"), Mapping)
     if maps_layers or "stages" not in report:
         return stages
@@ -180,7 +179,9 @@ def _check_choice(name: str, value: str, choices: Sequence[str]) -> None:
         raise Error(f"{name}= must be {' or '.join(map(repr, choices))}, not {value!r}")
 
 
-def _plan_text(plan: Mapping[str, Any]) -> str:
+def _to_json(what: str, entries: Mapping[str, Any]) -> str:
+    """Leaves out the entries that are None."""
+
     def convert(value: object) -> object:
         if isinstance(value, torch.dtype):
             return _PRECISIONS.get(value, str(value))
@@ -192,8 +193,8 @@ def _plan_text(plan: Mapping[str, Any]) -> str:
             return int(value) if isinstance(value, numbers.Integral) else float(value)
         raise TypeError(f"{value!r} is not a number, a string, a list or a dictionary")
 
-    given = {key: value for key, value in plan.items() if value is not None}
+    given = {key: value for key, value in entries.items() if value is not None}
     try:
         return json.dumps(given, indent=1, ensure_ascii=False, default=convert)
     except TypeError as error:
-        raise Error(f"the plan is malformed: {error}") from None
+        raise Error(f"{what} is malformed: {error}") from None

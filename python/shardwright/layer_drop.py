@@ -38,5 +38,7 @@ class LayerDrop(torch.nn.ModuleList):
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return LayerDrop(list(self)[index], self.p, self.seed).train(self.training)
+            part = LayerDrop(list(self)[index], self.p, self.seed)
+            part.training = self.training
+            return part
         return super().__getitem__(index)

@@ -3,10 +3,11 @@
 import json
 import os
 import tempfile
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn, Self
 
 import torch
 
@@ -47,7 +48,7 @@ class Layout:
 class RunOptions:
     """What sw.compile's arguments say about running the program, as against compiling it."""
 
-    runtime: Mapping[str, Any]
+    runtime: str
     local_inputs: bool
     returns_gradients: bool
     optimizer: OptimizerLink | None
@@ -58,7 +59,8 @@ class RunOptions:
 class Step:
     """A module compiled for a mesh. It owns a copy of the module's parameters and buffers.
 
-    Kernels are generated, and device memory is allocated, by the first use that needs them.
+    Kernels are generated, and device memory is allocated, by the first use that needs them. Threads
+    take turns at a step, and at steps that share state.
     """
 
     def __init__(self, model: Model, sharded: ShardedProgram, options: RunOptions):
@@ -70,19 +72,31 @@ class Step:
         self._program: LoadedProgram | None = None
         self._initial_values = self._snapshot(model)
         self._has_values = False
+        self._closed = False
+        self._lock: threading.RLock = options.state._lock if options.state else threading.RLock()
         self.metrics: dict[str, float] = {}
         """The last call's `grad_norm`, `lr` and `loss_scale`, where the program has them."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         inputs = self._inputs.flatten(args, kwargs)
-        program = self._loaded()
-        if optimizer := self._options.optimizer:
-            optimizer.write_settings(program)
-        results = program.run(inputs, local=self._options.local_inputs)
+        with self._lock:
+            program = self._loaded()
+            if optimizer := self._options.optimizer:
+                optimizer.write_settings(program)
+            results = program.run(inputs, local=self._options.local_inputs)
         if not (optimizer or self._options.returns_gradients):
             return self._outputs.unflatten(results)
         self.metrics = {name: x.item() for name, x in _with_prefix("metrics.", results).items()}
         return results["loss"] if optimizer else (results["loss"], _with_prefix("grad.", results))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise Error("a step cannot be copied or pickled; use save() and save_checkpoint()")
 
     @property
     def _optimizer_link(self) -> OptimizerLink | None:
@@ -92,32 +106,45 @@ class Step:
 
     def report(self) -> dict[str, Any]:
         """Collectives, bytes, arithmetic, memory and compile times; see docs/report.md."""
-        report: dict[str, Any] = json.loads(self._sharded.report("json"))
+        report: dict[str, Any] = json.loads(self.format_report("json"))
         report["seconds"]["import"] += self._import_seconds
         return report
 
     def format_report(self, form: str = "table") -> str:
         """The report as a "table" for the terminal, or as an "html" page."""
-        return self._sharded.report(form)
+        with self._lock:
+            return self._sharded.report(form)
 
     def explain(self, name: str) -> str:
         """The chain from an annotation to the sharding of an input, a parameter or a result."""
-        return self._sharded.explain(name)
+        with self._lock:
+            return self._sharded.explain(name)
 
     def save(self, path: PathLike) -> None:
         """Writes the bundle, which holds the program and no weights."""
-        self._sharded.write_bundle(Path(path))
+        with self._lock:
+            self._sharded.write_bundle(Path(path))
+
+    def save_weights(self, path: PathLike) -> None:
+        """Writes the whole parameters and buffers as one safetensors file."""
+        with self._lock:
+            self._loaded().save_weights(Path(path))
 
     def state_dict(self) -> dict[str, torch.Tensor]:
         """Whole copies of the tensors in the module's state_dict(), under all their names."""
-        program = self._loaded()
-        values = {name: program.read(name) for name in dict.fromkeys(self._state_names.values())}
+        names = dict.fromkeys(self._state_names.values())
+        with self._lock:
+            program = self._loaded()
+            values = {name: program.read(name) for name in names}
         return {alias: values[name] for alias, name in self._state_names.items()}
 
     def layout(self, name: str) -> Layout:
-        """The type and sharding of an input or of state, and the shards in this process."""
-        program = self._loaded(needs_values=False)
-        entry = program.inputs.get(name) or program.describe(name)
+        """The type and sharding of an input, a result or state, and the shards in this process."""
+        with self._lock:
+            program = self._loaded(needs_values=False)
+        entry = program.inputs.get(name) or program.tensors.get(name) or program.results.get(name)
+        if not entry:
+            raise Error(f"the step has no tensor named '{name}'")
         return Layout(
             DTYPES[entry["type"]],
             tuple(entry["shape"]),
@@ -131,25 +158,30 @@ class Step:
 
     def read_shard(self, name: str, rank: int) -> torch.Tensor:
         """A copy of what one of this process's ranks holds of a parameter or other state."""
-        return self._loaded().read_shard(name, rank)
+        with self._lock:
+            return self._loaded().read_shard(name, rank)
 
     def save_checkpoint(self, folder: PathLike, extra: Any = None) -> None:
         """Saves all state, and the JSON value `extra`, whole or not at all."""
         try:
-            text = json.dumps({} if extra is None else extra, allow_nan=False)
+            text = json.dumps(extra, allow_nan=False)
         except (TypeError, ValueError) as error:
             raise Error(f"a checkpoint's extra must be JSON data: {error}") from None
-        self._loaded().save_checkpoint(Path(folder), text)
+        with self._lock:
+            self._loaded().save_checkpoint(Path(folder), text)
 
     def load_checkpoint(self, folder: PathLike) -> Any:
         """Loads a checkpoint that was saved on any mesh, and returns its `extra`."""
-        extra = self._loaded(needs_values=False).load_checkpoint(Path(folder))
-        return json.loads(extra) if extra else {}
+        with self._lock:
+            return json.loads(self._loaded(needs_values=False).load_checkpoint(Path(folder)))
 
     def close(self) -> None:
         """Frees the devices' memory now, and completes the trace if there is one."""
-        if self._program:
-            self._program.close()
+        with self._lock:
+            self._closed = True
+            self._initial_values.clear()
+            if self._program:
+                self._program.close()
 
     def _snapshot(self, model: Model) -> dict[str, torch.Tensor]:
         """The values to load, copied now because the module may change before the first call."""
@@ -162,10 +194,10 @@ class Step:
         return {name: value.detach().clone() for name, value in values.items() if not value.is_meta}
 
     def _loaded(self, *, needs_values: bool = True) -> LoadedProgram:
+        if self._closed or (self._program and not self._program.close.alive):
+            raise Error("the step is closed")
         if self._program is None:
             self._program = self._load()
-        if not self._program.close.alive:
-            raise Error("the step is closed")
         if needs_values and not self._has_values:
             if unset := self._program.uninitialized():
                 raise Error(
@@ -177,6 +209,8 @@ class Step:
 
     def _load(self) -> LoadedProgram:
         options = self._options
+        if options.state and options.state._closed:
+            raise Error("the step given as state= was closed before this one's first use")
         shared = options.state._loaded(needs_values=False) if options.state else None
         with tempfile.TemporaryDirectory(prefix="shardwright-") as folder:
             self.save(Path(folder, "bundle"))

@@ -55,6 +55,14 @@ def test_processes_train_as_torchrun_starts_them_and_notice_a_lost_rank():
     assert re.search(r"(?s)trained.*rank 0 timed out after 15 s in all_gather", staying), staying
 
 
+def test_processes_need_an_address_to_meet_at():
+    job = {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
+    command = [sys.executable, Path(__file__).with_name("cuda_job.py")]
+    variables = simulated(MASTER_PORT="none", **job)
+    done = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=300)
+    assert "the ranks cannot find each other: set MASTER_ADDR" in done.stderr
+
+
 def test_the_gpu_kit_runs_on_the_simulator_without_the_checkout(tmp_path):
     kit = tmp_path / "kit"
     run(sys.executable, ROOT / "bench/gpu_kit/make.py", kit, "--sizes=tiny", env=simulated())

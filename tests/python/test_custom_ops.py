@@ -154,6 +154,8 @@ def test_faulty_kernel_is_an_error(library, symbol, message):
     [
         ({"op": "test::absent"}, "has no op 'test::absent'"),
         ({"op": torch.ops.aten.add_.Tensor}, "only a pure op"),
+        ({"rule": None}, "needs a rule as a string"),
+        ({"reference": "ramp"}, "a function as its reference"),
         ({"kernels": {"cpu": ("absent.so", "f")}}, "absent.so' does not exist"),
         ({"kernels": {"cpu": "ramp"}}, r"\(library, symbol\)"),
         ({"rule": "x(r c) -> y(r c)"}, r"support.py:\d+.* does not allow 2 operands"),

@@ -214,6 +214,13 @@ def test_attention_dropout_has_one_mask_in_both_passes():
         assert_close(gradients, {"q": reference.q.grad, "v": reference.v.grad}, 2e-5)
 
 
+def test_a_large_gradient_of_a_running_sum_does_not_swallow_the_later_ones():
+    module = Function(lambda m, x: (m.w.cumsum(0) * x).sum(), w=torch.zeros(4))
+    x = torch.tensor([1e9, 1, 2, 3])
+    _, gradients = sw.compile(module, (x,), grad=True)(x)
+    assert gradients["w"].tolist() == [1e9, 6, 5, 3]
+
+
 def test_nested_layer_drop():
     """Zero gradients tell which layers were skipped, and PyTorch then runs the others."""
 

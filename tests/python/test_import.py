@@ -5,6 +5,7 @@ import inspect
 import pytest
 import safetensors.torch
 import torch
+import torch.nn.functional as F
 from support import Function, assert_close, tiny_gpt2, token_batch
 from torch import nn
 
@@ -56,6 +57,12 @@ def test_export_writes_the_weights_beside_the_model(tmp_path):
     assert sw.compile(model, (torch.randn(3),)).report()["collectives"] == []
 
 
+def test_export_does_not_write_the_model_over_its_weights(tmp_path):
+    with pytest.raises(sw.Error, match="is where the weights go"):
+        sw.export(nn.Linear(3, 2), (torch.randn(3),), tmp_path / "model.safetensors")
+    assert not list(tmp_path.iterdir())
+
+
 class Unsupported(nn.Module):
     def forward(self, x):
         y = x.sort().values
@@ -97,6 +104,12 @@ def hooked(module, x):
     return y.sum()
 
 
+def assigns_by_index(module, x):
+    y = x.clone()
+    y[torch.tensor([0, 2])] = module.w[:2]
+    return y.sum()
+
+
 @pytest.mark.parametrize(
     ("forward", "message"),
     [
@@ -105,8 +118,36 @@ def hooked(module, x):
         (lambda m, x: m.w * x, "training needs a scalar loss"),
         (lambda m, x: (m.w * x).double().sum(), "torch.float64"),
         (hooked, "hook"),
+        (lambda m, x: m.w.add_(x).sum(), "modifies 'w' in place; only buffers may change"),
+        (lambda m, x: x * x.sum().item(), "or Python value, depends on the data"),
+        (lambda m, x: x[:0][x[:0] > 0], "with a mask, which makes the shape depend"),
+        (assigns_by_index, r"other than x\[mask\] = number"),
+        (lambda m, x: x.argsort(), "argsort.default which needs aten.sort"),
+        (lambda m, x: torch.rand(3, dtype=torch.half), "rand.default with the type torch.float16"),
+        (lambda m, x: x.long()[None] @ x.long()[:, None], "with the type torch.int64"),
+        (
+            lambda m, x: x * torch.tensor([1, 2, 3], dtype=torch.uint8),
+            "the constant .* the unsupported type torch.uint8",
+        ),
+        (
+            lambda m, x: F.embedding(x.long(), m.w[:, None], scale_grad_by_freq=True),
+            "with scale_grad_by_freq",
+        ),
+        (torch.autocast("cpu")(lambda m, x: x @ m.w), "torch.autocast; use precision= instead"),
+        (
+            lambda m, x: sw.linear_cross_entropy(x, m.w, x.long(), reduction="none"),
+            "must be 'sum' or 'mean', not 'none'",
+        ),
     ],
 )
 def test_refusals(forward, message):
     with pytest.raises(sw.Error, match=message):
         sw.compile(Function(forward, w=torch.randn(3)), (torch.randn(3),), grad=True)
+
+
+def test_the_module_and_its_arguments_must_have_their_types():
+    x = torch.randn(3)
+    with pytest.raises(sw.Error, match=r"expected a torch\.nn\.Module, not a function"):
+        sw.compile(lambda x: x, (x,))
+    with pytest.raises(sw.Error, match="args must be a tuple of forward's arguments, not a Tensor"):
+        sw.compile(nn.Linear(3, 2), x)

@@ -59,3 +59,8 @@ def test_evaluation_runs_every_layer():
 def test_layer_must_keep_its_shape():
     with pytest.raises(sw.Error, match=r"shape and type of its input, \[4, 2\]"):
         sw.compile(sw.LayerDrop([nn.Linear(2, 3)], 0.5), (X,))
+
+
+def test_a_slice_leaves_the_mode_of_its_layers():
+    layers = sw.LayerDrop([nn.Dropout(), nn.Dropout().eval()], 0.5)
+    assert [layer.training for layer in layers[:]] == [True, False]

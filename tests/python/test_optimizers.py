@@ -69,6 +69,38 @@ def test_each_group_follows_pytorch(kind, clip_norm):
     assert_close(step.state_dict(), dict(reference.state_dict()), 1e-5)
 
 
+def sum_of_two():
+    return Function(lambda m: (m.a + m.b).sum(), a=torch.ones(1), b=torch.ones(1))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"params": []}, "the optimizer's parameters have changed"),
+        ({"momentum": 0.9}, r"'momentum' of parameter group 0 was 0\.0 and cannot become 0\.9"),
+        ({"maximize": True}, "maximize=True is not supported"),
+    ],
+)
+def test_a_change_that_needs_another_program_is_refused(change, message):
+    module = sum_of_two()
+    optimizer = torch.optim.SGD(module.parameters())
+    step = sw.compile(module, optimizer=optimizer)
+    optimizer.param_groups[0].update(change)
+    with pytest.raises(sw.Error, match=message):
+        step()
+
+
+def test_parameters_must_have_taken_the_same_number_of_steps():
+    module = sum_of_two()
+    optimizer = torch.optim.AdamW(module.parameters())
+    module().backward()
+    optimizer.step()
+    module.b.grad = None
+    optimizer.step()
+    with pytest.raises(sw.Error, match=r"different step counts: \[1, 2\]"):
+        sw.compile(module, optimizer=optimizer)()
+
+
 def test_gradients_are_clipped_without_an_optimizer():
     module = Function(lambda m: 3 * m.a.sum() + 4 * m.b.sum(), a=torch.ones(1), b=torch.ones(1))
     step = sw.compile(module, grad=True, clip_norm=1)

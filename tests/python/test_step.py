@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -121,6 +122,8 @@ def test_step_works_after_a_bad_call(x):
         ((x[:4],), r"'x'.*\[4, 6\]"),
         ((x.long(),), "'x'"),
         ((x.to("meta"),), "'x' is a meta tensor"),
+        ((x.to_sparse(),), "'x' has the unsupported type torch.sparse"),
+        ((x.cfloat(),), "'x' has the unsupported type torch.Complex"),
         ((x, x), "do not fit"),
         ((1.0,), "'x' must be a torch.float32 tensor"),
     ]:
@@ -130,6 +133,66 @@ def test_step_works_after_a_bad_call(x):
     step.close()
     with pytest.raises(sw.Error, match="closed"):
         step(x)
+
+
+def test_a_step_closes_before_its_first_use(x):
+    model = Mlp()
+    with sw.compile(model, (x,)) as step:
+        follower = sw.compile(model, (x,), state=step)
+    with pytest.raises(sw.Error, match="the step is closed"):
+        step(x)
+    with pytest.raises(sw.Error, match="given as state= was closed"):
+        follower(x)
+
+
+def test_a_step_is_not_copied(x):
+    with pytest.raises(sw.Error, match="cannot be copied or pickled"):
+        copy.deepcopy(sw.compile(Mlp(), (x,)))
+
+
+def test_threads_take_turns_from_the_first_call_on():
+    step, ones = counting_step()
+    with ThreadPoolExecutor(4) as pool:
+        losses = [loss.item() for loss in pool.map(step, [ones] * 8)]
+    assert sorted(losses) == [-number * len(ones) for number in reversed(range(8))]
+
+
+def test_a_result_has_a_layout(x):
+    step = sw.compile(Mlp(), (x,), grad=True, **PLAN)
+    assert step.layout("grad.up.weight").shards == step.layout("up.weight").shards
+    with pytest.raises(sw.Error, match="no tensor named 'absent'"):
+        step.layout("absent")
+
+
+def test_saved_weights_keep_a_link_and_the_permissions_of_the_old_file(x, tmp_path):
+    model, link, file = Mlp(), tmp_path / "link", tmp_path / "file"
+    file.touch(0o600)
+    link.symlink_to(file)
+    sw.compile(model, (x,), **PLAN).save_weights(link)
+    assert_close(safetensors.torch.load_file(file), dict(model.state_dict()), 0)
+    assert file.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_checkpoint_that_does_not_fit_changes_nothing(x, tmp_path):
+    model = Mlp()
+    half = sw.compile(copy.deepcopy(model).half(), (x.half(),))
+    loss = half(x.half())
+    sw.compile(model.up, (x,)).save_checkpoint(tmp_path)
+    with pytest.raises(sw.Error, match=r"it lacks the parameter 'up\.weight'"):
+        half.load_checkpoint(tmp_path)
+    model.up.weight.data *= 2
+    model.down.bias.data[0] = 1e5
+    sw.compile(model, (x,)).save_checkpoint(tmp_path)
+    with pytest.raises(sw.Error, match=r"down\.bias.*f16"):
+        half.load_checkpoint(tmp_path)
+    assert half(x.half()) == loss
+
+
+@pytest.mark.parametrize("extra", [None, 0, {}, ["a"]])
+def test_a_checkpoint_returns_its_extra_as_given(x, tmp_path, extra):
+    step = sw.compile(Mlp(), (x,))
+    step.save_checkpoint(tmp_path, extra)
+    assert step.load_checkpoint(tmp_path) == extra
 
 
 def test_ctrl_c_leaves_a_whole_step():
@@ -178,6 +241,9 @@ def test_names_stay_data(x, tmp_path):
         ({"weights": "no such file"}, "does not exist"),
         ({"optimizer": torch.optim.Adagrad(Mlp().parameters())}, "Adagrad"),
         ({"optimizer": torch.optim.SGD(Mlp().parameters())}, "not the module's"),
+        ({"optimizer": torch.optim.SGD(Mlp().parameters()), "grad": True}, "choose one"),
+        ({"runtime": {"threads": object()}}, "runtime= is malformed"),
+        ({"state": {}}, "state= takes another step, not a dict"),
     ],
 )
 def test_bad_options(x, options, message):

@@ -26,6 +26,18 @@ def test_an_assigned_buffer_keeps_its_value():
     assert [step(x)[0].item() for _ in range(3)] == [1, 2, 3]
 
 
+def test_a_buffer_that_grows_is_refused_and_undone():
+    def append(m, x):
+        m.seen = torch.cat([m.seen, x])
+        return m.seen.sum()
+
+    model = Function(append)
+    model.register_buffer("seen", torch.zeros(2))
+    with pytest.raises(sw.Error, match="gives the buffer 'seen' another shape or type"):
+        sw.compile(model, (torch.ones(2),))
+    assert model.seen.tolist() == [0, 0]
+
+
 def test_a_write_to_an_unregistered_tensor_is_refused_and_undone():
     model = Function(lambda m, x: x * m.count.add_(1))
     model.count = torch.zeros(2)

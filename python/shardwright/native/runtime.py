@@ -67,6 +67,7 @@ def _api() -> ctypes.CDLL:
             "swProgramGetTensor": [c_int, c_void_p, c_char_p, tensor],
             "swProgramGetShard": [c_int, c_void_p, c_char_p, c_int64, tensor],
             "swProgramLoadWeights": [c_int, c_void_p, c_char_p],
+            "swProgramSaveWeights": [c_int, c_void_p, c_char_p],
             "swProgramRun": [c_int, c_void_p, tensor, c_int64, tensor, c_int64, c_int],
             "swProgramSaveCheckpoint": [c_int, c_void_p, c_char_p, c_char_p],
             "swProgramLoadCheckpoint": [c_int, c_void_p, c_char_p, POINTER(c_char_p)],
@@ -102,12 +103,12 @@ def join_checkpoint(folder: str | os.PathLike[str], path: str | os.PathLike[str]
 class LoadedProgram:
     """A bundle on its devices. `tensors` holds swProgramDescribe's entries of persistent ones."""
 
-    def __init__(self, bundle: Path, options: Mapping[str, Any], state: "LoadedProgram | None"):
+    def __init__(self, bundle: Path, options: str, state: "LoadedProgram | None"):
         self._handle = c_void_p()
         _check(
             _api().swProgramLoad(
                 os.fsencode(bundle),
-                json.dumps(dict(options), default=os.fspath).encode(),
+                options.encode(),
                 state._handle if state else None,
                 ctypes.byref(self._handle),
             )
@@ -115,7 +116,7 @@ class LoadedProgram:
         self.close = weakref.finalize(self, _destroy, self._handle)
         described = self._describe_all()
         self.inputs = {entry["name"]: entry for entry in described if entry["role"] == "input"}
-        self._results = [entry for entry in described if entry["role"] == "result"]
+        self.results = {entry["name"]: entry for entry in described if entry["role"] == "result"}
         self.tensors: dict[str, dict[str, Any]] = {
             name: entry
             for entry in described
@@ -125,7 +126,7 @@ class LoadedProgram:
 
     def run(self, inputs: Mapping[str, torch.Tensor], *, local: bool) -> dict[str, torch.Tensor]:
         given = [_on_host(name, inputs[name]) for name in self.inputs]
-        results = {entry["name"]: self._allocate(entry, entry["shape"]) for entry in self._results}
+        results = {name: self._allocate(e, e["shape"]) for name, e in self.results.items()}
         _check(
             _api().swProgramRun(
                 self._handle,
@@ -170,15 +171,18 @@ class LoadedProgram:
     def load_weights(self, path: Path) -> None:
         _check(_api().swProgramLoadWeights(self._handle, os.fsencode(path)))
 
+    def save_weights(self, path: Path) -> None:
+        _check(_api().swProgramSaveWeights(self._handle, os.fsencode(path)))
+
     def save_checkpoint(self, folder: Path, extra: str) -> None:
         _check(_api().swProgramSaveCheckpoint(self._handle, os.fsencode(folder), extra.encode()))
 
-    def load_checkpoint(self, folder: Path) -> str | None:
+    def load_checkpoint(self, folder: Path) -> bytes:
         extra = c_char_p()
         _check(
             _api().swProgramLoadCheckpoint(self._handle, os.fsencode(folder), ctypes.byref(extra))
         )
-        return extra.value.decode() if extra.value else None
+        return ctypes.string_at(extra)
 
     def _describe_all(self) -> list[dict[str, Any]]:
         return list(json.loads(_api().swProgramDescribe(self._handle))["tensors"])

@@ -1,4 +1,0 @@
-mesh: {data: 4}
-shard:
-  input_ids: [data, null]
-fsdp: data
