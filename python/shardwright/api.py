@@ -91,7 +91,7 @@ def compile(
         "seed": seed,
     }
     options = RunOptions(
-        runtime=_to_json("runtime=", runtime or {}),
+        runtime=json.loads(_to_json("runtime=", runtime or {})),
         local_inputs=inputs == "local",
         returns_gradients=grad,
         optimizer=link,

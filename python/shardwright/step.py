@@ -48,7 +48,7 @@ class Layout:
 class RunOptions:
     """What sw.compile's arguments say about running the program, as against compiling it."""
 
-    runtime: str
+    runtime: Mapping[str, Any]
     local_inputs: bool
     returns_gradients: bool
     optimizer: OptimizerLink | None

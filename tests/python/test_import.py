@@ -118,7 +118,17 @@ def assigns_by_index(module, x):
         (lambda m, x: m.w * x, "training needs a scalar loss"),
         (lambda m, x: (m.w * x).double().sum(), "torch.float64"),
         (hooked, "hook"),
-        (lambda m, x: m.w.add_(x).sum(), "modifies 'w' in place; only buffers may change"),
+    ],
+)
+def test_refusals(forward, message):
+    with pytest.raises(sw.Error, match=message):
+        sw.compile(Function(forward, w=torch.randn(3)), (torch.randn(3),), grad=True)
+
+
+@pytest.mark.parametrize(
+    ("forward", "message"),
+    [
+        (lambda m, x: torch.no_grad()(m.w.add_)(x), "modifies 'w' in place; only buffers may"),
         (lambda m, x: x * x.sum().item(), "or Python value, depends on the data"),
         (lambda m, x: x[:0][x[:0] > 0], "with a mask, which makes the shape depend"),
         (assigns_by_index, r"other than x\[mask\] = number"),
@@ -140,9 +150,9 @@ def assigns_by_index(module, x):
         ),
     ],
 )
-def test_refusals(forward, message):
+def test_what_cannot_be_imported_is_refused(forward, message):
     with pytest.raises(sw.Error, match=message):
-        sw.compile(Function(forward, w=torch.randn(3)), (torch.randn(3),), grad=True)
+        sw.compile(Function(forward, w=torch.randn(3)), (torch.randn(3),))
 
 
 def test_the_module_and_its_arguments_must_have_their_types():

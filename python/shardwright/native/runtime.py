@@ -103,12 +103,12 @@ def join_checkpoint(folder: str | os.PathLike[str], path: str | os.PathLike[str]
 class LoadedProgram:
     """A bundle on its devices. `tensors` holds swProgramDescribe's entries of persistent ones."""
 
-    def __init__(self, bundle: Path, options: str, state: "LoadedProgram | None"):
+    def __init__(self, bundle: Path, options: Mapping[str, Any], state: "LoadedProgram | None"):
         self._handle = c_void_p()
         _check(
             _api().swProgramLoad(
                 os.fsencode(bundle),
-                options.encode(),
+                json.dumps(dict(options), default=os.fspath).encode(),
                 state._handle if state else None,
                 ctypes.byref(self._handle),
             )
