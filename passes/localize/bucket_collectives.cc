@@ -91,13 +91,15 @@ public:
     auto close = [&](Bucket &bucket) {
       if (bucket.members.size() > 1) {
         Operation *first = bucket.members.front();
-        for (Operation *member : llvm::drop_begin(bucket.members))
-          for (Operation *step : llvm::drop_end(getPathFromParameter(member)))
+        for (Operation *member : llvm::drop_begin(bucket.members)) {
+          SmallVector<Operation *> path = getPathFromParameter(member);
+          for (Operation *step : llvm::drop_end(path))
             if (step->getBlock() == &block &&
                 places.lookup(first) < places.lookup(step)) {
               step->moveBefore(first);
               places[step] = places.lookup(first);
             }
+        }
         flatten(bucket.members);
       }
       bucket = {};

@@ -55,5 +55,6 @@ aliases(
 sw_cc_test(
     name = "planted_faults_test",
     srcs = ["planted_faults_test.cc"],
+    env = {"LSAN_OPTIONS": "detect_leaks=0"},  # A faulty GPU's handles are abandoned.
     deps = [":simulator"],
 )

@@ -1,4 +1,4 @@
-// The fortified _longjmp refuses to change kStacks.
+// The fortified _longjmp refuses to change stacks.
 #undef _FORTIFY_SOURCE
 
 #include "shardwright/tests/simulated_cuda/fiber.h"
@@ -13,8 +13,8 @@ namespace shardwright::simulator {
 
 // The odd size spreads the tops of the stacks over the cache's sets.
 static constexpr size_t kStackSize = (256 << 10) + 320;
-static std::byte *const kStacks =
-    (new Pages(Fiber::kMaxCount * kStackSize))->data();
+[[clang::no_destroy]] static Pages stackPages(Fiber::kMaxCount * kStackSize);
+static std::byte *const kStacks = stackPages.data();
 
 static std::jmp_buf scheduler;
 static Fiber *running = nullptr;

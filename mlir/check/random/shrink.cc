@@ -122,8 +122,8 @@ Edits listEdits(ModuleOp module) {
 void eraseUnused(ModuleOp module) {
   auto main = module.lookupSymbol<func::FuncOp>("main");
   // A callee precedes its callers, so one backward walk finds everything.
-  for (auto function :
-       llvm::reverse(llvm::to_vector(module.getOps<func::FuncOp>()))) {
+  auto functions = llvm::to_vector(module.getOps<func::FuncOp>());
+  for (auto function : llvm::reverse(functions)) {
     if (function != main &&
         SymbolTable::symbolKnownUseEmpty(function, module)) {
       function.erase();

@@ -29,6 +29,7 @@ sh_test(
     ],
     data = [":cpu_test"],
     env = {
+        "LSAN_OPTIONS": "detect_leaks=0",  # MPI frees little at exit.
         "SHARDWRIGHT_POISON": "1",
         "SHARDWRIGHT_TOOLCHAIN": PREFIX,
     },
