@@ -1,8 +1,10 @@
 #include "shardwright/mlir/flow.h"
 
+#include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/mlir/registration.h"
 #include "shardwright/passes/annotate/passes.h"
 #include "shardwright/passes/annotate/step.h"
+#include "shardwright/passes/annotate/tensors.h"
 #include "shardwright/passes/custom/passes.h"
 #include "shardwright/passes/emit/back_end.h"
 #include "shardwright/passes/emit/cpu/cpu_target.h"
@@ -16,6 +18,7 @@
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
+#include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
 
@@ -52,6 +55,20 @@ LogicalResult run(ModuleOp module, function_ref<void(PassManager &)> build) {
   return verify(module);
 }
 
+/// Files and plans know tensors by name. A result may be named as an argument.
+LogicalResult verifyUniqueNames(func::FuncOp main) {
+  llvm::StringSet<> arguments, results;
+  for (const NamedTensor &tensor : getTensors(main))
+    for (const std::string &name : tensor.names)
+      if (!tensor.attributes.contains(spmd::kUpdatesAttr) &&
+          !(tensor.isResult() ? results : arguments).insert(name).second)
+        return emitError(tensor.isResult()
+                             ? main.getLoc()
+                             : main.getArgument(tensor.index).getLoc())
+               << "two tensors are named '" << name << "'";
+  return success();
+}
+
 } // namespace
 
 std::unique_ptr<MLIRContext> createContext(const DialectRegistry *plugins) {
@@ -76,12 +93,13 @@ LogicalResult buildStep(ModuleOp module, const Plan &plan) {
   FailureOr<StepOptions> options = resolveStep(module, plan);
   if (failed(options) || failed(spmd::attachRules(module, plan.rules)))
     return failure();
-  return run(module, [&](PassManager &passes) {
+  LogicalResult built = run(module, [&](PassManager &passes) {
     passes.addPass(nn::createBindCustomOpsPass());
     passes.addPass(createSimplifyPass());
     passes.addPass(createAssignStagesPass(plan));
     buildStepPipeline(passes, *options);
   });
+  return failed(built) ? built : verifyUniqueNames(findMain(module));
 }
 
 LogicalResult shard(ModuleOp module, const Plan &plan,

@@ -3,6 +3,7 @@
 #include "shardwright/rules/implementation.h"
 #include "shardwright/rules/notation.h"
 #include "shardwright/rules/text.h"
+#include "shardwright/runtime/support/spelling.h"
 
 #include "mlir/IR/Builders.h"
 #include "llvm/ADT/StringExtras.h"
@@ -114,24 +115,42 @@ LogicalResult parseEntry(const Entry &entry, StringAttr fileName,
   return success();
 }
 
+bool hasOp(Operation *module, StringRef name) {
+  return module
+      ->walk([&](Operation *op) {
+        return op->getName().getStringRef() == name ? WalkResult::interrupt()
+                                                    : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
 /// A misspelled name would otherwise leave its op with another rule, or none.
-LogicalResult verifyOpName(const NamedRule &rule) {
+/// A file may serve many models, so a rule need not have an op in this one.
+LogicalResult verifyOpName(const NamedRule &rule, Operation *module) {
   MLIRContext *context = rule.location.getContext();
   StringRef name = StringRef(rule.opName).split(' ').first;
-  Dialect *dialect = context->getLoadedDialect(name.split('.').first);
-  if (!dialect || !name.contains('.') || dialect->allowsUnknownOperations() ||
-      context->isOperationRegistered(name))
+  bool hasDialect = name.contains('.');
+  Dialect *dialect =
+      hasDialect ? context->getLoadedDialect(name.split('.').first) : nullptr;
+  if (context->isOperationRegistered(name) ||
+      (dialect && dialect->allowsUnknownOperations()))
     return success();
-  InFlightDiagnostic error = emitError(rule.location)
-                             << "the dialect '" << dialect->getNamespace()
-                             << "' has no op '" << name << "'";
-  auto distance = [&](RegisteredOperationName op) {
-    return name.edit_distance(op.getStringRef());
-  };
-  RegisteredOperationName nearest =
-      std::ranges::min(context->getRegisteredOperations(), {}, distance);
-  if (distance(nearest) <= 2)
-    error.attachNote() << "did you mean '" << nearest.getStringRef() << "'?";
+
+  std::optional<std::string> nearest = findNearest(
+      ((hasDialect ? "" : "*.") + name).str(),
+      llvm::map_range(context->getRegisteredOperations(),
+                      [](OperationName op) { return op.getStringRef(); }));
+  bool isSlip = !hasDialect || (nearest && countEdits(name, *nearest) <= 1);
+  if (!dialect && (!isSlip || hasOp(module, name)))
+    return success();
+  InFlightDiagnostic error = emitError(rule.location);
+  if (dialect)
+    error << "the dialect '" << dialect->getNamespace() << "' has no op '";
+  else
+    error << "the model has no op '";
+  error << name << "'";
+  if (nearest)
+    error.attachNote() << "did you mean '" << *nearest << "'?";
   return error;
 }
 
@@ -190,7 +209,7 @@ LogicalResult attachRules(Operation *module, ArrayRef<NamedRule> rules) {
   llvm::StringMap<const NamedRule *> added;
   for (const NamedRule &rule : rules) {
     FailureOr<std::optional<NamedRule>> own = readAttr(module, rule.opName);
-    if (failed(own) || failed(verifyOpName(rule)))
+    if (failed(own) || failed(verifyOpName(rule, module)))
       return failure();
     const NamedRule *first = *own ? &**own : added.lookup(rule.opName);
     // One file may be named twice, by a plan and on the command line.

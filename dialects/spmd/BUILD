@@ -48,5 +48,6 @@ mlir_library(
         ":interfaces_inc",
         ":manual_ops_inc",
         ":ops_inc",
+        "//runtime/support:spelling",
     ],
 )

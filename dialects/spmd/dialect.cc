@@ -4,6 +4,7 @@
 #include "shardwright/dialects/spmd/mesh.h"
 #include "shardwright/dialects/spmd/ops.h"
 #include "shardwright/dialects/spmd/signature.h"
+#include "shardwright/runtime/support/spelling.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -24,6 +25,25 @@ struct InlineAnywhere : DialectInlinerInterface {
     return true;
   }
 };
+
+constexpr std::array kSignatureAttrs = {
+    kNameAttr,      kAliasesAttr,  kShardingAttr,    kLikeAttr,
+    kUserShapeAttr, kUserDimsAttr, kGlobalShapeAttr, kRoleAttr,
+    kInitAttr,      kFrozenAttr,   kUpdatesAttr};
+/// The last three are those of the rules and of the sharding passes.
+constexpr auto kOpAttrs = std::to_array<StringLiteral>(
+    {kShardingAttr, kPartitionedAttr, kFsdpAttr, kRegatherAttr,
+     kMicrobatchesAttr, kBucketBytesAttr, kCauseAttr, kFromAttr, kToAttr,
+     kRepeatAttr, kPositionAttr, kSerialAxisAttr, kSerialDepthAttr,
+     "spmd.rules", "spmd.expanded", "spmd.region_shardings"});
+
+LogicalResult verifyKnown(StringRef name, ArrayRef<StringLiteral> known,
+                          Mesh::EmitError emitError) {
+  if (llvm::is_contained(known, name))
+    return success();
+  return emitError() << "cannot have the attribute '" << name << "'"
+                     << suggestSpelling(name, known);
+}
 
 LogicalResult verifyShardingAttr(Operation *user, Attribute attr, Type type,
                                  Mesh::EmitError emitError) {
@@ -88,6 +108,8 @@ LogicalResult verifySignatureAttr(FunctionOpInterface function,
                                   Mesh::EmitError emitError) {
   StringRef name = attr.getName();
   Attribute value = attr.getValue();
+  if (failed(verifyKnown(name, kSignatureAttrs, emitError)))
+    return failure();
   if (name == kShardingAttr)
     return verifyShardingAttr(function, value, type, emitError);
   if (name == kNameAttr && !isName(value))
@@ -161,7 +183,7 @@ LogicalResult SpmdDialect::verifyOperationAttribute(Operation *op,
   }
   if (name == kFsdpAttr && !isa<StringAttr>(attr.getValue()))
     return op->emitOpError() << "needs an axis's name in '" << name << "'";
-  return success();
+  return verifyKnown(name, kOpAttrs, [&] { return op->emitOpError(); });
 }
 
 LogicalResult SpmdDialect::verifyRegionArgAttribute(Operation *op, unsigned,

@@ -1,6 +1,7 @@
 #include "shardwright/dialects/spmd/mesh.h"
 
 #include "shardwright/dialects/spmd/ops.h"
+#include "shardwright/runtime/support/spelling.h"
 
 #include "mlir/IR/BuiltinTypes.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -125,20 +126,14 @@ static void noteAxes(const Mesh &mesh, StringRef name, Diagnostic &note) {
     return;
   }
   note << "its axes are ";
-  StringAttr nearest;
-  unsigned bestDistance = name.size() / 2 + 1;
+  SmallVector<StringRef> names;
   for (auto [index, axis] : llvm::enumerate(mesh.getAxes())) {
     if (index > 0)
       note << (index + 1 == mesh.getAxes().size() ? " and " : ", ");
-    note << "\"" << axis.getName().getValue() << "\"";
-    unsigned distance = name.edit_distance(axis.getName());
-    if (distance < bestDistance) {
-      bestDistance = distance;
-      nearest = axis.getName();
-    }
+    note << "\"" << names.emplace_back(axis.getName()) << "\"";
   }
-  if (nearest)
-    note << "; did you mean \"" << nearest.getValue() << "\"?";
+  if (std::optional<std::string> nearest = findNearest(name, names))
+    note << "; did you mean \"" << *nearest << "\"?";
 }
 
 LogicalResult Mesh::verifyAxes(ArrayRef<AxisAttr> axes,

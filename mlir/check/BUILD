@@ -22,6 +22,7 @@ mlir_library(
         "//rules",
         "//runtime/bundle",
         "//runtime/capi",
+        "//runtime/cpu",
         "//runtime/tensors",
     ],
 )

@@ -3,8 +3,10 @@
 #include "shardwright/dialects/nn/linear_ops.h"
 #include "shardwright/dialects/nn/loss_ops.h"
 #include "shardwright/dialects/spmd/signature.h"
+#include "shardwright/mlir/check/capacity.h"
 #include "shardwright/mlir/check/dice.h"
 #include "shardwright/passes/annotate/tensors.h"
+#include "shardwright/runtime/support/spelling.h"
 #include "shardwright/runtime/tensors/convert.h"
 #include "shardwright/runtime/tensors/safetensors.h"
 #include "llvm/ADT/SetVector.h"
@@ -128,16 +130,29 @@ FailureOr<bool> fillFromFiles(Tensor &tensor, const NamedTensor &argument,
 
 FailureOr<Tensors> makeInputs(ModuleOp model, ArrayRef<std::string> paths,
                               uint64_t seed) {
+  if (failed(verifyCapacity(model, 1)))
+    return failure();
+  func::FuncOp main = findMain(model);
+  std::vector<std::string> names;
+  for (const NamedTensor &named : getTensors(main))
+    if (!named.isResult())
+      llvm::append_range(names, named.names);
+
   std::vector<runtime::TensorFiles> files;
   for (const std::string &path : paths) {
     auto file = runtime::TensorFiles::openModel(path);
     if (!file.ok())
       return emitError(UnknownLoc::get(model.getContext()),
                        file.status().message());
+    if (std::vector<std::string> stored = file->names();
+        !stored.empty() &&
+        std::ranges::find_first_of(stored, names) == stored.end())
+      return emitError(main.getLoc())
+             << "no tensor of '" << path << "', such as '" << stored.front()
+             << "', is an argument" << suggestSpelling(stored.front(), names);
     files.push_back(std::move(*file));
   }
 
-  func::FuncOp main = findMain(model);
   Tensors inputs;
   for (const NamedTensor &named : getTensors(main)) {
     if (named.isResult() || named.role == spmd::kStateRole)

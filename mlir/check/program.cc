@@ -7,9 +7,11 @@
 #include "shardwright/dialects/spmd/ops.h"
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/mlir/check/bundle_run.h"
+#include "shardwright/mlir/check/capacity.h"
 #include "shardwright/mlir/flow.h"
 #include "shardwright/mlir/interpreter/collectives.h"
 #include "shardwright/mlir/interpreter/interpreter.h"
+#include "shardwright/mlir/interpreter/ranks.h"
 #include "shardwright/passes/annotate/plan.h"
 #include "shardwright/passes/annotate/tensors.h"
 #include "shardwright/passes/collectives/passes.h"
@@ -126,6 +128,8 @@ double getTolerance(ModuleOp program, Engine engine) {
 FailureOr<Interpretation> interpretSteps(ModuleOp program,
                                          const Tensors &inputs, int64_t steps,
                                          Arithmetic arithmetic) {
+  if (failed(verifyCapacity(program, Ranks(program).size())))
+    return failure();
   func::FuncOp main = findMain(program);
   std::vector<NamedTensor> signature = getTensors(main);
   std::vector<Tensor> arguments;

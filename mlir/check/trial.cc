@@ -1,6 +1,7 @@
 #include "shardwright/mlir/check/trial.h"
 
 #include "shardwright/mlir/check/bundle_run.h"
+#include "shardwright/mlir/check/capacity.h"
 #include "shardwright/mlir/check/compare.h"
 #include "shardwright/mlir/check/first_difference.h"
 #include "shardwright/mlir/check/inputs.h"
@@ -66,6 +67,8 @@ private:
     if (!program)
       return Verdict::Refused;
     outcome.devices = Ranks(*program).size();
+    if (failed(verifyCapacity(*program, outcome.devices)))
+      return Verdict::Refused;
     outcome.largestTensor = getLargestTensor(*program);
 
     FailureOr<Interpretation> run =

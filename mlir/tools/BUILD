@@ -54,6 +54,7 @@ mlir_binary(
         "//mlir:flow",
         "//passes/input",
         "//rules",
+        "//runtime/support",
     ],
 )
 

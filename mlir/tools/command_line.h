@@ -5,6 +5,7 @@
 
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Support/CommandLine.h"
+#include "llvm/Support/LogicalResult.h"
 
 #include <csignal>
 
@@ -25,6 +26,30 @@ inline void setUpCommandLine(const char *tool) {
     if (option->getOptionHiddenFlag() == llvm::cl::NotHidden &&
         llvm::is_contained(option->Categories, &llvm::cl::getGeneralCategory()))
       option->setHiddenFlag(llvm::cl::Hidden);
+}
+
+/// An unset shell variable must not pass for an option that was left out.
+inline llvm::LogicalResult verifyNotEmpty(
+    std::initializer_list<const llvm::cl::opt<std::string> *> paths) {
+  for (const llvm::cl::opt<std::string> *path : paths)
+    if (path->getNumOccurrences() > 0 && path->empty()) {
+      llvm::errs() << "error: the option '" << path->ArgStr
+                   << "' has an empty path\n";
+      return llvm::failure();
+    }
+  return llvm::success();
+}
+
+/// What `main` returns. It fails too if the standard output was not written.
+inline int getExitStatus(llvm::LogicalResult outcome) {
+  llvm::outs().flush();
+  if (std::error_code error = llvm::outs().error()) {
+    llvm::errs() << "error: cannot write to the standard output: "
+                 << error.message() << '\n';
+    llvm::outs().clear_error();
+    return EXIT_FAILURE;
+  }
+  return succeeded(outcome) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 } // namespace shardwright

@@ -165,6 +165,8 @@ LogicalResult checkModel(Options &options) {
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   shardwright::DiagnosticLog log(&context);
   if (failed(verifyPositive(options.steps)) ||
+      failed(
+          shardwright::verifyNotEmpty({&options.plan, &options.partitioned})) ||
       failed(readFiles(trial, mlir::UnknownLoc::get(&context)))) {
     errs() << join(log.getErrors(), "");
     return failure();
@@ -224,8 +226,8 @@ int main(int argc, char **argv) {
   shardwright::setUpCommandLine("spmd-check");
   cl::HideUnrelatedOptions(options.category);
   cl::ParseCommandLineOptions(argc, argv, kOverview);
-  if (options.rules)
-    return failed(checkSamples(options));
-  return failed(options.random ? checkRandomPrograms(options)
-                               : checkModel(options));
+  return shardwright::getExitStatus(options.rules ? checkSamples(options)
+                                    : options.random
+                                        ? checkRandomPrograms(options)
+                                        : checkModel(options));
 }

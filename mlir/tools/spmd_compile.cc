@@ -6,6 +6,7 @@
 #include "shardwright/mlir/tools/output.h"
 #include "shardwright/passes/input/input.h"
 #include "shardwright/rules/text.h"
+#include "shardwright/runtime/support/file.h"
 
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileSystem.h"
@@ -71,6 +72,8 @@ LogicalResult checkReportPath(StringRef path, Location location) {
   if (isReport(modelPath) || isReport(planPath) ||
       llvm::any_of(extensions.ruleFiles, isReport))
     return refuse() << "it is one of the inputs";
+  if (runtime::isWithin(path.str(), bundlePath))
+    return refuse() << "it would be in the bundle, which has its own";
   if (fs::is_directory(path))
     return refuse() << "it is a folder";
   if (fs::exists(path) && !fs::is_regular_file(path))
@@ -101,11 +104,8 @@ FailureOr<Compilation> compile(MLIRContext *context) {
 
 LogicalResult run(MLIRContext *context) {
   Location nowhere = UnknownLoc::get(context);
-  // An unset shell variable must not pass for the plan of one device.
-  for (cl::opt<std::string> *path : {&planPath, &bundlePath})
-    if (path->getNumOccurrences() > 0 && path->empty())
-      return emitError(nowhere)
-             << "the option '" << path->ArgStr << "' has an empty path";
+  if (failed(verifyNotEmpty({&planPath, &bundlePath})))
+    return failure();
   if (bundlePath.empty() && reportPaths.empty() && explained.empty())
     reportPaths.push_back("-");
   for (StringRef path : reportPaths)
@@ -147,5 +147,5 @@ int main(int argc, char **argv) {
   LogicalResult outcome = run(context.get());
   llvm::errs() << llvm::join(log.getWarnings(), "")
                << llvm::join(log.getErrors(), "");
-  return succeeded(outcome) ? EXIT_SUCCESS : EXIT_FAILURE;
+  return getExitStatus(outcome);
 }

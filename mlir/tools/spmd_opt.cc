@@ -66,7 +66,7 @@ MlirOptMainConfig configure(ArrayRef<std::string> ruleFiles) {
   if (!ruleFiles.empty())
     config.allowUnregisteredDialects(true);
   return config.setPassPipelineSetupFn([=](PassManager &passes) {
-    passes.addPass(createVerifyLimitsPass());
+    passes.addPass(createVerifyInputPass());
     if (failed(given.setupPassPipeline(passes)))
       return failure();
     if (!ruleFiles.empty()) {
@@ -126,5 +126,5 @@ int main(int argc, char **argv) {
       run(input, output, registry, configure(extensions.ruleFiles),
           UnknownLoc::get(&context));
   llvm::errs() << llvm::join(log.getErrors(), "");
-  return asMainReturnCode(outcome);
+  return getExitStatus(outcome);
 }

@@ -54,6 +54,29 @@ StringRef findAdvice(StringRef line, size_t column) {
   return {};
 }
 
+/// Whether, in braces or brackets, a key may come after the text `before`.
+bool isInsideFlow(StringRef before) {
+  while (!before.empty()) {
+    StringRef line = before.substr(before.rfind('\n') + 1);
+    before = before.drop_back(line.size()).rtrim();
+    if (line = line.trim(); line.empty() || line.starts_with('#'))
+      continue;
+    // Any '#' may be the one that begins a comment.
+    return llvm::any_of(llvm::split(line, '#'), [](StringRef part) {
+      part = part.rtrim();
+      return !part.empty() && StringRef("{[,").contains(part.back());
+    });
+  }
+  return false;
+}
+
+/// LLVM counts a tab as one column, and would nest the key unlike it looks.
+bool isIndentedWithTab(StringRef beforeKey) {
+  StringRef before = beforeKey.rtrim(" \t-");
+  return beforeKey.drop_front(before.size()).contains('\t') &&
+         before.ends_with('\n') && !isInsideFlow(before);
+}
+
 int64_t countNodes(const Node &node) {
   int64_t count = 1 + std::ssize(node.keys);
   for (const Node &item : node.items)
@@ -79,6 +102,13 @@ public:
     if (!llvm::isLegalUTF8String(&valid, text.bytes_end()))
       return emitError(locate(text.begin() + (valid - text.bytes_begin())))
              << "this is not UTF-8 text";
+
+    // LLVM takes an unknown directive for the end of all that is open.
+    for (StringRef line : llvm::split(text, '\n'))
+      if (line.starts_with('%') && !line.starts_with("%YAML ") &&
+          !line.starts_with("%TAG "))
+        return emitError(locate(line.begin()))
+               << "invalid YAML or JSON: a comment begins with '#', not '%'";
 
     Node root{locate(text.begin())};
     for (yaml::Document &document : stream) {
@@ -118,8 +148,10 @@ private:
 
   /// An absent value has no place of its own, and takes `parent`.
   FailureOr<Node> convert(yaml::Node *source, Location parent, int depth) {
-    if (!source || stream.failed())
+    if (stream.failed())
       return failure();
+    if (!source)
+      return emitError(parent) << "invalid YAML or JSON after this";
     const char *start = source->getSourceRange().Start.getPointer();
     Node node{start && !isa<yaml::NullNode>(source) ? locate(start) : parent};
     if (depth > kMaxDepth)
@@ -171,6 +203,10 @@ private:
         return failure();
       if (key->kind != Node::Kind::Scalar)
         return emitError(key->location) << "a key must be a name";
+      const char *start = entry.getKey()->getSourceRange().Start.getPointer();
+      if (start && isIndentedWithTab(text.take_front(start - text.begin())))
+        return emitError(key->location)
+               << "YAML is indented with spaces, not tabs";
       auto [first, isNew] = seen.try_emplace(key->text, key->location);
       if (!isNew) {
         InFlightDiagnostic error = emitError(key->location);

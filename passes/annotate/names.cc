@@ -1,6 +1,6 @@
 #include "shardwright/passes/annotate/names.h"
 
-#include <numeric>
+#include "shardwright/runtime/support/spelling.h"
 
 using namespace mlir;
 
@@ -22,40 +22,15 @@ bool matches(StringRef pattern, StringRef name) {
   return true;
 }
 
-/// The fewest edits after which `pattern` matches `name`, whatever their case.
-static size_t countEdits(StringRef pattern, StringRef name) {
-  // edits[i] is the answer for the pattern so far and the first i letters.
-  SmallVector<size_t> edits(name.size() + 1);
-  std::iota(edits.begin(), edits.end(), 0);
-  for (char letter : pattern) {
-    size_t cost = letter == '*' ? 0 : 1;
-    size_t diagonal = std::exchange(edits[0], edits[0] + cost);
-    for (size_t i = 1; i <= name.size(); ++i) {
-      bool differs = llvm::toLower(letter) != llvm::toLower(name[i - 1]);
-      size_t best = std::min(std::min(edits[i], edits[i - 1]) + cost,
-                             diagonal + (differs ? 1 : 0));
-      diagonal = std::exchange(edits[i], best);
-    }
-  }
-  return edits.back();
-}
-
 void noteSpelling(InFlightDiagnostic &error, StringRef pattern,
                   ArrayRef<std::string> names, StringRef plural) {
-  constexpr size_t kMaxCompared = 256, kMaxListed = 20;
-  pattern = pattern.take_front(kMaxCompared);
-
+  constexpr size_t kMaxListed = 20;
   // A name that lacks the prefix of its modules is a common slip.
   std::string suffix = "*." + pattern.str();
-  const std::string *nearest = nullptr;
-  size_t fewest = (pattern.size() - pattern.count('*')) / 2 + 1;
-  for (const std::string &name : names) {
-    size_t edits = matches(suffix, name) ? 0 : countEdits(pattern, name);
-    if (edits < fewest) {
-      fewest = edits;
-      nearest = &name;
-    }
-  }
+  const std::string *longer = llvm::find_if(
+      names, [&](StringRef name) { return matches(suffix, name); });
+  std::optional<std::string> nearest =
+      longer == names.end() ? findNearest(pattern, names) : *longer;
 
   Diagnostic &note = error.attachNote();
   if (nearest) {

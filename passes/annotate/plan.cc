@@ -146,20 +146,22 @@ LogicalResult readBetas(const Node &node, ParameterGroup &settings) {
                  succeeded(number(settings.beta2, kFraction)(node.items[1])));
 }
 
+constexpr Interval kSetting = {0, std::numeric_limits<float>::max(),
+                               "a number from 0 up that f32 can hold"};
+
 /// Reads a map of an optimizer's settings and of `fields`.
 LogicalResult readSettings(const Node &node, OptimizerKind kind,
                            ParameterGroup &settings,
                            std::vector<Field> fields) {
-  fields.push_back({"lr", number(settings.lr, kNonNegative)});
-  fields.push_back(
-      {"weight_decay", number(settings.weightDecay, kNonNegative)});
+  fields.push_back({"lr", number(settings.lr, kSetting)});
+  fields.push_back({"weight_decay", number(settings.weightDecay, kSetting)});
   if (kind == OptimizerKind::Sgd) {
-    fields.push_back({"momentum", number(settings.momentum, kNonNegative)});
-    fields.push_back({"dampening", number(settings.dampening, kNonNegative)});
+    fields.push_back({"momentum", number(settings.momentum, kSetting)});
+    fields.push_back({"dampening", number(settings.dampening, kSetting)});
     fields.push_back({"nesterov", boolean(settings.nesterov)});
   } else {
     fields.push_back({"betas", into(settings, readBetas)});
-    fields.push_back({"eps", number(settings.eps, kNonNegative)});
+    fields.push_back({"eps", number(settings.eps, kSetting)});
   }
   return readFields(node, fields);
 }

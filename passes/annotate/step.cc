@@ -69,14 +69,20 @@ FailureOr<StepOptions> resolveStep(ModuleOp module, const Plan &plan) {
     return failure();
   if (!step.optimizer)
     return step;
+  llvm::DenseSet<unsigned> grouped;
   for (auto [group, patterns] :
        llvm::zip(step.optimizer->groups, plan.groupPatterns)) {
     std::vector<std::string> &names = group.parameters.emplace();
     auto list = [&](const NamedTensor &parameter) {
-      names.push_back(parameter.names.front());
+      if (grouped.insert(parameter.index).second)
+        names.push_back(parameter.names.front());
     };
     if (failed(forEachMatch(patterns, parameters, list)))
       return failure();
+    if (names.empty() && !patterns.empty())
+      return emitError(patterns.front().location)
+             << "earlier groups take all the parameters of this one; put it "
+                "before them";
   }
   return step;
 }

@@ -6,6 +6,8 @@ pass_library(
     name = "input",
     group = "Input",
     deps = [
+        "//dialects/nn",
+        "//dialects/nn/expansions",
         "//passes/sharding",
         "//rules",
     ],

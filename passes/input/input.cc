@@ -1,9 +1,12 @@
 #include "shardwright/passes/input/input.h"
 
-#include "shardwright/passes/input/nesting.h"
+#include "shardwright/dialects/nn/custom_ops.h"
+#include "shardwright/dialects/nn/expansions/expansions.h"
+#include "shardwright/passes/input/hazards.h"
 #include "shardwright/passes/input/passes.h"
 #include "shardwright/passes/sharding/size_limits.h"
 #include "shardwright/rules/text.h"
+#include "shardwright/runtime/support/spelling.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/IR/Verifier.h"
@@ -14,7 +17,7 @@ using namespace mlir;
 
 namespace shardwright {
 
-#define GEN_PASS_DEF_VERIFYLIMITSPASS
+#define GEN_PASS_DEF_VERIFYINPUTPASS
 #include "shardwright/passes/input/passes.h.inc"
 
 FailureOr<std::string> decodeIr(StringRef contents, StringRef fileName,
@@ -22,30 +25,47 @@ FailureOr<std::string> decodeIr(StringRef contents, StringRef fileName,
   if (isBytecode(llvm::MemoryBufferRef(contents, fileName)))
     return contents.str();
   std::string text = decodeText(contents);
-  std::optional<size_t> offset = findDeepNesting(text, kMaxNesting);
-  if (!offset)
+  std::optional<Hazard> hazard = findHazard(text, kMaxNesting);
+  if (!hazard)
     return text;
-  StringRef before = StringRef(text).take_front(*offset);
+  StringRef before = StringRef(text).take_front(hazard->offset);
   return emitError(FileLineColLoc::get(context, fileName,
                                        before.count('\n') + 1,
                                        before.size() - before.rfind('\n')))
-         << "brackets are nested more than " << kMaxNesting << " deep";
+         << hazard->message;
 }
 
-static LogicalResult verifyLimits(Operation *op, int64_t depth) {
-  if (depth > kMaxNesting)
-    return emitError(op->getLoc())
-           << "regions are nested more than " << kMaxNesting << " deep";
-  if (failed(verifyTensorSizes(op)))
-    return failure();
-  for (Region &region : op->getRegions())
-    for (Operation &nested : region.getOps())
-      if (failed(verifyLimits(&nested, depth + 1)))
-        return failure();
+/// MLIR keeps any attribute on any op, so `{casual}` would just not be causal.
+/// A custom op has those of the user's op.
+static LogicalResult verifyAttributeNames(Operation *op) {
+  StringRef dialect = op->getName().getDialectNamespace();
+  if (!llvm::is_contained({"nn", "spmd", "exec"}, dialect) ||
+      !op->isRegistered() || isa<nn::CustomOp, nn::KernelCallOp>(op))
+    return success();
+  for (NamedAttribute attr : op->getDiscardableAttrs()) {
+    StringRef name = attr.getName();
+    if (name == nn::kRecomputedAttr ||
+        (name.contains('.') && !name.starts_with("nn.")))
+      continue;
+    return op->emitOpError()
+           << "cannot have the attribute '" << name << "'"
+           << suggestSpelling(name, op->getName().getAttributeNames());
+  }
   return success();
 }
 
-LogicalResult verifyLimits(Operation *root) { return verifyLimits(root, 0); }
+static LogicalResult verifyInput(Operation *op, int64_t depth = 0) {
+  if (depth > kMaxNesting)
+    return emitError(op->getLoc())
+           << "regions are nested more than " << kMaxNesting << " deep";
+  if (failed(verifyTensorSizes(op)) || failed(verifyAttributeNames(op)))
+    return failure();
+  for (Region &region : op->getRegions())
+    for (Operation &nested : region.getOps())
+      if (failed(verifyInput(&nested, depth + 1)))
+        return failure();
+  return success();
+}
 
 OwningOpRef<ModuleOp> parseModel(StringRef contents, StringRef fileName,
                                  MLIRContext *context) {
@@ -55,7 +75,7 @@ OwningOpRef<ModuleOp> parseModel(StringRef contents, StringRef fileName,
   // The verifiers multiply sizes, so the limits come first.
   OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(
       *decoded, ParserConfig(context, /*verifyAfterParse=*/false), fileName);
-  if (!module || failed(verifyLimits(*module)) || failed(verify(*module)))
+  if (!module || failed(verifyInput(*module)) || failed(verify(*module)))
     return nullptr;
   return module;
 }
@@ -70,9 +90,9 @@ OwningOpRef<ModuleOp> readModel(StringRef path, StringRef what,
 
 namespace {
 
-struct VerifyLimitsPass : impl::VerifyLimitsPassBase<VerifyLimitsPass> {
+struct VerifyInputPass : impl::VerifyInputPassBase<VerifyInputPass> {
   void runOnOperation() override {
-    if (failed(verifyLimits(getOperation())))
+    if (failed(verifyInput(getOperation())))
       signalPassFailure();
     markAllAnalysesPreserved();
   }

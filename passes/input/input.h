@@ -18,9 +18,6 @@ mlir::FailureOr<std::string> decodeIr(llvm::StringRef contents,
                                       llvm::StringRef fileName,
                                       mlir::MLIRContext *context);
 
-/// Checks `root` and all that it holds against the size limits.
-mlir::LogicalResult verifyLimits(mlir::Operation *root);
-
 /// Parses and verifies MLIR text or bytecode. Null after an error.
 mlir::OwningOpRef<mlir::ModuleOp> parseModel(llvm::StringRef contents,
                                              llvm::StringRef fileName,

@@ -13,6 +13,13 @@ std::string getArgumentName(func::FuncOp function, unsigned index) {
   return "arg" + std::to_string(index);
 }
 
+BlockArgument findArgument(func::FuncOp function, StringRef name) {
+  for (BlockArgument argument : function.getArguments())
+    if (getArgumentName(function, argument.getArgNumber()) == name)
+      return argument;
+  return {};
+}
+
 ProgramEditor::ProgramEditor(func::FuncOp function)
     : function(function), builder(function),
       results(function.front().getTerminator()->getOperands()) {

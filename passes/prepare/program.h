@@ -8,6 +8,10 @@ namespace shardwright {
 /// The user's name for an argument.
 std::string getArgumentName(mlir::func::FuncOp function, unsigned index);
 
+/// Null if no argument has that name.
+mlir::BlockArgument findArgument(mlir::func::FuncOp function,
+                                 llvm::StringRef name);
+
 /// Adds state and results to a function of one block. Changing a function's
 /// type takes time in its length, so the changes are made together by `commit`.
 class ProgramEditor {

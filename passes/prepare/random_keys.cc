@@ -3,6 +3,7 @@
 #include "shardwright/dialects/nn/graph_builder.h"
 #include "shardwright/dialects/nn/neural_ops.h"
 #include "shardwright/dialects/spmd/manual_ops.h"
+#include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/prepare/program.h"
 #include "shardwright/passes/prepare/steps.h"
 
@@ -14,6 +15,8 @@ using namespace nn;
 /// Odd, so that no two steps of a run share a key, and large, so that runs with
 /// nearby seeds share none either.
 constexpr auto kKeyMultiplier = static_cast<int64_t>(0xD1342543DE82EF95);
+
+constexpr StringLiteral kSeedName = "rng.seed";
 
 static SmallVector<RandomOpInterface> findUnkeyed(Operation *root) {
   SmallVector<RandomOpInterface> ops;
@@ -61,6 +64,15 @@ static Value passInto(Operation *op, Value key) {
 
 LogicalResult assignKeys(func::FuncOp function, int64_t seed) {
   SmallVector<RandomOpInterface> ops = findUnkeyed(function);
+  if (BlockArgument earlier = findArgument(function, kSeedName)) {
+    auto init = function.getArgAttrOfType<IntegerAttr>(earlier.getArgNumber(),
+                                                       spmd::kInitAttr);
+    if (!ops.empty() ||
+        (seed != 0 &&
+         (!init || init.getValue() != static_cast<uint64_t>(seed))))
+      return function.emitError("the model has a seed already, in '")
+             << kSeedName << "'";
+  }
   if (ops.empty())
     return success();
   if (!function.getBody().hasOneBlock())
@@ -73,7 +85,7 @@ LogicalResult assignKeys(func::FuncOp function, int64_t seed) {
   auto builder = OpBuilder::atBlockBegin(&function.front());
   GraphBuilder entry(builder, function.getLoc());
   Value seedState =
-      program.addState("rng.seed", builder.getI64IntegerAttr(seed));
+      program.addState(kSeedName, builder.getI64IntegerAttr(seed));
   BlockArgument step =
       program.addState("rng.step", builder.getI64IntegerAttr(0));
   Value offset = entry.mul(step, entry.integer(kKeyMultiplier));

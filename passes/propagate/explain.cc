@@ -3,6 +3,7 @@
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/propagate/propagation.h"
 #include "shardwright/passes/sharding/annotations.h"
+#include "shardwright/runtime/support/spelling.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -97,18 +98,14 @@ FailureOr<std::vector<ExplanationStep>> explainSharding(ModuleOp module,
     return failure();
 
   auto names = collectNames(main, graph);
-  auto nearest = llvm::min_element(names, [&](const auto &a, const auto &b) {
-    return name.edit_distance(a.first) < name.edit_distance(b.first);
-  });
-  if (nearest == names.end() || nearest->first != name) {
-    InFlightDiagnostic error = emitError(main.getLoc())
-                               << "no value is named '" << name << "'";
-    if (nearest != names.end())
-      error << "; did you mean '" << nearest->first << "'?";
-    return error;
-  }
+  auto found = llvm::find_if(
+      names, [&](const auto &entry) { return entry.first == name; });
+  if (found == names.end())
+    return emitError(main.getLoc())
+           << "no value is named '" << name << "'"
+           << suggestSpelling(name, llvm::make_first_range(names));
 
-  const Node &node = graph.nodes[nearest->second];
+  const Node &node = graph.nodes[found->second];
   Layout layout;
   for (const Node::Dim &dim : node.dims)
     layout.dims.push_back(dim.axes);
@@ -124,7 +121,7 @@ FailureOr<std::vector<ExplanationStep>> explainSharding(ModuleOp module,
                          : "no annotation reaches it, so it is replicated"});
   for (unsigned dim = 0; dim < node.dims.size(); ++dim)
     if (!node.dims[dim].axes.empty())
-      explainDim(graph, {nearest->second, dim}, steps);
+      explainDim(graph, {found->second, dim}, steps);
   return steps;
 }
 

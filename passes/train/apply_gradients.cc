@@ -74,13 +74,6 @@ static void assignGroups(func::FuncOp function, const Optimizer &optimizer,
   });
 }
 
-static BlockArgument findLossScale(func::FuncOp function) {
-  for (BlockArgument argument : function.getArguments())
-    if (getArgumentName(function, argument.getArgNumber()) == kLossScaleName)
-      return argument;
-  return {};
-}
-
 /// Moves `last` down to the last op of `body` that reads `value`'s memory.
 static void findLastReader(Block &body, Value value, Operation *&last) {
   for (Operation *user : value.getUsers()) {
@@ -131,6 +124,8 @@ static void updateLossScale(GraphBuilder &g, ProgramEditor &program,
 static LogicalResult applyGradients(func::FuncOp function,
                                     const std::optional<Optimizer> &optimizer,
                                     std::optional<double> clipNorm) {
+  if (optimizer && findArgument(function, "optimizer.step"))
+    return function.emitError("the model has an optimizer's state already");
   ProgramEditor program(function);
   SmallVector<Gradient> gradients = takeGradients(function, program);
   if (optimizer)
@@ -138,7 +133,7 @@ static LogicalResult applyGradients(func::FuncOp function,
   if (gradients.empty())
     return function.emitError("there is no gradient to apply: the loss depends "
                               "on none of the optimizer's parameters");
-  BlockArgument lossScale = findLossScale(function);
+  BlockArgument lossScale = findArgument(function, kLossScaleName);
 
   auto builder = OpBuilder::atBlockBegin(&function.front());
   GraphBuilder g(builder, function.getLoc());

@@ -58,8 +58,10 @@ def compile(
     _check_choice("target", target, ("cpu", "cuda"))
     if grad and optimizer is not None:
         raise Error("grad=True returns gradients and optimizer= applies them; choose one")
-    if state is not None and not isinstance(state, Step):
-        raise Error(f"state= takes another step, not a {type(state).__name__}")
+    _check_type("state", state, Step, "another step")
+    _check_type("shard", shard, Mapping, "a dictionary")
+    _check_type("runtime", runtime, Mapping, "a dictionary")
+    _check_type("weights", weights, (str, os.PathLike), "a path")
     if weights is not None and state is not None:
         raise Error("weights= would overwrite the parameters that state= shares; give only state=")
     if weights is not None and not Path(weights).exists():
@@ -98,7 +100,7 @@ def compile(
         weights=None if weights is None else Path(weights).absolute(),
         state=state,
     )
-    gpus = architectures if isinstance(architectures, str) else ",".join(architectures)
+    gpus = architectures if isinstance(architectures, str) else ",".join(map(str, architectures))
     return Step(model, ShardedProgram(model.ir, _to_json("the plan", plan), target, gpus), options)
 
 
@@ -177,6 +179,11 @@ def _user_sharding(layout: Layout) -> list[list[str] | None]:
 def _check_choice(name: str, value: str, choices: Sequence[str]) -> None:
     if value not in choices:
         raise Error(f"{name}= must be {' or '.join(map(repr, choices))}, not {value!r}")
+
+
+def _check_type(name: str, value: object, kind: type | tuple[type, ...], wanted: str) -> None:
+    if value is not None and not isinstance(value, kind):
+        raise Error(f"{name}= takes {wanted}, not a {type(value).__name__}")
 
 
 def _to_json(what: str, entries: Mapping[str, Any]) -> str:

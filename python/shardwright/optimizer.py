@@ -1,5 +1,6 @@
 """Describes a torch.optim optimizer to the compiler, and keeps a program in step with it."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -82,13 +83,16 @@ class OptimizerLink:
             if any(parameter not in self._names for parameter in group["params"]):
                 raise Error("the optimizer has a parameter that is not the module's")
             names = [self._names[parameter] for parameter in group["params"]]
-            groups.append({"params": names} | {k: _plain(group[k]) for k in _SETTINGS[self._kind]})
+            settings = {key: _plain(key, group[key]) for key in _SETTINGS[self._kind]}
+            groups.append({"params": names} | settings)
         return groups
 
 
-def _plain(setting: Any) -> Any:
+def _plain(key: str, setting: Any) -> Any:
     if isinstance(setting, tuple | list):
-        return [float(element) for element in setting]
+        return [_plain(key, element) for element in setting]
+    if not hasattr(setting, "__float__") or not math.isfinite(setting):
+        raise Error(f"the optimizer's '{key}' must be a finite number, not {setting!r}")
     return setting if isinstance(setting, bool) else float(setting)
 
 

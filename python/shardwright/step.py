@@ -11,7 +11,7 @@ from typing import Any, NoReturn, Self
 
 import torch
 
-from shardwright.errors import Error
+from shardwright.errors import Error, suggest_spelling
 from shardwright.importer import Model
 from shardwright.native.compiler import ShardedProgram
 from shardwright.native.runtime import DTYPES, LoadedProgram
@@ -144,7 +144,8 @@ class Step:
             program = self._loaded(needs_values=False)
         entry = program.inputs.get(name) or program.tensors.get(name) or program.results.get(name)
         if not entry:
-            raise Error(f"the step has no tensor named '{name}'")
+            hint = suggest_spelling(name, [*program.inputs, *program.tensors, *program.results])
+            raise Error(f"the step has no tensor named '{name}'{hint}")
         return Layout(
             DTYPES[entry["type"]],
             tuple(entry["shape"]),

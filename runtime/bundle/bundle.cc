@@ -43,6 +43,8 @@ Status checkReplaceable(const fs::path &folder) {
     return {};
   if (!fs::is_directory(folder, code))
     return error("it exists and is not a folder");
+  if (fs::equivalent(folder, ".", code))
+    return error("it would replace the current folder; name a new one");
   if (fs::is_empty(folder, code))
     return {};
 

@@ -6,8 +6,10 @@
 #include "shardwright/runtime/storage/weights.h"
 #include "shardwright/runtime/support/error.h"
 #include "shardwright/runtime/support/saturating.h"
+#include "shardwright/runtime/support/spelling.h"
 #include "shardwright/runtime/support/version.h"
 
+#include <array>
 #include <unistd.h>
 
 using namespace shardwright::runtime;
@@ -59,6 +61,9 @@ int call(SwProgram *handle, std::initializer_list<const void *> required,
 }
 
 Result<ProgramOptions> parseOptions(const char *json) {
+  constexpr std::array<std::string_view, 7> kOptions = {
+      "threads", "devices", "timeout",       "processes",
+      "graphs",  "trace",   "collective_log"};
   ProgramOptions options;
   SW_TRY_ASSIGN(Json root, Json::parse(json ? json : "{}"));
   Status status;
@@ -78,7 +83,8 @@ Result<ProgramOptions> parseOptions(const char *json) {
     else if (key == "collective_log")
       options.collectiveLogPath = value.string();
     else
-      value.fail("is not an option");
+      value.fail("is not an option" +
+                 shardwright::suggestSpelling(key, kOptions));
   }
   SW_TRY(status);
   return options;

@@ -13,7 +13,7 @@ namespace {
 
 std::atomic<int64_t> mappedBytes = 0;
 
-int64_t memoryLimit() {
+int64_t readMemoryLimit() {
   struct sysinfo info = {};
   sysinfo(&info);
   auto limit =
@@ -44,8 +44,13 @@ private:
 
 } // namespace
 
+int64_t hostMemoryLimit() {
+  static const int64_t limit = readMemoryLimit();
+  return limit;
+}
+
 Result<std::unique_ptr<Allocation>> allocateHostMemory(int64_t bytes) {
-  static const int64_t limit = memoryLimit();
+  int64_t limit = hostMemoryLimit();
   bytes = std::max<int64_t>(bytes, 1);
   int64_t taken = mappedBytes;
   do {

@@ -5,6 +5,9 @@
 
 namespace shardwright::runtime {
 
+/// The bytes that the machine, or its container, has.
+int64_t hostMemoryLimit();
+
 /// Maps zeroed pages. The system would promise any amount and kill the process
 /// later, so this refuses to map more in all than the machine or container has.
 Result<std::unique_ptr<Allocation>> allocateHostMemory(int64_t bytes);

@@ -3,16 +3,23 @@
 #include "shardwright/runtime/support/error.h"
 #include "shardwright/runtime/support/json.h"
 
+#include <unistd.h>
+
 namespace shardwright::runtime {
 
 Result<std::unique_ptr<CollectiveLog>>
 CollectiveLog::create(const std::string &path) {
   auto log = std::make_unique<CollectiveLog>();
   log->path = path;
-  log->file.reset(std::fopen(path.c_str(), "we"));
+  log->file.reset(std::fopen(path.c_str(), "ae"));
   if (!log->file)
     return systemError(text("cannot write '{}'", path));
   return log;
+}
+
+void CollectiveLog::clear() {
+  // It fails for a pipe or a device, which has nothing to clear.
+  std::ignore = ftruncate(fileno(file.get()), 0);
 }
 
 Status CollectiveLog::write(int64_t call, int64_t rank,

@@ -13,7 +13,10 @@ namespace shardwright::runtime {
 /// to its communicator. Ranks may write at the same time.
 class CollectiveLog {
 public:
+  /// What the file holds stays there until `clear`.
   static Result<std::unique_ptr<CollectiveLog>> create(const std::string &path);
+
+  void clear();
 
   Status write(int64_t call, int64_t rank, const Exchange &exchange);
 

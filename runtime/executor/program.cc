@@ -2,11 +2,14 @@
 
 #include "shardwright/runtime/support/error.h"
 #include "shardwright/runtime/support/file.h"
+#include "shardwright/runtime/support/spelling.h"
 #include "shardwright/runtime/tensors/convert.h"
 
 #include <algorithm>
+#include <ranges>
 #include <sys/mman.h>
 #include <unistd.h>
+#include <utility>
 
 namespace shardwright::runtime {
 namespace {
@@ -59,8 +62,9 @@ std::vector<size_t> Program::indicesOf(Role role) const {
 Result<size_t> Program::findPersistent(const std::string &name) const {
   auto found = persistentByName.find(name);
   if (found == persistentByName.end())
-    return error("the program has no parameter, buffer or state named '{}'",
-                 name);
+    return error("the program has no parameter, buffer or state named '{}'{}",
+                 name,
+                 suggestSpelling(name, std::views::keys(persistentByName)));
   return found->second;
 }
 
@@ -187,6 +191,8 @@ Status Program::run(std::span<const HostTensor> inputs,
   SW_TRY_ASSIGN(std::vector<HostTensor> arguments,
                 checkCall(inputs, results, localInputs));
   std::ranges::for_each(results, adviseHugePages);
+  if (!std::exchange(hasBeenCalled, true) && log)
+    log->clear();
   interrupted = false;
   Status checks;
   SW_TRY(ranks->together([&](size_t slot) {
@@ -199,7 +205,7 @@ Status Program::run(std::span<const HostTensor> inputs,
 }
 
 Status Program::writeTrace() const {
-  if (tracePath.empty())
+  if (tracePath.empty() || !hasBeenCalled)
     return {};
   std::string events;
   for (size_t slot = 0; slot < executors.size(); ++slot)

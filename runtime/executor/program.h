@@ -86,6 +86,8 @@ private:
   std::unique_ptr<CollectiveLog> log;
   std::vector<std::unique_ptr<Executor>> executors;
   std::string tracePath;
+  /// Until then, an earlier trace or log stays as it is.
+  bool hasBeenCalled = false;
   std::atomic<bool> interrupted = false;
 };
 

@@ -302,6 +302,8 @@ Result<Json> load(Program &program, const fs::path &folder) {
 }
 
 Status join(const fs::path &folder, const std::string &path) {
+  if (isCheckpointFile(path, folder))
+    return error("'{}' is one of its files", path);
   CheckpointReader reader;
   SW_TRY(reader.open(folder));
   auto read = [&](size_t index, const HostTensor &target) {
@@ -341,6 +343,12 @@ Status prepareCheckpointFolder(Program &program, const std::string &folder) {
 bool hasCheckpoint(const std::string &folder) {
   std::error_code code;
   return fs::exists(fs::path(folder) / kIndexFile, code);
+}
+
+bool isCheckpointFile(const std::string &path, const std::string &folder) {
+  std::error_code code;
+  std::string name = fs::weakly_canonical(path, code).filename();
+  return isWithin(path, folder) && (name == kIndexFile || generationOf(name));
 }
 
 Status joinCheckpoint(const std::string &folder, const std::string &path) {

@@ -29,6 +29,9 @@ Status prepareCheckpointFolder(Program &program, const std::string &folder);
 
 bool hasCheckpoint(const std::string &folder);
 
+/// Whether `path` has the place and the name of the index or of a part.
+bool isCheckpointFile(const std::string &path, const std::string &folder);
+
 /// Writes a checkpoint's parameters and buffers as `saveWeights` does.
 Status joinCheckpoint(const std::string &folder, const std::string &path);
 

@@ -13,6 +13,15 @@ sw_cc_library(
 )
 
 sw_cc_library(
+    name = "spelling",
+    hdrs = ["spelling.h"],
+    visibility = [
+        "//:above_dialects",
+        "//:above_runtime",
+    ],
+)
+
+sw_cc_library(
     name = "error",
     srcs = ["error.cc"],
     hdrs = ["error.h"],
@@ -38,6 +47,7 @@ sw_cc_library(
     ],
     deps = [
         ":error",
+        ":spelling",
         "@toolchain//:json",
     ],
 )

@@ -130,6 +130,17 @@ Status writeFile(const std::string &path, std::string_view contents) {
   return file->commit();
 }
 
+bool isWithin(const std::string &path, const std::string &place) {
+  // A trailing slash makes "a/b" a prefix of "a/b/c", and not of "a/bc".
+  auto resolve = [](const std::string &given) {
+    std::error_code code;
+    return (fs::weakly_canonical(fs::absolute(given, code), code) / "")
+        .string();
+  };
+  std::string prefix = place.empty() ? "" : resolve(place);
+  return !path.empty() && !prefix.empty() && resolve(path).starts_with(prefix);
+}
+
 uint64_t drawUniqueNumber() {
   std::random_device random;
   return uint64_t{random()} << 32 | random();

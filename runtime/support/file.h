@@ -53,6 +53,9 @@ private:
 /// Writes a file all or nothing.
 Status writeFile(const std::string &path, std::string_view contents);
 
+/// Whether `path`, which need not exist, is `place` or lies in that folder.
+bool isWithin(const std::string &path, const std::string &place);
+
 /// For a name that no other process will choose.
 uint64_t drawUniqueNumber();
 

@@ -2,6 +2,7 @@
 
 #include "shardwright/runtime/support/error.h"
 
+#include <algorithm>
 #include <cmath>
 #include <deque>
 #include <nlohmann/json.hpp>
@@ -28,7 +29,12 @@ public:
   bool boolean(bool value) { return add(value); }
   bool number_integer(int64_t value) { return add(value); }
   bool number_unsigned(uint64_t value) { return add(value); }
-  bool number_float(double value, const std::string &) { return add(value); }
+  /// An integer beyond 64 bits, such as a generator's state, keeps its digits.
+  bool number_float(double value, const std::string &digits) {
+    if (digits.find_first_not_of("-0123456789") != std::string::npos)
+      return add(value);
+    return add(Node::binary({digits.begin(), digits.end()}));
+  }
   bool string(std::string &value) { return add(std::move(value)); }
   bool binary(Node::binary_t &) { return add(nullptr); }
   bool start_object(size_t) { return open(Node::object()); }
@@ -95,9 +101,20 @@ std::string compact(const Node &node) {
   return node.dump(-1, ' ', false, Node::error_handler_t::replace);
 }
 
+bool holdsLongInteger(const Node &node) {
+  return node.is_binary() ||
+         (node.is_structured() &&
+          std::any_of(node.begin(), node.end(), holdsLongInteger));
+}
+
 void print(const Node &node, int levels, const std::string &indent,
            std::string &out) {
-  if (levels == 0 || !node.is_structured() || node.empty()) {
+  if (node.is_binary()) {
+    out.append(node.get_binary().begin(), node.get_binary().end());
+    return;
+  }
+  if (!node.is_structured() || node.empty() ||
+      (levels <= 0 && !holdsLongInteger(node))) {
     out += compact(node);
     return;
   }

@@ -23,9 +23,13 @@ Status SharedObject::load(std::string_view code) {
   constexpr unsigned kCloseOnExec = 1;
   descriptor =
       static_cast<int>(syscall(SYS_memfd_create, "kernels", kCloseOnExec));
-  if (descriptor < 0 ||
-      write(descriptor, code.data(), code.size()) != std::ssize(code))
-    return systemError("cannot copy it to memory");
+  do {
+    ssize_t written =
+        descriptor < 0 ? -1 : write(descriptor, code.data(), code.size());
+    if (written < 0)
+      return systemError("cannot copy it to memory");
+    code.remove_prefix(written);
+  } while (!code.empty());
   handle = dlopen(path().c_str(), RTLD_NOW | RTLD_LOCAL);
   return handle ? Status() : Status::failure(dlerror());
 }

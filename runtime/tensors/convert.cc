@@ -96,7 +96,16 @@ bool convert(ElementType from, const void *source, ElementType to, void *target,
 }
 
 bool fits(ElementType from, const void *source, ElementType to, int64_t count) {
-  // bf16 has the exponents of f32.
+  if (from == ElementType::F32 && to == ElementType::BF16) {
+    // They have the same exponents, but the largest values round up.
+    constexpr uint32_t kFirstTooLarge = 0x7F7F8000, kInfinity = 0x7F800000;
+    bool overflows = false;
+    for (int64_t i = 0; i < count; ++i) {
+      uint32_t magnitude = load<uint32_t>(source, i) & INT32_MAX;
+      overflows |= magnitude >= kFirstTooLarge && magnitude < kInfinity;
+    }
+    return !overflows;
+  }
   if (from == to ||
       (isFloat(to) && to != ElementType::F16 && from != ElementType::F64))
     return true;

@@ -58,6 +58,7 @@ Result<HostTensor> readEntry(const std::string &name, const JsonReader &entry,
 Status TensorFiles::add(const std::string &path) {
   SW_TRY_ASSIGN(MappedFile file, MappedFile::open(path));
   files.push_back(file);
+  opened.push_back(path);
   std::string context = text("cannot read '{}' as safetensors", path);
 
   std::string_view contents = file.contents();
@@ -90,6 +91,7 @@ Status TensorFiles::add(const std::string &path) {
 Status TensorFiles::addIndexed(const std::string &indexPath) {
   std::string context = text("cannot read the index '{}'", indexPath);
   SW_TRY_ASSIGN(MappedFile file, MappedFile::open(indexPath));
+  opened.push_back(indexPath);
   Result<Json> index = Json::parse(file.contents());
   SW_TRY(index.status().within(context));
   Status status;

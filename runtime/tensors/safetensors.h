@@ -25,6 +25,9 @@ public:
 
   std::vector<std::string> names() const;
 
+  /// Of all the files that were opened, with the index.
+  const std::vector<std::string> &paths() const { return opened; }
+
   /// Gives back the memory of what has been read. The tensors stay valid.
   void evict() const;
 
@@ -35,6 +38,7 @@ private:
   Status add(const std::string &path);
   Status addIndexed(const std::string &indexPath);
 
+  std::vector<std::string> opened;
   std::vector<MappedFile> files;
   std::map<std::string, Result<HostTensor>> tensors;
   std::map<std::string, std::string> metadata;

@@ -1,11 +1,11 @@
 #include "shardwright/runtime/tools/options.h"
 
 #include "shardwright/runtime/support/error.h"
+#include "shardwright/runtime/support/spelling.h"
 
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <filesystem>
 #include <ranges>
 #include <set>
 
@@ -140,38 +140,6 @@ std::vector<Flag> flags() {
   };
 }
 
-/// Whether writing to `output` would destroy the file `other`.
-bool overwrites(const std::string &output, const std::string &other) {
-  namespace fs = std::filesystem;
-  std::error_code code;
-  if (output.empty() || other.empty() || fs::is_other(output, code))
-    return false;
-  fs::path place = fs::weakly_canonical(fs::absolute(output, code), code);
-  return !code &&
-         place == fs::weakly_canonical(fs::absolute(other, code), code);
-}
-
-Status checkFiles(const RunOptions &options) {
-  constexpr size_t kOutputs = 5;
-  const std::vector<std::pair<std::string_view, std::string>> files = {
-      {"-o", options.output},
-      {"--save-weights", options.saveWeights},
-      {"--log", options.log},
-      {"--trace", options.program.tracePath},
-      {"--collective-log", options.program.collectiveLogPath},
-      {"--weights", options.weights},
-      {"--inputs", options.inputs},
-      {"--tokens", options.tokens}};
-  for (size_t i = 0; i < kOutputs; ++i)
-    for (const auto &[flag, path] : std::span(files).subspan(i + 1))
-      if (bool isUpdate =
-              files[i].first == "--save-weights" && flag == "--weights";
-          !isUpdate && overwrites(files[i].second, path))
-        return error("{} and {} name the same file, '{}'", files[i].first, flag,
-                     path);
-  return {};
-}
-
 Status checkCombination(const RunOptions &options,
                         const std::set<std::string_view> &given) {
   if (options.path.empty())
@@ -191,7 +159,7 @@ Status checkCombination(const RunOptions &options,
     return error("--checkpoint and --log need --steps");
   if (options.checkpoint.empty() && (options.resume || options.saveEvery > 0))
     return error("--resume and --save-every need --checkpoint");
-  return checkFiles(options);
+  return {};
 }
 
 } // namespace
@@ -212,7 +180,9 @@ Result<RunOptions> parseRunOptions(std::span<const char *const> arguments) {
     std::string name = argument == "-h" ? "--help" : argument.substr(0, equals);
     auto flag = std::ranges::find(known, name, &Flag::name);
     if (flag == known.end())
-      return error("unknown option '{}'", name);
+      return error(
+          "unknown option '{}'{}", name,
+          suggestSpelling(name, std::views::transform(known, &Flag::name)));
 
     std::string value;
     if (equals != std::string::npos)

@@ -4,6 +4,7 @@
 #include "shardwright/runtime/storage/weights.h"
 #include "shardwright/runtime/support/error.h"
 #include "shardwright/runtime/support/version.h"
+#include "shardwright/runtime/tools/output_paths.h"
 #include "shardwright/runtime/tools/training.h"
 
 #include <cmath>
@@ -96,19 +97,18 @@ Result<int> execute(Program &program, const RunOptions &options) {
 
 Result<int> runCommand(std::span<const char *const> arguments) {
   Result<RunOptions> options = parseRunOptions(arguments);
-  if (!options.ok())
-    return error("{}; see --help", options.status().message());
+  if (!options.ok()) {
+    std::string message = options.status().message();
+    return error("{}{} --help", message,
+                 message.ends_with('?') ? " See" : "; see");
+  }
   if (options->help || options->version) {
     print(options->help
               ? usage()
               : text("spmd-run (Shardwright) {}\n", shardwright::kVersion));
     return 0;
   }
-  // Finds out now, and not after the work, that a file cannot be written.
-  for (const std::string &path :
-       {options->output, options->saveWeights, options->program.tracePath})
-    if (!path.empty())
-      SW_TRY(OutputFile::create(path).status());
+  SW_TRY(checkOutputPaths(*options));
   if (options->join) {
     SW_TRY(joinCheckpoint(options->path, options->output));
     return 0;

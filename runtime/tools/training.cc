@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdio>
+#include <filesystem>
 #include <fstream>
 
 namespace shardwright::runtime {
@@ -62,6 +63,21 @@ private:
   std::ofstream log;
 };
 
+/// It is no error, since a job that was killed in its first save leaves them.
+void warnOfStrayParts(const std::string &folder) {
+  std::error_code code;
+  if (std::ranges::any_of(std::filesystem::directory_iterator(folder, code),
+                          [&](const std::filesystem::directory_entry &entry) {
+                            return isCheckpointFile(entry.path(), folder);
+                          }))
+    std::fputs(
+        text("spmd-run: warning: '{}' has shards but no checkpoint.json; "
+             "the run starts anew, and its first save deletes them\n",
+             folder)
+            .c_str(),
+        stderr);
+}
+
 } // namespace
 
 Result<std::optional<int64_t>> resume(Program &program,
@@ -71,8 +87,11 @@ Result<std::optional<int64_t>> resume(Program &program,
   SW_TRY_ASSIGN(std::vector<uint64_t> sightings,
                 program.team().share("looking for a checkpoint",
                                      hasCheckpoint(options.checkpoint)));
-  if (std::ranges::max(sightings) == 0)
+  if (std::ranges::max(sightings) == 0) {
+    if (program.team().hasFirstRank())
+      warnOfStrayParts(options.checkpoint);
     return std::nullopt;
+  }
   if (!options.resume)
     return error("'{}' already holds a checkpoint; add --resume to go on from "
                  "it, or choose another folder",

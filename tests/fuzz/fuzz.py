@@ -70,6 +70,7 @@ def fuzz(name, seconds):
             f"-artifact_prefix={KEPT}/{name}-",
             "-timeout=20",
             "-close_fd_mask=1",
+            "-print_funcs=0",
         ]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, stderr=output, check=False)
     if done.returncode != 0:

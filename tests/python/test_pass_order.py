@@ -60,7 +60,7 @@ OTHERS = [
     "--spmd-load-rules",
     "--spmd-query-rules",
     "--spmd-report",
-    "--spmd-verify-limits",
+    "--spmd-verify-input",
 ]
 
 
@@ -113,6 +113,27 @@ def test_a_misplaced_pass_changes_no_value(flag):
 def test_the_core_has_no_position_for_a_microbatch_without_its_loop():
     early = UP_TO_CORE[: UP_TO_CORE.index("--nn-serialize")]
     assert not run_passes([*early, "--nn-to-core"])
+
+
+@pytest.mark.parametrize(
+    ("last", "plan", "message"),
+    [
+        ("--nn-prepare", "seed: 7", "the model has a seed already"),
+        (UP_TO_CORE[4], PLAN, "the model has an optimizer's state already"),
+        (
+            "--nn-simplify",
+            'optimizer: {kind: sgd, groups: [{params: ["*"]}, {params: [head], lr: 0}]}',
+            "earlier groups take all the parameters of this one",
+        ),
+    ],
+)
+def test_a_setting_that_comes_too_late_is_refused(last, plan, message):
+    assert run_passes(UP_TO_CORE[: UP_TO_CORE.index(last) + 1])
+    Path("plan.yaml").write_text(plan)
+    command = ["spmd-compile", "out.mlir", "--plan=plan.yaml"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 1
+    assert message in done.stderr
 
 
 def test_each_pass_takes_or_refuses_every_form_of_the_program():

@@ -144,7 +144,6 @@ def test_refuses_before_it_trains(tmp_path, options, message):
         (["bundle", "--tokens", "tokens.bin"], "--tokens needs --steps"),
         (["--join", "checkpoint", "-o", "out", "--describe"], "--join does not take --describe"),
         (["bundle", "--token-bytes", "4"], "--token-bytes needs --tokens"),
-        (["bundle", "--inputs", "x", "-o", "./x"], "-o and --inputs name the same file, 'x'"),
         (["bundle", "--log", "log"], "--checkpoint and --log need --steps"),
         (["bundle", "--checkpoint", "checkpoint"], "--checkpoint and --log need --steps"),
     ],
@@ -153,6 +152,39 @@ def test_refuses_an_incomplete_command(arguments, message):
     result = run(["spmd-run", *arguments])
     assert result.returncode == 1
     assert f"{message}; see --help" in result.stderr
+
+
+def test_suggests_a_spelling(tmp_path):
+    command = training_command(tmp_path, "one")
+    assert "did you mean '--weights'?" in run([*command, "--weigths", "w"]).stderr
+    misspelled = run([*command, "--set", "optimizer.groups.0.lrr=1"])
+    assert "did you mean 'optimizer.groups.0.lr'?" in misspelled.stderr
+
+
+def test_no_output_replaces_an_input(tmp_path):
+    checkpoint, weights = tmp_path / "checkpoint", tmp_path / "sharded"
+    command = [*training_command(tmp_path, "one", 1), "--checkpoint", checkpoint, "--resume"]
+    weights.mkdir()
+    index, part = weights / "model.safetensors.index.json", weights / "part.safetensors"
+    assert run([*command, "--save-weights", part]).returncode == 0
+    index.write_text(json.dumps({"weight_map": {"any": part.name}}))
+    shard = next(checkpoint.glob("shards-*"))
+    files = {path: path.read_bytes() for path in [*checkpoint.iterdir(), index, part]}
+
+    for arguments, message in [
+        ([*command, "--inputs", "x", "-o", "./x"], "-o and --inputs name the same file, 'x'"),
+        ([*command, "--weights", weights, "-o", part], "-o and --weights name the same file"),
+        ([*command, "--weights", index, "--save-weights", index], "name the same file"),
+        ([*command, "--trace", checkpoint / "checkpoint.json"], "names a file of the checkpoint"),
+        (["spmd-run", "--join", checkpoint, "-o", shard], "is one of its files"),
+    ]:
+        result = run(arguments)
+        assert result.returncode == 1
+        assert message in result.stderr
+    assert {path: path.read_bytes() for path in files} == files
+
+    (checkpoint / "checkpoint.json").unlink()
+    assert "has shards but no checkpoint.json" in run(command).stderr
 
 
 @pytest.mark.parametrize(

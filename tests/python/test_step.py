@@ -281,3 +281,45 @@ def test_kill_during_a_save_leaves_the_last_checkpoint(tmp_path):
     assert step.load_checkpoint(tmp_path / "checkpoint") == {"step": 1}
     assert step.state_dict()["weight"].unique().tolist() == [-1]
     step.save_checkpoint(tmp_path / "checkpoint")
+
+
+def test_a_checkpoints_extra_keeps_long_integers(x, tmp_path):
+    step = sw.compile(Mlp(), (x,))
+    extra = {"generator": {"state": 2**127 + 1, "more": [-(2**63) - 1, 2**64 - 1, 1e20]}}
+    step.save_checkpoint(tmp_path, extra)
+    assert repr(step.load_checkpoint(tmp_path)) == repr(extra)
+
+
+def test_slips_in_arguments_are_named(x, tmp_path):
+    model = Mlp()
+    for arguments, message in [
+        ({"runtime": [1]}, "runtime= takes a dictionary, not a list"),
+        ({"shard": ["data"]}, "shard= takes a dictionary, not a list"),
+        ({"weights": 3}, "weights= takes a path"),
+        ({"runtime": {"thread": 2}}, "did you mean 'threads'"),
+    ]:
+        with pytest.raises(sw.Error, match=message):
+            sw.compile(model, (x,), **arguments)(x)
+
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    step = sw.compile(model, (x,), optimizer=optimizer)
+    with pytest.raises(sw.Error, match=r"did you mean 'up\.weight'"):
+        step.layout("up.wieght")
+    with pytest.raises(sw.Error, match="has a NUL character"):
+        step.save_weights(tmp_path / "weights\0.old")
+    assert not list(tmp_path.iterdir())
+    for rate in (None, float("nan")):
+        optimizer.param_groups[0]["lr"] = rate
+        with pytest.raises(sw.Error, match="'lr' must be a finite number"):
+            step(x)
+    optimizer.param_groups[0]["lr"] = 0.1
+    assert_close(step(x), model(x))
+
+
+def test_spmd_check_refuses_inputs_that_it_would_not_use(x, tmp_path):
+    sw.export(Mlp(), (x,), tmp_path / "model.mlir")
+    safetensors.torch.save_file({"X": x}, tmp_path / "inputs.safetensors")
+    command = ["spmd-check", "model.mlir", "--inputs", "inputs.safetensors"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.returncode == 1
+    assert "such as 'X', is an argument; did you mean 'x'?" in done.stderr

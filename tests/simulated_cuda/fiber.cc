@@ -13,7 +13,7 @@ namespace shardwright::simulator {
 
 // The odd size spreads the tops of the stacks over the cache's sets.
 static constexpr size_t kStackSize = (256 << 10) + 320;
-[[clang::no_destroy]] static Pages stackPages(Fiber::kMaxCount * kStackSize);
+[[clang::no_destroy]] static Pages stackPages(Fiber::kMaxCount *kStackSize);
 static std::byte *const kStacks = stackPages.data();
 
 static std::jmp_buf scheduler;

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import os
 import warnings
 import weakref
 from ctypes import c_char_p, c_int, c_void_p
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from shardwright.errors import Error
-from shardwright.native.library import load_library
+from shardwright.native.library import c_string, load_library
 
 
 @functools.cache
@@ -50,7 +49,7 @@ class ShardedProgram:
         self._call(_api().swCompilerWriteBundle, path)
 
     def _call(self, function: Any, *strings: str | Path) -> Any:
-        result = function(self._handle, *map(os.fsencode, strings))
+        result = function(self._handle, *map(c_string, strings))
         notes = _api().swCompilerWarnings(self._handle).decode(errors="replace")
         for note in filter(None, notes.strip().split("\n\n")):
             warnings.warn(note, skip_file_prefixes=(str(Path(__file__).parents[1]),), stacklevel=2)

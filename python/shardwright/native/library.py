@@ -1,6 +1,7 @@
 """Finds and loads the shared libraries."""
 
 import ctypes
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -28,3 +29,11 @@ def load_library(bazel_package: str, file_name: str, prototypes: Prototypes) -> 
         function = getattr(library, name)
         function.restype, function.argtypes = result, arguments
     return library
+
+
+def c_string(text: str | os.PathLike[str]) -> bytes:
+    """A path or other text for a library, which would stop reading at a NUL."""
+    encoded = os.fsencode(text)
+    if b"\0" in encoded:
+        raise Error(f"{os.fspath(text)!r} has a NUL character")
+    return encoded

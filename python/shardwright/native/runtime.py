@@ -13,8 +13,8 @@ from typing import Any
 
 import torch
 
-from shardwright.errors import Error
-from shardwright.native.library import load_library
+from shardwright.errors import Error, suggest_spelling
+from shardwright.native.library import c_string, load_library
 
 DTYPES = {
     "bool": torch.bool,
@@ -97,7 +97,7 @@ def _destroy(handle: c_void_p) -> None:
 
 def join_checkpoint(folder: str | os.PathLike[str], path: str | os.PathLike[str]) -> None:
     """Joins the shards of a checkpoint into one safetensors file, under PyTorch's names."""
-    _check(_api().swJoinCheckpoint(os.fsencode(folder), os.fsencode(path)))
+    _check(_api().swJoinCheckpoint(c_string(folder), c_string(path)))
 
 
 class LoadedProgram:
@@ -107,7 +107,7 @@ class LoadedProgram:
         self._handle = c_void_p()
         _check(
             _api().swProgramLoad(
-                os.fsencode(bundle),
+                c_string(bundle),
                 json.dumps(dict(options), default=os.fspath).encode(),
                 state._handle if state else None,
                 ctypes.byref(self._handle),
@@ -160,7 +160,8 @@ class LoadedProgram:
 
     def describe(self, name: str) -> dict[str, Any]:
         if name not in self.tensors:
-            raise Error(f"the step has no parameter, buffer or state named '{name}'")
+            hint = suggest_spelling(name, self.tensors)
+            raise Error(f"the step has no parameter, buffer or state named '{name}'{hint}")
         return self.tensors[name]
 
     def uninitialized(self) -> set[str]:
@@ -169,19 +170,17 @@ class LoadedProgram:
         return {entry["name"] for entry in weights if not entry["initialized"]}
 
     def load_weights(self, path: Path) -> None:
-        _check(_api().swProgramLoadWeights(self._handle, os.fsencode(path)))
+        _check(_api().swProgramLoadWeights(self._handle, c_string(path)))
 
     def save_weights(self, path: Path) -> None:
-        _check(_api().swProgramSaveWeights(self._handle, os.fsencode(path)))
+        _check(_api().swProgramSaveWeights(self._handle, c_string(path)))
 
     def save_checkpoint(self, folder: Path, extra: str) -> None:
-        _check(_api().swProgramSaveCheckpoint(self._handle, os.fsencode(folder), extra.encode()))
+        _check(_api().swProgramSaveCheckpoint(self._handle, c_string(folder), extra.encode()))
 
     def load_checkpoint(self, folder: Path) -> bytes:
         extra = c_char_p()
-        _check(
-            _api().swProgramLoadCheckpoint(self._handle, os.fsencode(folder), ctypes.byref(extra))
-        )
+        _check(_api().swProgramLoadCheckpoint(self._handle, c_string(folder), ctypes.byref(extra)))
         return ctypes.string_at(extra)
 
     def _describe_all(self) -> list[dict[str, Any]]:

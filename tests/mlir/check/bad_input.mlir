@@ -8,7 +8,9 @@
 // RUN: not spmd-check %t/empty.mlir 2>&1 | FileCheck %s --check-prefix EMPTY
 // RUN: echo 'nn.neg x(...) -> y(...)' > %t/own.rules
 // RUN: not spmd-check random --rules %t/own.rules 2>&1 | FileCheck %s --check-prefix RANDOM
+// RUN: not spmd-check %t/lookup.mlir --plan '' 2>&1 | FileCheck %s --check-prefix UNSET
 
+// UNSET: error: the option 'plan' has an empty path
 // ABSENT: error: {{.*}}absent.{{.*}}No such file
 // STEPS: error: --steps must be at least 1
 // RANDOM: error: random programs use only the built-in ops and rules

@@ -61,6 +61,10 @@ TEST(Convert, TellsWhetherAFloatStaysFinite) {
     EXPECT_EQ(fits(F64, values.data(), type, std::ssize(values)), expected)
         << value;
   }
+  for (auto [value, expected] :
+       {std::pair(-0x1.fep127F, true), std::pair(-0x1.ffp127F, false),
+        std::pair(-INFINITY, true)})
+    EXPECT_EQ(fits(F32, &value, BF16, 1), expected) << value;
 }
 
 TEST(Region, SplitsAxisByAxisInRoundedUpChunks) {
