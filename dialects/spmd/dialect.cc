@@ -30,12 +30,13 @@ constexpr std::array kSignatureAttrs = {
     kNameAttr,      kAliasesAttr,  kShardingAttr,    kLikeAttr,
     kUserShapeAttr, kUserDimsAttr, kGlobalShapeAttr, kRoleAttr,
     kInitAttr,      kFrozenAttr,   kUpdatesAttr};
+constexpr StringLiteral kRegionShardings = "spmd.region_shardings";
 /// The last three are those of the rules and of the sharding passes.
 constexpr auto kOpAttrs = std::to_array<StringLiteral>(
     {kShardingAttr, kPartitionedAttr, kFsdpAttr, kRegatherAttr,
      kMicrobatchesAttr, kBucketBytesAttr, kCauseAttr, kFromAttr, kToAttr,
      kRepeatAttr, kPositionAttr, kSerialAxisAttr, kSerialDepthAttr,
-     "spmd.rules", "spmd.expanded", "spmd.region_shardings"});
+     "spmd.rules", "spmd.expanded", kRegionShardings});
 
 LogicalResult verifyKnown(StringRef name, ArrayRef<StringLiteral> known,
                           Mesh::EmitError emitError) {
@@ -70,6 +71,28 @@ LogicalResult verifyResultShardings(Operation *op, Attribute attr) {
     if (!isa<UnitAttr>(sharding) &&
         failed(verifyShardingAttr(op, sharding, result.getType(), emitError)))
       return failure();
+  }
+  return success();
+}
+
+LogicalResult verifyRegionShardings(Operation *op, Attribute attr) {
+  auto emitError = [&]() -> InFlightDiagnostic {
+    return op->emitOpError() << "'" << kRegionShardings << "' ";
+  };
+  auto all = dyn_cast<ArrayAttr>(attr);
+  if (!all || all.size() != op->getNumRegions())
+    return emitError() << "needs one entry per region";
+  for (auto [entry, region] : llvm::zip(all, op->getRegions())) {
+    if (isa<UnitAttr>(entry))
+      continue;
+    auto shardings = dyn_cast<ArrayAttr>(entry);
+    if (!shardings || shardings.size() != region.getNumArguments())
+      return emitError() << "needs one sharding per argument of a region";
+    for (auto [sharding, type] :
+         llvm::zip(shardings, region.getArgumentTypes()))
+      if (!isa<UnitAttr>(sharding) &&
+          failed(verifyShardingAttr(op, sharding, type, emitError)))
+        return failure();
   }
   return success();
 }
@@ -171,6 +194,8 @@ LogicalResult SpmdDialect::verifyOperationAttribute(Operation *op,
   StringRef name = attr.getName();
   if (name == kShardingAttr)
     return verifyResultShardings(op, attr.getValue());
+  if (name == kRegionShardings)
+    return verifyRegionShardings(op, attr.getValue());
   if (name == kPositionAttr)
     return verifyPosition(op, attr.getValue());
   if (name == kMicrobatchesAttr || name == kBucketBytesAttr) {

@@ -1,6 +1,6 @@
 load("//mlir:lit.bzl", "lit_suite")
 
-# Small programs of kinds that `spmd-check random` meets only once in many seeds.
+# Small programs of kinds that `spmd-check random` or a fuzzer meets only once in many.
 lit_suite(
     name = "regressions",
     tools = [
