@@ -2,6 +2,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "shardwright/dialects/exec/program_ops.h"
+#include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/schedule/arena.h"
 #include "shardwright/passes/schedule/passes.h"
 #include "shardwright/passes/schedule/storage.h"
@@ -142,6 +143,9 @@ void Bufferizer::rewriteOp(Operation *op) {
 void Bufferizer::rewriteStep(DestinationStyleOpInterface op) {
   OperationState state(op.getLoc(), op->getName());
   state.addAttributes(op->getAttrDictionary().getValue());
+  // These describe results, and the step on buffers has none.
+  state.attributes.erase(spmd::kShardingAttr);
+  state.attributes.erase(spmd::kPositionAttr);
   for (OpOperand &operand : op->getOpOperands()) {
     Value value = operand.get();
     if (value.getType().isIndex())
