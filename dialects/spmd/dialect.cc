@@ -86,8 +86,8 @@ LogicalResult verifyRegionShardings(Operation *op, Attribute attr) {
     if (isa<UnitAttr>(entry))
       continue;
     auto shardings = dyn_cast<ArrayAttr>(entry);
-    if (!shardings || shardings.size() != region.getNumArguments())
-      return emitError() << "needs one sharding per argument of a region";
+    if (!shardings || shardings.size() > region.getNumArguments())
+      return emitError() << "has more shardings than a region has arguments";
     for (auto [sharding, type] :
          llvm::zip(shardings, region.getArgumentTypes()))
       if (!isa<UnitAttr>(sharding) &&

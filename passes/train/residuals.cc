@@ -3,6 +3,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "shardwright/dialects/nn/graph_builder.h"
+#include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/to_core/rewrites.h"
 
 using namespace mlir;
@@ -62,6 +63,12 @@ static void exportFrom(scf::IfOp branch) {
   auto wider =
       builder.create<scf::IfOp>(branch.getLoc(), types, branch.getCondition());
   wider->setDiscardableAttrs(branch->getDiscardableAttrDictionary());
+  if (auto annotated = wider->getAttrOfType<ArrayAttr>(spmd::kShardingAttr)) {
+    SmallVector<Attribute> shardings(annotated.getValue());
+    shardings.resize(types.size(), builder.getUnitAttr());
+    wider->setDiscardableAttr(spmd::kShardingAttr,
+                              builder.getArrayAttr(shardings));
+  }
   wider.getThenRegion().takeBody(branch.getThenRegion());
   wider.getElseRegion().takeBody(branch.getElseRegion());
   branch.replaceAllUsesWith(wider.getResults().drop_back(residuals.size()));

@@ -12,9 +12,9 @@ func.func @main(%x: tensor<4x4xf32>, %n: index) {
 // -----
 
 func.func @main(%n: index) {
-  // expected-error @+1 {{needs one sharding per argument of a region}}
+  // expected-error @+1 {{has more shardings than a region has arguments}}
   scf.for %i = %n to %n step %n {
-  } {spmd.region_shardings = [[]]}
+  } {spmd.region_shardings = [[unit, unit]]}
   return
 }
 
