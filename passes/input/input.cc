@@ -54,11 +54,26 @@ static LogicalResult verifyAttributeNames(Operation *op) {
   return success();
 }
 
+/// MLIR allows cycles in a module's body and in an unregistered op's.
+static LogicalResult verifyOrder(Operation *op) {
+  for (OpOperand &operand : op->getOpOperands()) {
+    Operation *source = operand.get().getDefiningOp();
+    Operation *user =
+        source ? source->getBlock()->findAncestorOpInBlock(*op) : nullptr;
+    if (user && !source->isBeforeInBlock(user))
+      return op->emitOpError()
+             << "uses its operand " << operand.getOperandNumber()
+             << " before that is defined";
+  }
+  return success();
+}
+
 static LogicalResult verifyInput(Operation *op, int64_t depth = 0) {
   if (depth > kMaxNesting)
     return emitError(op->getLoc())
            << "regions are nested more than " << kMaxNesting << " deep";
-  if (failed(verifyTensorSizes(op)) || failed(verifyAttributeNames(op)))
+  if (failed(verifyTensorSizes(op)) || failed(verifyAttributeNames(op)) ||
+      failed(verifyOrder(op)))
     return failure();
   for (Region &region : op->getRegions())
     for (Operation &nested : region.getOps())
