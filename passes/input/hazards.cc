@@ -105,7 +105,10 @@ private:
     }
     Alias used = aliases.lookup(name);
     reach(depth + used.depth);
-    if (definition && (definition->copies += used.copies + 1) > kMaxCopies)
+    if (!definition)
+      return;
+    definition->copies += used.copies + 1;
+    if (definition->copies > kMaxCopies)
       fault =
           llvm::formatv("an alias stands for more than {0} others", kMaxCopies);
   }

@@ -3,6 +3,7 @@
 #include "shardwright/dialects/nn/loss_ops.h"
 #include "shardwright/dialects/nn/neural_ops.h"
 #include "shardwright/dialects/spmd/signature.h"
+#include "shardwright/passes/localize/element_types.h"
 #include "shardwright/passes/localize/passes.h"
 #include "shardwright/passes/sharding/annotations.h"
 #include "shardwright/passes/sharding/layout.h"
@@ -273,6 +274,8 @@ struct BucketCollectivesPass
         bucketer.bucketReductions(*block);
       });
     }
+    if (failed(verifyElementTypes(getOperation())))
+      signalPassFailure();
   }
 };
 

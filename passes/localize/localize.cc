@@ -1,5 +1,6 @@
 #include "shardwright/dialects/spmd/position.h"
 #include "shardwright/dialects/spmd/signature.h"
+#include "shardwright/passes/localize/element_types.h"
 #include "shardwright/passes/localize/passes.h"
 #include "shardwright/passes/localize/shard_builder.h"
 #include "shardwright/passes/sharding/annotations.h"
@@ -164,7 +165,7 @@ struct LocalizePass : impl::LocalizePassBase<LocalizePass> {
       }
       return success();
     });
-    if (walk.wasInterrupted() ||
+    if (walk.wasInterrupted() || failed(verifyElementTypes(getOperation())) ||
         failed(checkSerialAxesAreLoops(getOperation())))
       signalPassFailure();
   }

@@ -1,4 +1,5 @@
 #include "shardwright/dialects/nn/dialect.h"
+#include "shardwright/passes/localize/element_types.h"
 #include "shardwright/passes/localize/passes.h"
 #include "shardwright/passes/localize/serial_loops.h"
 #include "shardwright/passes/sharding/annotations.h"
@@ -36,6 +37,8 @@ struct SerializePass : impl::SerializePassBase<SerializePass> {
             failed(buildSerialLoops(function, mesh, *axis, sinksGathers)))
           return signalPassFailure();
     }
+    if (failed(verifyElementTypes(module)))
+      signalPassFailure();
   }
 };
 
