@@ -17,6 +17,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 _BLOCK = re.compile(r"^(?:<!-- ([^\n]*) -->\n)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 _COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
+# ASan says this once when the CUDA simulator's threads change stacks.
+_STACK_NOTICE = re.compile(r"^==\d+==WARNING: ASan is ignoring requested.*\n.*\n.*\n", re.MULTILINE)
 # Without TCP, Open MPI has nothing to say about the machine's network.
 _MPI_ON_ONE_MACHINE = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -51,6 +53,7 @@ def earlier_page(page):
 
 def assert_printed(printed, shown, place):
     """In `shown`, three dots stand for any text. Spaces at the ends of lines do not count."""
+    printed = _STACK_NOTICE.sub("", printed)
     printed, shown = (re.sub(r" +$", "", x, flags=re.MULTILINE).strip() for x in (printed, shown))
     pattern = ".*".join(map(re.escape, shown.split("...")))
     assert re.fullmatch(pattern, printed, re.DOTALL), f"{place} shows:\n{shown}\nnot:\n{printed}"

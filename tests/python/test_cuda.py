@@ -1,5 +1,6 @@
 """The CUDA back end at work: on the simulator always, and on GPUs where there are any."""
 
+import os
 import re
 import socket
 import subprocess
@@ -63,6 +64,7 @@ def test_processes_need_an_address_to_meet_at():
     assert "the ranks cannot find each other: set MASTER_ADDR" in done.stderr
 
 
+@pytest.mark.skipif("asan" in os.getenv("LD_PRELOAD", ""), reason="the kit would be too large")
 def test_the_gpu_kit_runs_on_the_simulator_without_the_checkout(tmp_path):
     kit = tmp_path / "kit"
     run(sys.executable, ROOT / "bench/gpu_kit/make.py", kit, "--sizes=tiny", env=simulated())

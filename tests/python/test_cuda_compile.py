@@ -141,10 +141,11 @@ def test_names_from_the_model_stay_out_of_the_source(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
-def test_each_file_compiles_alone_under_nvcc(with_loss, tmp_path):
+def test_each_file_compiles_alone_under_nvcc(with_loss, tmp_path, monkeypatch):
     bundle = compile_bundle(
         with_loss, tmp_path, {"grad": True, "precision": "bf16"}, "--architectures=sm_80"
     )
+    monkeypatch.delenv("LD_PRELOAD", raising=False)  # nvcc crashes under ASan.
     for source in bundle.glob("kernels/*.cu"):
         run("nvcc", "-arch=sm_80", "-cubin", source, "-o", tmp_path / "out.cubin")
 
