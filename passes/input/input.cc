@@ -68,12 +68,22 @@ static LogicalResult verifyOrder(Operation *op) {
   return success();
 }
 
+/// MLIR lets an unregistered op pass for the `return` that was forgotten.
+static LogicalResult verifyEnding(Operation *op) {
+  Operation *parent = op->getParentOp();
+  if (op->isRegistered() || op->getNextNode() || !parent ||
+      parent->mightHaveTrait<OpTrait::NoTerminator>())
+    return success();
+  return op->emitOpError() << "cannot end a block of '" << parent->getName()
+                           << "'; a return or a yield must follow it";
+}
+
 static LogicalResult verifyInput(Operation *op, int64_t depth = 0) {
   if (depth > kMaxNesting)
     return emitError(op->getLoc())
            << "regions are nested more than " << kMaxNesting << " deep";
   if (failed(verifyTensorSizes(op)) || failed(verifyAttributeNames(op)) ||
-      failed(verifyOrder(op)))
+      failed(verifyOrder(op)) || failed(verifyEnding(op)))
     return failure();
   for (Region &region : op->getRegions())
     for (Operation &nested : region.getOps())
