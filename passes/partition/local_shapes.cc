@@ -131,6 +131,9 @@ private:
         agrees &= agreesWithResult(result, callee, result.getResultNumber());
       else if (isTensor(result) && !isControlFlow(op))
         agrees &= layouts.read(result)->isReplicated();
+    if (op->getNumRegions() > 0)
+      for (Value value : getValuesWithoutFlow(op, symbols))
+        agrees &= layouts.read(value)->isReplicated();
     return agrees ? success()
                   : disagree(op, "needs its tensors in other shardings");
   }
