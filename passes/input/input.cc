@@ -57,7 +57,8 @@ static LogicalResult verifyAttributeNames(Operation *op) {
 /// MLIR allows cycles in a module's body and in an unregistered op's.
 static LogicalResult verifyOrder(Operation *op) {
   for (OpOperand &operand : op->getOpOperands()) {
-    Operation *source = operand.get().getDefiningOp();
+    // The parser may leave an operand null, which MLIR's verifier reports.
+    Operation *source = operand.get() ? operand.get().getDefiningOp() : nullptr;
     Operation *user =
         source ? source->getBlock()->findAncestorOpInBlock(*op) : nullptr;
     if (user && !source->isBeforeInBlock(user))

@@ -5,6 +5,7 @@ lit_suite(
     name = "regressions",
     tools = [
         "//mlir/tools:spmd-check",
+        "//mlir/tools:spmd-compile",
         "//mlir/tools:spmd-opt",
     ],
 )
