@@ -8,6 +8,10 @@ using namespace mlir;
 
 namespace shardwright {
 
+static WalkResult stopAtBackEndOp(Operation *op) {
+  return success(op->getName().getDialectNamespace() != "exec");
+}
+
 LogicalResult
 transformPrograms(ModuleOp module,
                   function_ref<LogicalResult(func::FuncOp)> transform) {
@@ -16,6 +20,8 @@ transformPrograms(ModuleOp module,
   for (auto function : module.getOps<func::FuncOp>()) {
     if (function->hasAttr(spmd::kPartitionedAttr))
       return function.emitError("this pass must run before partitioning");
+    if (function.walk(stopAtBackEndOp).wasInterrupted())
+      return function.emitError("this pass must run before --exec-fuse");
     if (!function.getBody().hasOneBlock())
       return function.emitError("the function needs a body of one block");
     if (failed(transform(function)))
