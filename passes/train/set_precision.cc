@@ -3,6 +3,7 @@
 #include "shardwright/dialects/nn/graph_builder.h"
 #include "shardwright/dialects/nn/loss_ops.h"
 #include "shardwright/dialects/nn/neural_ops.h"
+#include "shardwright/dialects/nn/optimizer_ops.h"
 #include "shardwright/dialects/spmd/ops.h"
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/prepare/program.h"
@@ -248,6 +249,16 @@ struct SetPrecisionPass : impl::SetPrecisionPassBase<SetPrecisionPass> {
       return function.emitError(
                  "gradients are reduced in f32 or in the compute type ")
              << computeType << ", not in " << reduceType;
+    // These read statistics and state that must stay f32.
+    WalkResult forward = function.walk([](Operation *op) -> WalkResult {
+      if (isa<AttentionGradOp, CrossEntropyGradOp, LayerNormGradOp,
+              RmsNormGradOp, AdamWUpdateOp, MomentumUpdateOp, SgdUpdateOp>(op))
+        return op->emitOpError("is past the forward pass; set the precision "
+                               "before --nn-differentiate");
+      return success();
+    });
+    if (forward.wasInterrupted())
+      return failure();
     Converter(function, computeType, reduceType)
         .run(masterWeights ? parseType("f32") : computeType);
     return success();
