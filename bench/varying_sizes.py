@@ -117,8 +117,8 @@ def _add(table: Table, label: str, ours: float, theirs: float, target: float) ->
 
 def many_lengths() -> None:
     print(f"\n200 AdamW steps on batches of 100 lengths up to {LONGEST}.")
-    # For GPT-2 small, the hundred exact programs would take a quarter of an hour.
-    _beside_exact_programs("2 layers of 256")
+    for name in MODELS:
+        _beside_exact_programs(name)
     _beside_the_longest()
 
 
