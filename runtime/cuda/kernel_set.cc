@@ -22,6 +22,9 @@ int versionAfter(std::string_view prefix, std::string_view architecture) {
 /// Higher is better; 0 if the binary does not run on the GPU.
 int suitability(const Binary &binary, int capability) {
   constexpr int kNeedsNoCompilation = 10000;
+  // Code with an architecture's own instructions runs on no other.
+  if (binary.architecture == text("sm_{}a", capability))
+    return kNeedsNoCompilation + capability;
   int cubin = versionAfter("sm_", binary.architecture);
   if (cubin / 10 == capability / 10 && cubin <= capability)
     return kNeedsNoCompilation + cubin;

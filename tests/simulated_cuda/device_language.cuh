@@ -22,9 +22,11 @@ sim::ModuleEntry simulatorModule = {nullptr, __start_simulator_shared,
                                     __stop_simulator_shared, __ehdr_start,
                                     _end};
 
-// What `extern __shared__ type name[];` is compiled as.
+// What `extern __shared__ type name[];` is compiled as. A GPU starts it at a
+// multiple of 1024 bytes, if it is all that a kernel has.
 #define SIM_DYNAMIC_SHARED(type, name)                                         \
-  __shared__ type name[sim::kMaxDynamicSharedBytes / sizeof(type)];            \
+  alignas(1024)                                                                \
+      __shared__ type name[sim::kMaxDynamicSharedBytes / sizeof(type)];        \
   SIM_UNCHECKED __attribute__((constructor)) static void simFindShared() {     \
     simulatorModule.dynamicShared = reinterpret_cast<const char *>(name);      \
   }
@@ -301,3 +303,56 @@ SIM_LDMATRIX(trans_shared_b16, LoadTransposed)
   }
 SIM_MMA(bf16, MultiplyBF16)
 SIM_MMA(f16, MultiplyF16)
+
+SIM_INSTRUCTION ptx_fence_proxy_async_shared() {
+  simulatorModule.hooks->fenceWrites();
+}
+SIM_INSTRUCTION ptx_wgmma_fence_sync_aligned() {}
+SIM_INSTRUCTION ptx_wgmma_commit_group_sync_aligned() {}
+SIM_INSTRUCTION ptx_wgmma_wait_group_sync_aligned(int left) {
+  if (left != 0)
+    simulatorModule.hooks->trap("only a wait for all groups is simulated", 0);
+  simulatorModule.hooks->awaitProducts();
+}
+
+// The operands are the registers of c, then A as a descriptor or as four
+// registers, B's descriptor, and the flags.
+struct SimGroupOperands {
+  SIM_UNCHECKED void take(float &c) { call.c[registers++] = &c; }
+  SIM_UNCHECKED void take(sim::Word other) { others[count++] = other; }
+
+  SIM_UNCHECKED void start() {
+    const bool isInRegisters = count == 9;
+    const sim::Word *rest = others + (isInRegisters ? 4 : 1);
+    for (int i = 0; i < 4; ++i)
+      call.a[i] = others[i];
+    call.aDescriptor = isInRegisters ? 0 : others[0];
+    call.bDescriptor = rest[0];
+    call.adds = rest[1];
+    call.transposesB = others[count - 1];
+    if (2 * registers != call.columns || rest[2] != 1 || rest[3] != 1 ||
+        (!isInRegisters && rest[4] != 0))
+      simulatorModule.hooks->trap("this form of wgmma is not simulated", 0);
+    simulatorModule.hooks->startProduct(&call);
+  }
+
+  sim::GroupProduct call;
+  sim::Word others[9];
+  int registers, count;
+};
+
+#define SIM_WGMMA(columns, type, isBF16)                                       \
+  template <typename... Ts>                                                    \
+  SIM_INSTRUCTION                                                              \
+  ptx_wgmma_mma_async_sync_aligned_m64n##columns##k16_f32_##type##_##type(     \
+      Ts &&...each) {                                                          \
+    SimGroupOperands operands = {{isBF16, columns}};                           \
+    (operands.take(each), ...);                                                \
+    operands.start();                                                          \
+  }
+#define SIM_WGMMAS(columns)                                                    \
+  SIM_WGMMA(columns, bf16, true)                                               \
+  SIM_WGMMA(columns, f16, false)
+SIM_WGMMAS(32)
+SIM_WGMMAS(64)
+SIM_WGMMAS(128)

@@ -67,7 +67,7 @@ std::string withoutRealPtx(const char *image) {
   for (std::string line; std::getline(lines, line);)
     if (line.starts_with(kMark))
       source += line.substr(kMark.size()) + "\n";
-  return source.empty() ? image : makeImage(/*isPtx=*/true, 80, source);
+  return source.empty() ? image : makeImage(/*isPtx=*/true, "80", source);
 }
 
 } // namespace

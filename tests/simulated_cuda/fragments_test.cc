@@ -4,6 +4,7 @@
 
 #include <cute/atom/copy_traits_sm75.hpp>
 #include <cute/atom/mma_traits_sm80.hpp>
+#include <cute/atom/mma_traits_sm90_gmma.hpp>
 #include <gtest/gtest.h>
 
 namespace shardwright::simulator {
@@ -47,6 +48,36 @@ void expectLayoutOfLoad(bool transposes) {
 TEST(Fragments, OfLdmatrixAreCuTes) {
   expectLayoutOfLoad<cute::SM75_U32x4_LDSM_N>(false);
   expectLayoutOfLoad<cute::SM75_U16x8_LDSM_T>(true);
+}
+
+TEST(Fragments, OfWgmmaAreCuTes) {
+  namespace gmma = cute::SM90::GMMA;
+  for (int thread = 0; thread < 128; ++thread) {
+    int lane = thread % 32, top = thread / 32 * 16;
+    for (int index = 0; index < 8; ++index) {
+      auto [row, k] = elementOfA(lane, index);
+      EXPECT_EQ(gmma::ALayout_64x16()(thread, index), top + row + 64 * k);
+    }
+    for (int index = 0; index < 32; ++index) {
+      auto [row, column] = elementOfC(lane, index % 4);
+      EXPECT_EQ(gmma::CLayout_64x64()(thread, index),
+                top + row + 64 * (index / 4 * 8 + column));
+    }
+  }
+
+  // The swizzle acts on the bytes' addresses.
+  auto offsetIn = [](auto atom, int row, int k) {
+    return atom.layout_a()(2 * atom.layout_b()(row, k));
+  };
+  for (int line = 0; line < 8; ++line)
+    for (int along = 0; along < 64; ++along) {
+      EXPECT_EQ(
+          offsetIn(gmma::Layout_K_SW128_Atom<cute::half_t>(), line, along),
+          SwizzledMatrix{.isTransposed = false}.offsetOf(line, along));
+      EXPECT_EQ(
+          offsetIn(gmma::Layout_MN_SW128_Atom<cute::half_t>(), along, line),
+          SwizzledMatrix{.isTransposed = true}.offsetOf(along, line));
+    }
 }
 
 } // namespace

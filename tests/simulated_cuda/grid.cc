@@ -3,6 +3,7 @@
 #include "shardwright/tests/simulated_cuda/fiber.h"
 #include "shardwright/tests/simulated_cuda/kernel_memory.h"
 #include "shardwright/tests/simulated_cuda/matrix_instructions.h"
+#include "shardwright/tests/simulated_cuda/warpgroups.h"
 
 #include <cstring>
 #include <functional>
@@ -29,6 +30,7 @@ struct Thread {
     AtBarrier,
     InWarpCall,
     InMatrixCall,
+    InGroupProduct,
     Exited
   } state;
   Dim3 position;
@@ -38,6 +40,7 @@ struct Thread {
   Word value;
   Word result;
   MatrixCall *matrix;
+  const GroupProduct *product;
 };
 
 /// Runs one launch. Each thread of a block runs until it needs others, and
@@ -48,7 +51,7 @@ public:
        std::vector<Word> &values, Footprint &footprint)
       : function(function),
         memory(function, values, volume(block), sharedBytes, footprint),
-        threads(volume(block)) {
+        warpgroups(memory, volume(block)), threads(volume(block)) {
     position.gridSize = grid;
     position.blockSize = block;
     for (Word &value : values)
@@ -58,8 +61,9 @@ public:
   }
 
   void run() {
-    DeviceHooks hooks = {&position, access,    barrier,     shuffle, ballot,
-                         matrix,    startCopy, awaitCopies, trap};
+    DeviceHooks hooks = {&position,   access,       barrier,       shuffle,
+                         ballot,      matrix,       startCopy,     awaitCopies,
+                         fenceWrites, startProduct, awaitProducts, trap};
     function.module->hooks = &hooks;
     active = this;
     for (uint64_t block = 0; block < volume(position.gridSize); ++block) {
@@ -69,7 +73,8 @@ public:
         thread.state = Thread::New;
       do
         runReadyThreads();
-      while (finishMatrixCalls() || finishWarpCalls() || finishBarrier());
+      while (finishMatrixCalls() || issueGroupProducts() || finishWarpCalls() ||
+             finishBarrier());
     }
   }
 
@@ -133,6 +138,24 @@ private:
     return finished;
   }
 
+  bool issueGroupProducts() {
+    bool issued = false;
+    for (size_t first = 0; first + kWarpgroupSize <= threads.size();
+         first += kWarpgroupSize) {
+      std::span group(&threads[first], kWarpgroupSize);
+      if (std::ranges::count(group, Thread::InGroupProduct, &Thread::state) <
+          kWarpgroupSize)
+        continue;
+      std::array<const GroupProduct *, kWarpgroupSize> calls;
+      std::ranges::transform(group, calls.begin(), &Thread::product);
+      warpgroups.issue(first, calls);
+      for (Thread &thread : group)
+        thread.state = Thread::Ready;
+      issued = true;
+    }
+    return issued;
+  }
+
   bool finishWarpCalls() {
     std::vector<Thread *> finished;
     for (size_t index = 0; index < threads.size(); ++index) {
@@ -154,6 +177,7 @@ private:
       return std::ranges::all_of(
           threads, [&](Thread &thread) { return thread.state == state; });
     };
+    warpgroups.requireNoneInFlight();
     if (all(Thread::Exited))
       return false;
     if (!all(Thread::AtBarrier))
@@ -215,6 +239,16 @@ private:
     Fiber::suspend();
   }
 
+  static void fenceWrites() { active->memory.fenceWrites(active->current); }
+
+  static void startProduct(const GroupProduct *call) {
+    self().state = Thread::InGroupProduct;
+    self().product = call;
+    Fiber::suspend();
+  }
+
+  static void awaitProducts() { active->warpgroups.await(active->current); }
+
   static void barrier() {
     self().state = Thread::AtBarrier;
     Fiber::suspend();
@@ -245,6 +279,7 @@ private:
 
   const Function &function;
   KernelMemory memory;
+  Warpgroups warpgroups;
   std::vector<Thread> threads;
   std::vector<void *> arguments;
   ThreadPosition position{};

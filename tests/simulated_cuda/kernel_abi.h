@@ -31,6 +31,17 @@ struct MatrixCall {
   float c[4];
 };
 
+/// One thread's operands of a wgmma, which four warps run.
+struct GroupProduct {
+  bool isBF16;
+  int columns;
+  float *c[128];
+  /// Without a descriptor, A is in the registers `a`.
+  Word aDescriptor, bDescriptor;
+  unsigned a[4];
+  bool adds, transposesB;
+};
+
 /// The simulator's services to the thread that is running.
 struct DeviceHooks {
   const ThreadPosition *position;
@@ -44,6 +55,11 @@ struct DeviceHooks {
   /// and then zeros. `awaitCopies` waits for all of this thread's.
   void (*startCopy)(unsigned to, const void *from, Word bytes);
   void (*awaitCopies)();
+  /// Lets products see what this thread has written to shared memory.
+  void (*fenceWrites)();
+  /// `awaitProducts` waits for all that this thread has started.
+  void (*startProduct)(const GroupProduct *call);
+  void (*awaitProducts)();
   /// Ends the launch. `line` is in the kernel's source, or 0.
   void (*trap)(const char *reason, unsigned line);
 };

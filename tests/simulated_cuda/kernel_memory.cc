@@ -20,7 +20,8 @@ KernelMemory::KernelMemory(const Function &function,
                            size_t dynamicSharedBytes, Footprint &footprint)
     : banks(function.name, threads), module(*function.module),
       shared(module.sharedEnd - module.sharedBegin),
-      dynamicSharedBytes(dynamicSharedBytes), copies(threads) {
+      dynamicSharedBytes(dynamicSharedBytes), copies(threads),
+      hasUnfencedWrites(threads) {
   for (size_t i = 0; i < arguments.size(); ++i) {
     const KernelParameter &parameter = function.entry->parameters[i];
     const auto *pointer = std::bit_cast<const void *>(arguments[i]);
@@ -31,6 +32,16 @@ KernelMemory::KernelMemory(const Function &function,
   }
   // A pointer's span covers those behind it, and must not get their accesses.
   std::ranges::sort(buffers, std::greater(), &Span::data);
+}
+
+void KernelMemory::beginBlock() {
+  blockStart = ++phase;
+  hasUnfencedWrites.assign(copies.size(), false);
+}
+
+void KernelMemory::passBarrier() {
+  ++phase;
+  wereWritesFenced = std::ranges::count(hasUnfencedWrites, true) == 0;
 }
 
 void KernelMemory::access(unsigned thread, const void *address, size_t size,
@@ -62,11 +73,30 @@ void KernelMemory::access(unsigned thread, const void *address, size_t size,
     fail(CUDA_ERROR_ILLEGAL_ADDRESS,
          "out-of-bounds access: {} bytes outside every argument", size);
   }
-  if (size_t dynamic = offsetIn(module.dynamicShared);
-      dynamic < kMaxDynamicSharedBytes && !fits(dynamic, dynamicSharedBytes))
+  banks.note(thread, offset, size);
+  accessShared(thread, offset, size, kind);
+}
+
+uint16_t KernelMemory::readForProduct(unsigned thread, size_t offset) {
+  uint16_t element = 0;
+  if (offset + sizeof(element) > shared.size())
+    fail(CUDA_ERROR_ILLEGAL_ADDRESS, "out-of-bounds access in wgmma");
+  if (!wereWritesFenced)
+    fail(CUDA_ERROR_LAUNCH_FAILED, "wgmma after a write without a proxy fence");
+  accessShared(thread, offset, sizeof(element), AccessKind::Read);
+  std::memcpy(&element, module.sharedBegin + offset, sizeof(element));
+  return element;
+}
+
+void KernelMemory::accessShared(unsigned thread, size_t offset, size_t size,
+                                AccessKind kind) {
+  if (size_t dynamic = std::bit_cast<uintptr_t>(module.sharedBegin + offset) -
+                       std::bit_cast<uintptr_t>(module.dynamicShared);
+      dynamic < kMaxDynamicSharedBytes && dynamic + size > dynamicSharedBytes)
     fail(CUDA_ERROR_ILLEGAL_ADDRESS,
          "out-of-bounds access: beyond the launch's shared memory");
-  banks.note(thread, offset, size);
+  if (kind != AccessKind::Read)
+    hasUnfencedWrites[thread] = true;
   for (size_t i = 0; i < size && kind != AccessKind::Write; ++i)
     if (phaseOf(shared[offset + i].writer) < blockStart)
       fail(CUDA_ERROR_LAUNCH_FAILED, "read of unwritten shared memory");
@@ -91,6 +121,7 @@ void KernelMemory::awaitCopies(unsigned thread) {
   for (const auto &[to, data] : std::exchange(copies[thread], {})) {
     checkRaces(&shared[to], data.size(), thread, AccessKind::Write, blockStart);
     std::ranges::copy(data, const_cast<char *>(module.sharedBegin) + to);
+    hasUnfencedWrites[thread] = true;
   }
 }
 

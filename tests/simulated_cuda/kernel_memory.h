@@ -19,14 +19,19 @@ public:
   KernelMemory(const Function &function, const std::vector<Word> &arguments,
                size_t threads, size_t dynamicSharedBytes, Footprint &footprint);
 
-  void beginBlock() { blockStart = ++phase; }
-  void passBarrier() { ++phase; }
+  void beginBlock();
+  void passBarrier();
   void access(unsigned thread, const void *address, size_t size,
               AccessKind kind);
 
   /// Until its thread waits for it, a copy's target counts as unwritten.
   void startCopy(unsigned thread, unsigned to, const void *from, size_t bytes);
   void awaitCopies(unsigned thread);
+
+  /// The tensor cores see a write to shared memory if its thread has passed a
+  /// fence, and then a barrier.
+  void fenceWrites(unsigned thread) { hasUnfencedWrites[thread] = false; }
+  uint16_t readForProduct(unsigned thread, size_t offset);
 
   BankCounter banks;
 
@@ -36,6 +41,8 @@ private:
     std::array<char, 16> data;
   };
 
+  void accessShared(unsigned thread, size_t offset, size_t size,
+                    AccessKind kind);
   /// `start` is the first phase in which the bytes had their present meaning.
   void checkRaces(ByteHistory *bytes, size_t size, unsigned thread,
                   AccessKind kind, uint64_t start) const;
@@ -49,6 +56,8 @@ private:
   std::vector<ByteHistory> shared;
   size_t dynamicSharedBytes;
   std::vector<std::vector<Copy>> copies;
+  std::vector<bool> hasUnfencedWrites;
+  bool wereWritesFenced = true;
 };
 
 } // namespace shardwright::simulator

@@ -49,6 +49,9 @@ std::string translateInstruction(const std::string &statement) {
   static const std::regex parts(R"re(\(\s*"([\w.]+)([^:]*)(:.*)\);)re");
   static const std::regex operand(R"re("[=+]?\w"(\([^":]*\)))re");
   static const std::regex use(R"((%?)(\d+))");
+  // An empty one only tells the compiler what not to move.
+  if (statement.find("(\"\" :") != std::string::npos)
+    return ";";
   std::smatch match;
   if (!std::regex_search(statement, match, parts))
     return statement;
@@ -70,7 +73,7 @@ Translation translate(const std::string &source) {
   static const std::regex kernel(
       R"(__global__ void (?:__launch_bounds__\((\d+)[^)]*\) )?(\w+)\()");
   static const std::regex dynamicShared(
-      R"(extern __shared__ (\w+) (\w+)\[\];)");
+      R"(extern __shared__ (?:__align__\(1024\) )?(\w+) (\w+)\[\];)");
 
   Translation result{fmt::format("{}\n#line 1\n", kDeviceHeader)};
   std::istringstream lines(source);
@@ -136,15 +139,18 @@ fs::path compileForHost(const std::string &text) {
 }
 
 /// A cubin runs on later minor revisions of its architecture; PTX on anything
-/// later.
-bool runsOn(bool isPtx, int architecture, int capability) {
-  return architecture <= capability &&
-         (isPtx || architecture / 10 == capability / 10);
+/// later; one with the architecture's own instructions on nothing else.
+bool runsOn(bool isPtx, const std::string &architecture, int capability) {
+  int number = std::stoi(architecture);
+  if (architecture.ends_with('a'))
+    return number == capability;
+  return number <= capability && (isPtx || number / 10 == capability / 10);
 }
 
 } // namespace
 
-std::string makeImage(bool isPtx, int architecture, const std::string &source) {
+std::string makeImage(bool isPtx, std::string_view architecture,
+                      const std::string &source) {
   return fmt::format("simulated {} {}\n{}", isPtx ? "ptx" : "cubin",
                      architecture, source);
 }
@@ -153,13 +159,15 @@ Module::Module(Context &context, const char *image) {
   std::istringstream header(image);
   std::string magic;
   std::string kind;
-  int architecture = 0;
+  std::string architecture;
   if (!(header >> magic >> kind >> architecture) || magic != "simulated")
     fail(CUDA_ERROR_INVALID_IMAGE,
          "the image was not compiled by the simulated NVRTC");
   if (!runsOn(kind == "ptx", architecture, computeCapability()))
     fail(CUDA_ERROR_NO_BINARY_FOR_GPU, "a {} for sm_{} is loaded on sm_{}",
          kind, architecture, computeCapability());
+  if (architecture != "90a" && std::strstr(image, "\"wgmma."))
+    fail(CUDA_ERROR_INVALID_IMAGE, "wgmma needs sm_90a");
 
   Translation translation = translate(std::strchr(image, '\n') + 1);
   void *library = dlopen(compileForHost(translation.text).c_str(), RTLD_NOW);

@@ -20,8 +20,9 @@ struct Function {
 };
 
 /// What the simulated NVRTC gives in place of a cubin or PTX: the target, and
-/// the source itself.
-std::string makeImage(bool isPtx, int architecture, const std::string &source);
+/// the source itself. `architecture` is such as "80" or "90a".
+std::string makeImage(bool isPtx, std::string_view architecture,
+                      const std::string &source);
 
 /// The kernels of one image, compiled for the host with every memory access
 /// instrumented. Compilations are cached on disk by their text.

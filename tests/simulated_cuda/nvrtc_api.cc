@@ -54,7 +54,7 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count,
   for (int i = 0; i < count; ++i) {
     if (!std::string_view(options[i]).starts_with(kFlag))
       continue;
-    int architecture = std::stoi(options[i] + kFlag.size());
+    const char *architecture = options[i] + kFlag.size();
     program->cubin = makeImage(false, architecture, program->source);
     program->ptx = makeImage(true, architecture, program->source);
     return NVRTC_SUCCESS;

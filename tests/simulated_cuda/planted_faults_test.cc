@@ -80,7 +80,7 @@ protected:
       Gpu &gpu = gpus[device];
       cuDevicePrimaryCtxRetain(&gpu.context, device);
       cuCtxPushCurrent(gpu.context);
-      cuModuleLoadData(&gpu.module, makeImage(false, 80, kSource).c_str());
+      cuModuleLoadData(&gpu.module, makeImage(false, "80", kSource).c_str());
       cuStreamCreateWithPriority(&gpu.stream, CU_STREAM_NON_BLOCKING, 0);
       cuStreamCreateWithPriority(&gpu.otherStream, CU_STREAM_NON_BLOCKING, 0);
       cuEventCreate(&gpu.event, CU_EVENT_DISABLE_TIMING);
@@ -276,7 +276,7 @@ TEST_F(Simulator, FindsALaunchBeyondTheLimits) {
 
 TEST_F(Simulator, RefusesACubinForAnotherArchitecture) {
   CUmodule module;
-  EXPECT_EQ(cuModuleLoadData(&module, makeImage(false, 90, kSource).c_str()),
+  EXPECT_EQ(cuModuleLoadData(&module, makeImage(false, "90", kSource).c_str()),
             CUDA_ERROR_NO_BINARY_FOR_GPU);
   EXPECT_FAULT("sm_90 is loaded on sm_80");
 }

@@ -46,7 +46,7 @@ protected:
     CUcontext context;
     cuDevicePrimaryCtxRetain(&context, 0);
     cuCtxPushCurrent(context);
-    cuModuleLoadData(&module, makeImage(false, 80, kSource).c_str());
+    cuModuleLoadData(&module, makeImage(false, "80", kSource).c_str());
     cuStreamCreateWithPriority(&stream, CU_STREAM_NON_BLOCKING, 0);
     cuMemAlloc(&buffer, 512);
     cuMemsetD8Async(buffer, 1, 512, stream);

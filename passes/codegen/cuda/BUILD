@@ -4,21 +4,19 @@ load("//mlir:cc.bzl", "mlir_library")
 
 package(default_visibility = ["//passes:from_codegen"])
 
-embed_text(
-    name = "prelude",
-    srcs = ["prelude.cuh"],
-    out = "prelude.inc",
-)
+DEVICE_SOURCES = [
+    "attention",
+    "prelude",
+    "tiles",
+    "warp_products",
+    "warpgroup_products",
+]
 
-embed_text(
-    name = "attention",
-    srcs = [
-        # do not sort
-        "tiles.cuh",
-        "attention.cuh",
-    ],
-    out = "attention.inc",
-)
+[embed_text(
+    name = name,
+    srcs = [name + ".cuh"],
+    out = name + ".inc",
+) for name in DEVICE_SOURCES]
 
 sw_cc_library(
     name = "nvrtc_compiler",
@@ -39,10 +37,7 @@ mlir_library(
     hdrs = glob(
         ["*.h"],
         exclude = ["nvrtc_compiler.h"],
-    ) + [
-        "attention.inc",
-        "prelude.inc",
-    ],
+    ) + [name + ".inc" for name in DEVICE_SOURCES],
     deps = [
         ":nvrtc_compiler",
         "//dialects/exec",

@@ -28,6 +28,11 @@ struct alignas(16) Statistics {
   float unused;
 };
 
+__device__ __forceinline__ Statistics statistics_in(uint4 chunk) {
+  return {__uint_as_float(chunk.x), __uint_as_float(chunk.y),
+          __uint_as_float(chunk.z)};
+}
+
 template <typename P>
 struct Arguments {
   using T = typename P::Element;
@@ -100,11 +105,16 @@ struct Scores {
     return key + (Transposed ? row_of(m, c / 2) : column_of(n, c % 2));
   }
 
-  // Whether no query can see any of these keys.
+  // Whether no query can see any key, here and in the warps that multiply
+  // together with this one.
   __device__ __forceinline__ bool is_hidden() const {
-    const int position = a.first_query + query;
-    return P::skips_tiles && (key > position + kQueries - 1 ||
-                              position - (key + kKeys - 1) >= P::window);
+    constexpr int kRows = kWarpsTogether * 16 * M;
+    const int position = a.first_query + (Transposed ? query : query & -kRows);
+    const int first_key = Transposed ? key & -kRows : key;
+    const int queries = Transposed ? kQueries : kRows;
+    const int keys = Transposed ? kRows : kKeys;
+    return P::skips_tiles && (first_key > position + queries - 1 ||
+                              position - (first_key + keys - 1) >= P::window);
   }
 
   // Turns the products of queries and keys into scores.
@@ -120,38 +130,31 @@ struct Scores {
       finish<true>(x);
   }
 
-  // Returns a bit for each of the thread's elements: whether dropout keeps it.
+  // Whether dropout keeps each of the thread's elements, in a word for each 64
+  // columns. The bits are in the order in which `draw` can move them together.
+  struct Kept {
+    __device__ __forceinline__ bool at(int m, int n, int c) const {
+      const int place = Transposed ? 8 * (c / 2) + 2 * (n % 4)
+                                   : 8 * (n % 2) + 4 * (n / 2 % 2) + c / 2 * 2;
+      return !P::has_dropout ||
+             words[m][n / 8] >> (16 * (n / 4 % 2) + place + c % 2) & 1;
+    }
+
+    u32 words[M][(N + 7) / 8];
+  };
+
   // A thread draws for runs of 16 keys, since Philox gives adjacent keys' bits
   // together, and then the warp hands the bits to those who need them.
-  __device__ __forceinline__ u64 draw() const {
-    if constexpr (!P::has_dropout) {
-      return ~0ULL;
-    } else {
-      u64 kept = 0;
+  __device__ __forceinline__ Kept draw() const {
+    Kept kept = {};
+    if constexpr (P::has_dropout) {
 #pragma unroll
-      for (int m = 0; m < M; ++m) {
-        const u32 runs = draw_runs(m);
+      for (int m = 0; m < M; ++m)
 #pragma unroll
-        for (int n = 0; n < N; ++n)
-#pragma unroll
-          for (int i = 0; i < 2; ++i) {
-            const int run =
-                Transposed ? column_of(n, i) : n / 2 * 16 + row_of(0, i);
-            const u32 bits = __shfl_sync(~0U, runs, run % 32) >> n / 4 * 16;
-#pragma unroll
-            for (int j = 0; j < 2; ++j)
-              kept |= Transposed ? u64(bits >> row_of(0, j) & 1)
-                                       << bit(m, n, 2 * j + i)
-                                 : u64(bits >> column_of(n % 2, j) & 1)
-                                       << bit(m, n, 2 * i + j);
-          }
-      }
-      return kept;
+        for (int n = 0; n < N; n += 8)
+          kept.words[m][n / 8] = hand_out(draw_runs(m, 8 * n));
     }
-  }
-
-  static __device__ __forceinline__ bool keeps(u64 kept, int m, int n, int c) {
-    return kept >> bit(m, n, c) & 1;
+    return kept;
   }
 
   const Arguments<P> &a;
@@ -159,13 +162,8 @@ struct Scores {
   int head, query, key;
 
 private:
-  static_assert(M * N * 4 <= 64 && N <= 8);
   static constexpr int kQueries = Transposed ? 8 * N : 16 * M;
   static constexpr int kKeys = Transposed ? 16 * M : 8 * N;
-
-  static __device__ __forceinline__ int bit(int m, int n, int c) {
-    return (m * N + n) * 4 + c;
-  }
 
   template <bool AtEdge>
   __device__ __forceinline__ void finish(Fragments<M, N> &x) const {
@@ -191,15 +189,16 @@ private:
     });
   }
 
-  // The 16 rows from 16 m on have 8 N runs. This thread's are the one with its
-  // lane's number, in the low half, and the one 32 later.
-  __device__ __forceinline__ u32 draw_runs(int m) const {
+  // The 16 rows from 16 m on have up to 64 runs in the 64 columns from `first`
+  // on. This thread's are the one with its lane's number, in the low half, and
+  // the one 32 later.
+  __device__ __forceinline__ u32 draw_runs(int m, int first) const {
     using Draws = typename P::draws;
     u32 runs = 0;
 #pragma unroll 1
-    for (int run = threadIdx.x % 32; run < 8 * N; run += 32) {
-      const int i = query + (Transposed ? run : 16 * m + run % 16);
-      const int j = key + (Transposed ? 16 * m : run / 16 * 16);
+    for (int run = threadIdx.x % 32; run < minimum(8 * N, 64); run += 32) {
+      const int i = query + (Transposed ? first + run : 16 * m + run % 16);
+      const int j = key + (Transposed ? 16 * m : first + run / 16 * 16);
       const i64 row =
           a.first_score + Draws::start(batch, head) + i * Draws::row_stride;
       const u64 index = P::real_index(row, a.sizes) + j;
@@ -211,6 +210,25 @@ private:
       runs |= (bits >> (aligned ? 0 : index % 4) & 0xFFFF) << run / 32 * 16;
     }
     return runs;
+  }
+
+  // Collects this thread's bits of the warp's runs, as a word of Kept.
+  static __device__ __forceinline__ u32 hand_out(u32 runs) {
+    u32 word = 0;
+    if constexpr (Transposed) {
+#pragma unroll
+      for (int i = 0; i < minimum(2 * N, 8); ++i) {
+        const u32 bits = __shfl_sync(~0U, runs, column_of(i / 2, i % 2));
+        word |= (bits >> row_of(0, 0) & 0x01010101) << i;
+      }
+    } else {
+#pragma unroll
+      for (int i = 0; i < minimum(N, 4); ++i) {
+        const u32 bits = __shfl_sync(~0U, runs, row_of(i / 2, i % 2));
+        word |= (bits >> column_of(0, 0) & 0x03030303) << 2 * i;
+      }
+    }
+    return word;
   }
 };
 
@@ -237,11 +255,17 @@ struct Block {
     return {key_stage(step).start + KeyTile::kChunks};
   }
 
-  // Blocks that are next to each other share a head, and so what they stream.
+  // Under a causal mask tiles differ in length, and a long one must not start
+  // last. So a section of heads takes its tiles in step. What it streams stays
+  // in the cache meanwhile.
+  static constexpr int kSection = P::section_heads;
   const int part = blockIdx.x % P::parts;
-  const int tile = blockIdx.x / P::parts % kTiles;
-  const int head = blockIdx.x / P::parts / kTiles % Heads;
-  const u32 batch = blockIdx.x / P::parts / kTiles / Heads;
+  const int tile = blockIdx.x / P::parts / kSection % kTiles;
+  const u32 batch_and_head =
+      blockIdx.x / P::parts / kSection / kTiles * kSection +
+      blockIdx.x / P::parts % kSection;
+  const int head = batch_and_head % Heads;
+  const u32 batch = batch_and_head / Heads;
   const int warp_row = threadIdx.x / 32 * 16 * M;
 };
 
@@ -299,9 +323,11 @@ __device__ __forceinline__ void forward(const Arguments<P> &a) {
   stream_keys(a, block, top,
               [&](const Scores<P, M, N, false> &scores, typename B::KeyTile k,
                   typename B::ValueTile v) {
-                const u64 kept = scores.draw();
-                Fragments<M, N> x = {};
-                multiply_rows<T>(x, q, k);
+                Fragments<M, N> x;
+                const auto kept =
+                    multiply_beside([&] { multiply_rows<T>(x, q, k); },
+                                    [&] { return scores.draw(); });
+                finish_products(x);
                 scores.finish(x);
                 for_each_row<M>([&](int m, int h) {
                   float most = largest[m][h];
@@ -321,10 +347,11 @@ __device__ __forceinline__ void forward(const Arguments<P> &a) {
                     const int n = i / 2, c = 2 * h + i % 2;
                     const float weight = exponential<P>(x[m][n][c] - shift);
                     total[m][h] += weight;
-                    x[m][n][c] = scores.keeps(kept, m, n, c) ? weight : 0;
+                    x[m][n][c] = kept.at(m, n, c) ? weight : 0;
                   }
                 });
                 accumulate<T>(output, x, v, 0);
+                finish_products(output);
               });
 
   using Lse = typename P::log_sum_exp;
@@ -360,8 +387,9 @@ __device__ __forceinline__ float find_expected(const Arguments<P> &a, u32 batch,
                                                int head, int query) {
   using T = typename P::Element;
   float expected = 0;
-#pragma unroll 1
-  for (int chunk = threadIdx.x % 4; chunk < P::value_width / 8; chunk += 4) {
+#pragma unroll(P::output::aligned &&P::grad::aligned ? 4 : 1)
+  for (int first = 0; first < P::value_width / 8; first += 4) {
+    const int chunk = first + threadIdx.x % 4;
     const uint4 output = load_chunk<typename P::output>(
         a.output + P::output::start(batch, head), query, chunk);
     const uint4 grad = load_chunk<typename P::grad>(
@@ -405,21 +433,24 @@ __device__ __forceinline__ void query_gradient(const Arguments<P> &a) {
   stream_keys(a, block, top,
               [&](const Scores<P, M, N, false> &scores, typename B::KeyTile k,
                   typename B::ValueTile v) {
-                const u64 kept = scores.draw();
-                Fragments<M, N> x = {}, x_grad = {};
-                multiply_rows<T>(x, q, k);
+                Fragments<M, N> x, x_grad;
+                const auto kept = multiply_beside(
+                    [&] {
+                      multiply_rows<T>(x, q, k);
+                      multiply_rows<T>(x_grad, grad, v);
+                    },
+                    [&] { return scores.draw(); });
+                finish_products(x, x_grad);
                 scores.finish(x);
-                multiply_rows<T>(x_grad, grad, v);
                 for_each_element<M, N>([&](int m, int n, int c) {
                   const float p = exponential<P>(x[m][n][c] - shift[m][c / 2]);
-                  const float p_grad =
-                      scores.keeps(kept, m, n, c) ? x_grad[m][n][c] : 0;
+                  const float p_grad = kept.at(m, n, c) ? x_grad[m][n][c] : 0;
                   total[m][c / 2] += p;
                   x_grad[m][n][c] =
-                      p * P::scale *
-                      (p_grad * P::dropout_factor - expected[m][c / 2]);
+                      p * (p_grad * P::dropout_factor - expected[m][c / 2]);
                 });
                 accumulate<T>(q_grad, x_grad, k, 0);
+                finish_products(q_grad);
               });
 
   for_each_row<M>([&](int m, int h) {
@@ -427,7 +458,7 @@ __device__ __forceinline__ void query_gradient(const Arguments<P> &a) {
     const float correction = whole == 0 ? 0 : 1 / whole;
 #pragma unroll
     for (int i = 0; i < 2 * D; ++i)
-      q_grad[m][i / 2][2 * h + i % 2] *= correction;
+      q_grad[m][i / 2][2 * h + i % 2] *= correction * P::scale;
     const int row = top + block.warp_row + row_of(m, h);
     if (threadIdx.x % 4 == 0 && row < P::queries)
       *statistics_of(a, block.batch, block.head,
@@ -446,8 +477,13 @@ __device__ __forceinline__ void key_gradients(const Arguments<P> &a) {
   constexpr int M = B::M, N = B::N, kShared = P::heads / P::groups;
   constexpr int kKeyPart = P::key_width / P::parts;
   constexpr int kValuePart = P::value_width / P::parts;
+  // Each stage also has a chunk for each of its queries' statistics.
+  constexpr int kFirstStatistics = B::kFirstStage - 2 * P::streamed_rows;
   static_assert(B::KeptKeyTile::kChunks + B::KeptValueTile::kChunks <=
-                B::kFirstStage);
+                kFirstStatistics);
+  auto statistics_stage = [](int step) {
+    return shared_memory + kFirstStatistics + step % 2 * P::streamed_rows;
+  };
   const B block;
   const int top = block.tile * P::kept_rows;
   const typename B::KeptKeyTile k = {0};
@@ -470,6 +506,13 @@ __device__ __forceinline__ void key_gradients(const Arguments<P> &a) {
                          a.q + P::q::start(block.batch, head), query);
     fetch<typename P::grad>(B::value_stage(step),
                             a.grad + P::grad::start(block.batch, head), query);
+    if (threadIdx.x < P::streamed_rows) {
+      const int row = query + threadIdx.x;
+      const bool exists = row < P::queries;
+      copy_async(statistics_stage(step) + threadIdx.x,
+                 statistics_of(a, block.batch, head, exists ? row : 0),
+                 exists ? 16 : 0);
+    }
   };
   if (sees_any)
     start(0);
@@ -489,35 +532,41 @@ __device__ __forceinline__ void key_gradients(const Arguments<P> &a) {
     if (scores.is_hidden())
       continue;
 
-    const u64 kept = scores.draw();
-    Fragments<M, N> x = {}, x_grad = {};
-    multiply_rows<T>(x, k, B::key_stage(step));
+    Fragments<M, N> x, x_grad;
+    const auto kept = multiply_beside(
+        [&] {
+          multiply_rows<T>(x, k, B::key_stage(step));
+          multiply_rows<T>(x_grad, v, B::value_stage(step));
+        },
+        [&] { return scores.draw(); });
+    finish_products(x, x_grad);
     scores.finish(x);
-    multiply_rows<T>(x_grad, v, B::value_stage(step));
     for_each_element<M, N>([&](int m, int n, int c) {
-      const int i = scores.query_at(m, n, c), j = scores.key_at(m, n, c);
       const Statistics row =
-          P::queries % (8 * N) == 0 || i < P::queries
-              ? *statistics_of(a, block.batch, scores.head, i)
-              : Statistics{};
+          statistics_in(statistics_stage(step)[column_of(n, c % 2)]);
       const float p =
           exponential<P>(x[m][n][c] - row.log_sum_exp) * row.correction;
-      const float factor = scores.keeps(kept, m, n, c) ? P::dropout_factor : 0;
-      const float score_grad = p * (x_grad[m][n][c] * factor - row.expected);
-      x[m][n][c] = p * factor;
-      x_grad[m][n][c] = score_grad * P::scale;
+      const float p_grad = kept.at(m, n, c) ? x_grad[m][n][c] : 0;
+      x[m][n][c] = kept.at(m, n, c) ? p : 0;
+      x_grad[m][n][c] = p * (p_grad * P::dropout_factor - row.expected);
       if constexpr (P::has_scores_grad) {
         using Out = typename P::scores_grad;
+        const int i = scores.query_at(m, n, c), j = scores.key_at(m, n, c);
         if (i < P::queries && j < P::keys && block.part == 0)
           a.scores_grad[Out::start(block.batch, scores.head) +
                         i * Out::row_stride + j * Out::column_stride] =
-              score_grad;
+              x_grad[m][n][c];
       }
     });
     accumulate<T>(v_grad, x, B::value_stage(step), block.part * kValuePart);
     accumulate<T>(k_grad, x_grad, B::key_stage(step), block.part * kKeyPart);
+    finish_products(v_grad, k_grad);
   }
   finish_copies();
+  for_each_element<M, kKeyPart / 8>(
+      [&](int m, int n, int c) { k_grad[m][n][c] *= P::scale; });
+  for_each_element<M, kValuePart / 8>(
+      [&](int m, int n, int c) { v_grad[m][n][c] *= P::dropout_factor; });
 
   write_out<typename P::k_grad>(
       a.k_grad + P::k_grad::start(block.batch, block.head), top,

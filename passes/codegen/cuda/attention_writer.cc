@@ -4,6 +4,7 @@
 #include "shardwright/dialects/spmd/position.h"
 #include "shardwright/passes/codegen/cuda/code_writer.h"
 #include "shardwright/passes/codegen/cuda/scalar_code.h"
+#include "shardwright/passes/codegen/cuda/tile_library.h"
 
 #include <fmt/ranges.h>
 
@@ -19,36 +20,8 @@ constexpr const char *kLibrary =
 constexpr int64_t kMaxWidth = 256;
 /// Sums of a few positions and a window stay within 32 bits.
 constexpr int64_t kMaxLength = int64_t{1} << 28;
-constexpr int64_t kThreads = 128;
-
-/// The sizes of a kernel's tiles. They keep it within 255 registers, and within
-/// the 99 KiB of shared memory that every GPU from sm_80 on gives a block. With
-/// heads of up to 128, two blocks fit on one of an A100's multiprocessors.
-struct Tiling {
-  /// Masks, partial tiles and unaligned rows take registers of their own, and
-  /// so do draws.
-  Tiling(StringRef kernel, int64_t keyColumns, int64_t valueColumns,
-         bool isPlain, bool draws) {
-    int64_t widest = std::max(keyColumns, valueColumns);
-    bool isForward = kernel == "forward";
-    parts = kernel == "key_gradients" && widest > 128 ? 2 : 1;
-    keyWidth = llvm::divideCeilSigned(keyColumns, 16 * parts) * 16 * parts;
-    valueWidth = llvm::divideCeilSigned(valueColumns, 16 * parts) * 16 * parts;
-    keptRows = isForward && widest <= 64 && isPlain ? 128 : 64;
-    if (isForward)
-      streamedRows = widest > 64 || (keptRows == 128 && draws) ? 32 : 64;
-    else
-      streamedRows = widest <= 64 ? 64 : widest <= 128 ? 32 : 16;
-    if (kernel == "key_gradients" && (!isPlain || (draws && widest > 64)))
-      streamedRows = std::max<int64_t>(streamedRows / 2, 16);
-
-    int64_t keyRow = 2 * keyWidth + 16, valueRow = 2 * valueWidth + 16;
-    sharedBytes = keptRows * (keyRow + (isForward ? 0 : valueRow)) +
-                  2 * streamedRows * (keyRow + valueRow);
-  }
-
-  int64_t parts, keyWidth, valueWidth, keptRows, streamedRows, sharedBytes;
-};
+/// What the blocks that run at one time may stream: most of an A100's cache.
+constexpr int64_t kSectionBytes = 32 << 20;
 
 std::string spellFloat(double number) {
   return fmt::format("float({:a})", number);
@@ -56,12 +29,12 @@ std::string spellFloat(double number) {
 
 class AttentionWriter {
 public:
-  AttentionWriter(exec::BuiltinOp op, const std::string &symbol)
+  AttentionWriter(exec::BuiltinOp op, const std::string &symbol,
+                  bool hasWarpgroups)
       : op(op), symbol(symbol), kernel(op.getKind().rsplit('.').second),
         views(op.getViews()), q(find("q")->type.getShape()),
         v(find("v")->type.getShape()),
-        tiling(kernel, q.back(), v.back(), isPlain(),
-               getNumber("dropout").value_or(0) > 0) {}
+        tiling(AttentionTiling::choose(getShape(), hasWarpgroups)) {}
 
   runtime::Kernel write(std::string &source) {
     out.line("");
@@ -77,15 +50,13 @@ public:
     writeRealIndex();
     out.close(";");
     writeEntry();
-    source += out.str();
+    source += writeTileLibrary(tiling, spellElement()) + kLibrary + out.str();
 
-    bool keepsKeys = kernel == "key_gradients";
-    ArrayRef<int64_t> kept = keepsKeys ? v : q;
     runtime::Kernel launch{symbol};
-    launch.grid[0] = ShapedType::getNumElements(kept.drop_back(2)) *
-                     llvm::divideCeilSigned(kept.end()[-2], tiling.keptRows) *
-                     tiling.parts;
-    launch.block[0] = kThreads;
+    launch.grid[0] =
+        countKeptHeads() * tiling.parts *
+        llvm::divideCeilSigned(getKept().end()[-2], tiling.keptRows);
+    launch.block[0] = 32 * tiling.warps;
     launch.sharedBytes = tiling.sharedBytes;
     return launch;
   }
@@ -110,6 +81,41 @@ private:
            find("k")->isAligned && find("v")->isAligned;
   }
 
+  AttentionShape getShape() {
+    return {kernel == "forward" ? AttentionKernel::Forward
+            : keepsKeys()       ? AttentionKernel::KeyGradients
+                                : AttentionKernel::QueryGradient,
+            q.back(), v.back(), isPlain(),
+            getNumber("dropout").value_or(0) > 0};
+  }
+
+  std::string spellElement() const {
+    return spellType(find("q")->type.getElementType()).str();
+  }
+
+  bool keepsKeys() const { return kernel == "key_gradients"; }
+  ArrayRef<int64_t> getKept() const { return keepsKeys() ? v : q; }
+
+  /// Over the whole batch.
+  int64_t countKeptHeads() const {
+    return ShapedType::getNumElements(getKept().drop_back(2));
+  }
+
+  /// The most heads that divide all, and whose streams fit in the cache.
+  int64_t countSectionHeads() const {
+    int64_t heads = countKeptHeads();
+    int64_t rows =
+        ShapedType::getNumElements((keepsKeys() ? q : v).drop_back());
+    double bytesPerHead = 2.0 * static_cast<double>(q.back() + v.back()) *
+                          static_cast<double>(rows) /
+                          static_cast<double>(heads);
+    int64_t section = std::clamp<int64_t>(
+        static_cast<int64_t>(kSectionBytes / bytesPerHead), 1, heads);
+    while (heads % section != 0)
+      --section;
+    return section;
+  }
+
   int64_t getKeys() const { return v.end()[-2]; }
 
   std::optional<double> getNumber(StringRef name) {
@@ -129,8 +135,7 @@ private:
   }
 
   void writeSizes() {
-    out.line("using Element = {};",
-             spellType(find("q")->type.getElementType()).str());
+    out.line("using Element = {};", spellElement());
     define("int", "heads", q.end()[-3]);
     define("int", "groups", v.end()[-3]);
     define("int", "queries", q.end()[-2]);
@@ -140,6 +145,7 @@ private:
     define("int", "kept_rows", tiling.keptRows);
     define("int", "streamed_rows", tiling.streamedRows);
     define("int", "parts", tiling.parts);
+    define("int", "section_heads", countSectionHeads());
     define("int", "shared_bytes", tiling.sharedBytes);
   }
 
@@ -250,8 +256,9 @@ private:
     for (size_t index : llvm::seq(op.getScalars().size()))
       parameters.push_back(fmt::format("i64 s{}", index));
     out.open(
-        "extern \"C\" __global__ void __launch_bounds__({}, 1) {}(\n    {})",
-        kThreads, symbol, fmt::join(parameters, ", "));
+        "extern \"C\" __global__ void __launch_bounds__({}, {}) {}(\n    {})",
+        32 * tiling.warps, tiling.residentBlocks, symbol,
+        fmt::join(parameters, ", "));
     out.line("attention::Arguments<{}_problem> a = {{}};", symbol);
     for (const exec::View &view : views)
       if (view.name == "key")
@@ -272,7 +279,7 @@ private:
   StringRef kernel;
   SmallVector<exec::View> views;
   ArrayRef<int64_t> q, v;
-  Tiling tiling;
+  AttentionTiling tiling;
   CodeWriter out;
 };
 
@@ -299,9 +306,8 @@ bool hasAttentionKernel(Operation *op) {
 }
 
 runtime::Kernel writeAttention(exec::BuiltinOp op, const std::string &symbol,
-                               std::string &source) {
-  source += kLibrary;
-  return AttentionWriter(op, symbol).write(source);
+                               bool hasWarpgroups, std::string &source) {
+  return AttentionWriter(op, symbol, hasWarpgroups).write(source);
 }
 
 } // namespace shardwright::cuda

@@ -11,9 +11,10 @@ namespace shardwright::cuda {
 bool hasAttentionKernel(mlir::Operation *op);
 
 /// Appends the kernel that `op` launches to `source`, which starts with the
-/// prelude, and gives its launch configuration.
+/// prelude, and gives its launch configuration. With `hasWarpgroups` it may
+/// compile only for sm_90a.
 runtime::Kernel writeAttention(exec::BuiltinOp op, const std::string &symbol,
-                               std::string &source);
+                               bool hasWarpgroups, std::string &source);
 
 } // namespace shardwright::cuda
 

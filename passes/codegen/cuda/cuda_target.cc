@@ -27,10 +27,13 @@ constexpr size_t kKernelsPerFile = 32;
 /// The prelude's bf16 conversions and NaN-keeping maximum first appear here.
 constexpr int kOldestArchitecture = 80;
 
+/// Hopper with its own instructions. Such code runs on no other GPU.
+constexpr StringLiteral kHopper = "sm_90a";
+
 /// One file for one architecture.
 struct Compilation {
   size_t module;
-  int architecture;
+  std::string architecture;
   runtime::Result<cuda::CompiledSource> result = runtime::Status();
 };
 
@@ -64,42 +67,53 @@ public:
   LogicalResult emit(ArrayRef<exec::KernelOp> kernels, ArrayRef<Pack> packs,
                      ArrayRef<exec::BuiltinOp> builtins, Location location,
                      runtime::Bundle &bundle) const override {
-    std::set<int> architectures;
-    if (failed(parseArchitectures(location, architectures)) ||
+    std::vector<std::string> architectures;
+    if (failed(listArchitectures(location, architectures)) ||
         failed(writeSources(kernels, packs, bundle)))
       return failure();
+    bool isForHopper = architectures.front() == kHopper;
     for (exec::BuiltinOp builtin : builtins)
-      writeBuiltin(builtin, bundle);
+      writeBuiltin(builtin, isForHopper, bundle);
 
     std::vector<runtime::Module> &modules = bundle.manifest.modules;
     std::vector<Compilation> compilations;
     for (size_t module = 0; module < modules.size(); ++module)
-      for (int architecture : architectures)
+      for (const std::string &architecture : architectures)
         compilations.push_back({module, architecture});
     // The context may have no threads, since no pass has work for them.
     llvm::DefaultThreadPool threads;
     for (Compilation &job : compilations)
       threads.async([&] {
         const std::string &file = modules[job.module].source;
-        job.result =
-            cuda::compileWithNvrtc(bundle.files.at(file), file,
-                                   fmt::format("sm_{}", job.architecture));
+        job.result = cuda::compileWithNvrtc(bundle.files.at(file), file,
+                                            job.architecture);
       });
     threads.wait();
 
     for (const Compilation &job : compilations) {
       if (!job.result.ok())
         return emitError(location)
-               << "cannot compile the kernels for sm_" << job.architecture
-               << ": " << job.result.status().message();
-      addBinaries(job, job.architecture == *architectures.rbegin(), bundle);
+               << "cannot compile the kernels for " << job.architecture << ": "
+               << job.result.status().message();
+      addBinaries(job, !isForHopper && job.architecture == architectures.back(),
+                  bundle);
     }
     return success();
   }
 
 private:
-  LogicalResult parseArchitectures(Location location,
-                                   std::set<int> &numbers) const {
+  /// Each once, and the newest last.
+  LogicalResult listArchitectures(Location location,
+                                  std::vector<std::string> &sorted) const {
+    if (llvm::is_contained(names, kHopper)) {
+      if (!llvm::all_equal(names))
+        return emitError(location)
+               << kHopper << " has kernels that no other architecture can "
+               << "share; name it alone, or name sm_90 among the others";
+      sorted = {names.front()};
+      return success();
+    }
+    std::set<int> numbers;
     for (StringRef name : names) {
       StringRef digits = name;
       int number = 0;
@@ -112,6 +126,8 @@ private:
     }
     if (numbers.empty())
       numbers = {80, 90, 100};
+    for (int number : numbers)
+      sorted.push_back(fmt::format("sm_{}", number));
     return success();
   }
 
@@ -141,7 +157,8 @@ private:
   }
 
   /// Each has a file of its own, since it takes as long to compile as one.
-  static void writeBuiltin(exec::BuiltinOp op, runtime::Bundle &bundle) {
+  static void writeBuiltin(exec::BuiltinOp op, bool isForHopper,
+                           runtime::Bundle &bundle) {
     runtime::Manifest &manifest = bundle.manifest;
     std::string file = fmt::format("kernels/{}.cu", manifest.modules.size());
     std::string symbol =
@@ -149,7 +166,7 @@ private:
     std::ranges::replace(symbol, '.', '_');
     bundle.files[file] = kPrelude;
     manifest.kernels.push_back(
-        cuda::writeAttention(op, symbol, bundle.files[file]));
+        cuda::writeAttention(op, symbol, isForHopper, bundle.files[file]));
     manifest.kernels.back().module = std::ssize(manifest.modules);
     manifest.modules.push_back({file});
   }
@@ -158,7 +175,8 @@ private:
                           runtime::Bundle &bundle) {
     auto addFile = [&](const char *prefix, const char *extension,
                        const std::string &contents) {
-      std::string target = fmt::format("{}_{}", prefix, job.architecture);
+      std::string target =
+          prefix + job.architecture.substr(job.architecture.find('_'));
       std::string file =
           fmt::format("kernels/{}.{}.{}", job.module, target, extension);
       bundle.files[file] = contents;

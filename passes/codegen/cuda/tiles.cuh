@@ -1,24 +1,30 @@
 
-// Tiles of 16-bit floats in shared memory, and their products on tensor cores.
-// A block has four warps.
+// Tiles of 16-bit floats in shared memory, and the registers that hold their
+// products. tile_library.cc defines kWarps and kUsesWarpgroups before this
+// file, and puts warp_products.cuh or warpgroup_products.cuh after it.
 
-extern __shared__ uint4 shared_memory[];
+extern __shared__ __align__(1024) uint4 shared_memory[];
 
 namespace tiles {
 
-constexpr int kWarps = 4;
 constexpr int kThreads = 32 * kWarps;
 
-// A chunk is 8 elements, or 16 bytes. Width is a multiple of 16, so with its
-// spare chunk a row has an odd number of them. The same chunk of eight rows in
-// turn then lies in eight different groups of banks.
+// A chunk is 8 elements, or 16 bytes. The same chunk of eight rows in turn must
+// lie in eight different groups of banks.
+//
+// For warps, Width is a multiple of 16, so with its spare chunk a row has an
+// odd number of them. For warpgroups the hardware sets the layout: panels of 64
+// columns, aligned to 1024 bytes, in which each row has its own order of
+// chunks.
 template <int Rows, int Width>
 struct Tile {
   static constexpr int kColumns = Width / 8;
-  static constexpr int kChunks = Rows * (kColumns + 1);
+  static constexpr int kChunks = Rows * (kColumns + !kUsesWarpgroups);
 
-  __device__ __forceinline__ uint4 *at(int row, int chunk) const {
-    return shared_memory + start + row * (kColumns + 1) + chunk;
+  __device__ __forceinline__ uint4 *at(u32 row, u32 chunk) const {
+    return shared_memory + start +
+           (kUsesWarpgroups ? (chunk / 8 * Rows + row) * 8 + (chunk ^ row) % 8
+                            : row * (kColumns + 1) + chunk);
   }
 
   // Shares the chunks among the threads. Eight threads in turn take eight
@@ -94,40 +100,10 @@ __device__ __forceinline__ void copy_async(uint4 *to, const void *from,
 // before.
 __device__ __forceinline__ void finish_copies() {
   asm volatile("cp.async.wait_all;" : : : "memory");
+  // The tensor cores do not see a thread's writes without this.
+  if constexpr (kUsesWarpgroups)
+    asm volatile("fence.proxy.async.shared::cta;" : : : "memory");
   __syncthreads();
-}
-
-// Four matrices of 8 x 8. Each thread names one of their 32 rows.
-template <bool Transposed>
-__device__ __forceinline__ void load_matrices(u32 (&r)[4], const uint4 *row) {
-  if constexpr (Transposed)
-    asm volatile(
-        "ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-        : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3])
-        : "r"(shared_address(row))
-        : "memory");
-  else
-    asm volatile(
-        "ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-        : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3])
-        : "r"(shared_address(row))
-        : "memory");
-}
-
-__device__ __forceinline__ void mma(bf16, float (&c)[4], const u32 (&a)[4],
-                                    u32 b0, u32 b1) {
-  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
-               "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-               : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
-}
-
-__device__ __forceinline__ void mma(f16, float (&c)[4], const u32 (&a)[4],
-                                    u32 b0, u32 b1) {
-  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
-               "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-               : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
 
 __device__ __forceinline__ u32 pack(bf16, float low, float high) {
@@ -140,6 +116,15 @@ __device__ __forceinline__ u32 pack(f16, float low, float high) {
   u32 pair;
   asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
   return pair;
+}
+
+// Rounds two adjacent fragments to T, as the left operand of a product.
+template <typename T>
+__device__ __forceinline__ void pack_operand(u32 (&to)[4],
+                                             const float (*from)[4]) {
+#pragma unroll
+  for (int i = 0; i < 4; ++i)
+    to[i] = pack(T(), from[i / 2][i % 2 * 2], from[i / 2][i % 2 * 2 + 1]);
 }
 
 // Moving tiles. A Layout describes matrices in global memory: their `rows` and
@@ -219,64 +204,6 @@ __device__ __forceinline__ void write_out(T *matrix, int row, int column,
           to[k] = element_of<T>(words, k);
     }
   });
-}
-
-// Products. Each warp has its own 16 M rows of the result.
-
-// c += a b^T, for the warp's rows of `a`.
-template <typename T, int M, int N, int Width>
-__device__ __forceinline__ void multiply_rows(Fragments<M, N> &c,
-                                              Tile<kWarps * 16 * M, Width> a,
-                                              Tile<8 * N, Width> b) {
-  const int lane = threadIdx.x % 32, top = threadIdx.x / 32 * 16 * M;
-#pragma unroll
-  for (int chunk = 0; chunk < Width / 8; chunk += 2) {
-    u32 left[M][4];
-#pragma unroll
-    for (int m = 0; m < M; ++m)
-      load_matrices<false>(left[m],
-                           a.at(top + 16 * m + lane % 16, chunk + lane / 16));
-#pragma unroll
-    for (int n = 0; n < N; n += 2) {
-      u32 right[4];
-      load_matrices<false>(
-          right, b.at(8 * (n + lane / 16) + lane % 8, chunk + lane / 8 % 2));
-#pragma unroll
-      for (int m = 0; m < M; ++m) {
-        mma(T(), c[m][n], left[m], right[0], right[1]);
-        mma(T(), c[m][n + 1], left[m], right[2], right[3]);
-      }
-    }
-  }
-}
-
-// c += a b, for the columns of `b` from `column` on. `a` is rounded to T.
-template <typename T, int M, int N, int K, int Width>
-__device__ __forceinline__ void accumulate(Fragments<M, N> &c,
-                                           const Fragments<M, K> &a,
-                                           Tile<8 * K, Width> b, int column) {
-  const int lane = threadIdx.x % 32;
-#pragma unroll
-  for (int k = 0; k < K; k += 2) {
-    u32 left[M][4];
-#pragma unroll
-    for (int m = 0; m < M; ++m)
-#pragma unroll
-      for (int i = 0; i < 4; ++i)
-        left[m][i] = pack(T(), a[m][k + i / 2][i % 2 * 2],
-                          a[m][k + i / 2][i % 2 * 2 + 1]);
-#pragma unroll
-    for (int n = 0; n < N; n += 2) {
-      u32 right[4];
-      load_matrices<true>(right,
-                          b.at(8 * k + lane % 16, column / 8 + n + lane / 16));
-#pragma unroll
-      for (int m = 0; m < M; ++m) {
-        mma(T(), c[m][n], left[m], right[0], right[1]);
-        mma(T(), c[m][n + 1], left[m], right[2], right[3]);
-      }
-    }
-  }
 }
 
 // Over the four threads that share a row of a fragment.

@@ -17,6 +17,12 @@ def test_cases_on_the_simulator():
     run(*PYTEST, env=simulated())
 
 
+def test_attention_on_a_simulated_hopper():
+    """It has kernels of its own."""
+    command = [*PYTEST, "-k", "cuda_attention_cases"]
+    run(*command, env=simulated(SIMULATED_CUDA_CAPABILITY="90"))
+
+
 @pytest.mark.gpu
 def test_cases_on_a_gpu():
     require_gpus(1)
