@@ -41,6 +41,26 @@ LogicalResult ReduceOp::verify() {
                     input.clone(dropDims(input.getShape(), getDims())));
 }
 
+void TopKOp::build(OpBuilder &builder, OperationState &state, Value input,
+                   int64_t dim, int64_t k, bool smallest, bool whole) {
+  RankedTensorType type = resizeDim(getTensorType(input), dim, k);
+  build(builder, state, type, type.clone(builder.getI64Type()), input, dim,
+        smallest, whole);
+}
+
+LogicalResult TopKOp::verify() {
+  if (failed(verifyDim(*this, getDim(), getInput())) ||
+      failed(verifyDim(*this, getDim(), getValues())))
+    return failure();
+  int64_t k = getShape(getValues())[getDim()];
+  if (int64_t size = getShape(getInput())[getDim()]; k > size)
+    return emitOpError("cannot pick ") << k << " of " << size << " elements";
+  RankedTensorType type = resizeDim(getTensorType(getInput()), getDim(), k);
+  return success(
+      succeeded(verifyType(*this, "values", getValues(), type)) &&
+      succeeded(verifyShape(*this, "indices", getIndices(), type.getShape())));
+}
+
 LogicalResult ArgmaxOp::verify() {
   if (failed(verifyDim(*this, getDim(), getInput())))
     return failure();

@@ -22,6 +22,31 @@ def NN_ReduceOp : NN_Op<"reduce", "$kind $input `dims` $dims"> {
   let hasFolder = 1;
 }
 
+def NN_TopKOp : NN_Op<"top_k", "$input `dim` $dim"> {
+  let summary = "The largest elements along `dim`, in order, and their indices";
+  let description = [{
+    The results' size along `dim` is `k`. With `smallest` they are the smallest
+    elements. NaN counts as larger than any number, and of equal elements the
+    first comes first.
+
+    ```mlir
+    %values, %indices = nn.top_k %x dim 1
+        : (tensor<4x100xf32>) -> (tensor<4x5xf32>, tensor<4x5xi64>)
+    ```
+
+    If `dim` is split, each device picks `k` candidates and only those are sent.
+    The op that merges them is `whole`: its `dim` is never split. A row of `n`
+    takes about `n + k * k * log(n / k)` steps.
+  }];
+  let arguments = (ins NN_NumberTensor:$input, NN_IntAttr:$dim,
+                       UnitAttr:$smallest, UnitAttr:$whole);
+  let results = (outs NN_NumberTensor:$values,
+                      StaticShapeTensorOf<[I64]>:$indices);
+  let builders = [OpBuilder<(ins "::mlir::Value":$input, "int64_t":$dim,
+                                 "int64_t":$k, CArg<"bool", "false">:$smallest,
+                                 CArg<"bool", "false">:$whole)>];
+}
+
 def NN_ArgmaxOp : NN_Op<"argmax", "$input `dim` $dim"> {
   let summary = "The first index of the maximum along `dim`";
   let arguments = (ins NN_Tensor:$input, NN_IntAttr:$dim);

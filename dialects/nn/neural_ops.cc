@@ -135,6 +135,32 @@ void UniformOp::getEffects(Effects &effects) {
   getRandomEffects(*this, effects);
 }
 
+bool CategoricalOp::needsKey() { return !holdsKey(getKey()); }
+
+void CategoricalOp::setKey(Value key, int64_t stream) {
+  assignKey(*this, key, stream);
+}
+
+LogicalResult CategoricalOp::verify() {
+  int64_t rank = getRank(getLogits());
+  if (rank == 0 || getRank(getResult()) != rank)
+    return emitOpError("needs logits [..., classes] and a result [..., draws]");
+  int64_t classes = getShape(getLogits()).back();
+  int64_t draws = getShape(getResult()).back();
+  if (draws > classes)
+    return emitOpError("cannot draw ")
+           << draws << " of " << classes << " classes without replacement";
+  RankedTensorType type =
+      resizeDim(getTensorType(getLogits()), rank - 1, draws);
+  return success(
+      succeeded(verifyShape(*this, "result", getResult(), type.getShape())) &&
+      succeeded(verifyKey(*this, getKey(), rank)));
+}
+
+void CategoricalOp::getEffects(Effects &effects) {
+  getRandomEffects(*this, effects);
+}
+
 bool DropoutOp::needsKey() {
   return !holdsKey(getKey()) && !getFixSeed() && !getIsTest() && getP() > 0 &&
          getP() < 1;

@@ -109,6 +109,23 @@ def NN_UniformOp : NN_RandomOp<"uniform", ""> {
   let results = (outs NN_F32Tensor:$result);
 }
 
+def NN_CategoricalOp : NN_RandomOp<"categorical", "$logits"> {
+  let summary = "Draws classes with the probabilities `softmax(logits)`";
+  let description = [{
+    For `logits [..., c]` the result is `[..., n]`: `n` draws from each row,
+    without replacement. They are the `n` largest logits after each has had
+    Gumbel noise added. That noise depends on the logit's row-major index, as the
+    numbers of `nn.uniform` do, so every mesh draws the same classes.
+
+    ```mlir
+    %token = nn.categorical %logits : (tensor<4x100xf32>) -> tensor<4x1xi64>
+    ```
+  }];
+  let arguments = (ins NN_FloatTensor:$logits, Optional<NN_Key>:$key,
+                       DefaultValuedAttr<NN_IntAttr, "0">:$stream);
+  let results = (outs StaticShapeTensorOf<[I64]>:$result);
+}
+
 def NN_DropoutOp : NN_RandomOp<"dropout", "$input (`mode` $mode^)?"> {
   let summary = "Zeroes each element with probability `p`";
   let description = [{
