@@ -241,6 +241,17 @@ Tensor evaluate(nn::GatherGradOp op, Operands x) {
   return result;
 }
 
+Tensor evaluate(nn::ScatterOp op, Operands x) {
+  int64_t dim = op.getDim();
+  Tensor result = *x[0];
+  forEachIndex(x[2]->shape, [&](const Index &index) {
+    int64_t position = (*x[1])[index].asInt();
+    if (isBelow(position, result.shape[dim]))
+      result[with(index, dim, position)] = (*x[2])[index];
+  });
+  return result;
+}
+
 } // namespace
 
 FailureOr<Tensor> evaluateCoreOp(Operation *op, Operands operands) {
@@ -249,7 +260,7 @@ FailureOr<Tensor> evaluateCoreOp(Operation *op, Operands operands) {
             nn::TransposeOp, nn::SliceOp, nn::ConcatOp, nn::PadOp,
             nn::DynamicSliceOp, nn::DynamicUpdateOp, nn::ReduceOp, nn::CumsumOp,
             nn::EinsumOp, nn::EmbeddingOp, nn::EmbeddingGradOp, nn::GatherOp,
-            nn::GatherGradOp>(
+            nn::GatherGradOp, nn::ScatterOp>(
           [&](auto typed) { return evaluate(typed, operands); })
       .Default([](Operation *other) {
         return other->emitOpError("is not in the core, so it cannot be run");

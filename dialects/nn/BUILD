@@ -4,6 +4,7 @@ load("//mlir:tablegen.bzl", "tablegen", "td_library")
 package(default_visibility = ["//:above_dialects"])
 
 FAMILIES = [
+    "cache_ops",
     "custom_ops",
     "elementwise_ops",
     "layout_ops",

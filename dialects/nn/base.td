@@ -25,6 +25,7 @@ def NN_Dialect : Dialect {
   let hasConstantMaterializer = 1;
   let extraClassDeclaration = [{
   private:
+    void registerCacheOps();
     void registerCustomOps();
     void registerElementwiseOps();
     void registerLayoutOps();

@@ -52,6 +52,7 @@ struct NNPhases : spmd::PhaseInterface {
 } // namespace
 
 void NNDialect::initialize() {
+  registerCacheOps();
   registerCustomOps();
   registerElementwiseOps();
   registerLayoutOps();

@@ -189,6 +189,11 @@ LogicalResult GatherOp::verify() {
                       *this);
 }
 
+LogicalResult ScatterOp::verify() {
+  return verifyGather(*this, getInput(), getIndices(), getDim(), "updates",
+                      getUpdates());
+}
+
 LogicalResult GatherGradOp::verify() {
   return verifyGather(*this, *this, getIndices(), getDim(), "grad", getGrad());
 }

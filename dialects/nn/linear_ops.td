@@ -140,4 +140,23 @@ def NN_GatherGradOp : NN_Op<"gather_grad", "$grad `,` $indices `dim` $dim"> {
   let results = (outs NN_FloatTensor:$result);
 }
 
+def NN_ScatterOp : NN_Op<"scatter", "$input `,` $indices `,` $updates `dim` $dim",
+                         [Pure, AllTypesMatch<["input", "result"]>]> {
+  let summary = "`input` with `updates` written at `indices`, as `torch.scatter`";
+  let description = [{
+    For `dim` 1, `result[i, indices[i, j]] = updates[i, j]`. Of several updates to
+    one element, any may stay. An index out of range is dropped; unless the op is
+    `unchecked`, `--nn-prepare` makes it an error instead. If nothing else needs
+    `input`, it is written in place.
+
+    ```mlir
+    %y = nn.scatter %x, %at, %new dim 1
+        : (tensor<4x8xf32>, tensor<4x1xi64>, tensor<4x1xf32>) -> tensor<4x8xf32>
+    ```
+  }];
+  let arguments = (ins NN_Tensor:$input, NN_IntegerTensor:$indices,
+                       NN_Tensor:$updates, NN_IntAttr:$dim, UnitAttr:$unchecked);
+  let results = (outs NN_Tensor:$result);
+}
+
 #endif // SHARDWRIGHT_DIALECTS_NN_LINEAR_OPS_TD

@@ -3,6 +3,7 @@
 
 // Every nn op. A file that names few parses faster with their family's header.
 
+#include "shardwright/dialects/nn/cache_ops.h"       // IWYU pragma: export
 #include "shardwright/dialects/nn/custom_ops.h"      // IWYU pragma: export
 #include "shardwright/dialects/nn/elementwise_ops.h" // IWYU pragma: export
 #include "shardwright/dialects/nn/layout_ops.h"      // IWYU pragma: export

@@ -42,6 +42,9 @@ inline constexpr llvm::StringLiteral kBufferRole = "buffer";
 inline constexpr llvm::StringLiteral kStateRole = "state";
 inline constexpr llvm::StringLiteral kInitAttr = "spmd.init";
 inline constexpr llvm::StringLiteral kFrozenAttr = "spmd.frozen";
+/// Marks state as a cache, whose caller knows how much of it is valid. A call
+/// that fails a check may thus have written it. A plan may annotate it.
+inline constexpr llvm::StringLiteral kCacheAttr = "spmd.cache";
 
 // On results.
 

@@ -77,6 +77,10 @@ void addLinearRules(spmd::RuleTable &rules) {
       "nn.gather_grad",
       "dy(a... n b...), ids(a... n b...) -> dx(a... v b...)"
       "  length a... = dim; reduce sum n; positional; keeps sum: dy -> dx");
+  rules.add("nn.scatter",
+            "x(a... v b...), ids(a... n b...), u(a... n b...) -> y(a... v b...)"
+            "  length a... = dim; whole n; positional;"
+            " keeps sum max min: x & u -> y");
 }
 
 } // namespace shardwright::nn

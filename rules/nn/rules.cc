@@ -12,6 +12,7 @@ namespace shardwright::nn {
 void registerShardingRules(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *, spmd::SpmdDialect *dialect) {
     spmd::RuleTable &rules = spmd::RuleTable::get(dialect);
+    addCacheRules(rules);
     addElementwiseRules(rules);
     addLayoutRules(rules);
     addLinearRules(rules);

@@ -9,6 +9,7 @@ namespace shardwright::nn {
 void registerShardingRules(mlir::DialectRegistry &registry);
 
 // One for each family of ops.
+void addCacheRules(spmd::RuleTable &rules);
 void addElementwiseRules(spmd::RuleTable &rules);
 void addLayoutRules(spmd::RuleTable &rules);
 void addLinearRules(spmd::RuleTable &rules);

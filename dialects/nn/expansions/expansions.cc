@@ -17,6 +17,7 @@ void registerExpansions(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, NNDialect *) {
     attachExpansions<CustomOp>(*context);
     attachAttentionExpansions(*context);
+    attachCacheExpansions(*context);
     attachLinearExpansions(*context);
     attachLossExpansions(*context);
     attachNormalizationExpansions(*context);

@@ -62,9 +62,18 @@ static Values buildExpansion(GraphBuilder &g, GatherGradOp op) {
       g.make<GatherGradOp>(op.getType(), op.getGrad(), indices, op.getDim())};
 }
 
+static Values buildExpansion(GraphBuilder &g, ScatterOp op) {
+  spmd::ShardView target = spmd::Position(op).result(0);
+  if (!target.isSplit(op.getDim()))
+    return {};
+  Value indices = localize(g, op.getIndices(), target, op.getDim());
+  return {g.make<ScatterOp>(op.getType(), op.getInput(), indices,
+                            op.getUpdates(), op.getDim(), /*unchecked=*/true)};
+}
+
 void attachPositionalExpansions(MLIRContext &context) {
   attachExpansions<EmbeddingGradOp, EmbeddingOp, GatherGradOp, GatherOp,
-                   IotaOp>(context);
+                   IotaOp, ScatterOp>(context);
 }
 
 } // namespace shardwright::nn

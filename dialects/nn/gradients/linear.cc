@@ -77,9 +77,19 @@ static void differentiate(Backward &b, GatherOp op, Value grad) {
                                              op.getIndices(), op.getDim()));
 }
 
+static void differentiate(Backward &b, ScatterOp op, Value grad) {
+  Value indices = op.getIndices(), updates = op.getUpdates();
+  if (b.wants(op.getInput()))
+    b.give(op.getInput(), b.make<ScatterOp>(grad.getType(), grad, indices,
+                                            b.fill(updates.getType(), 0),
+                                            op.getDim(), /*unchecked=*/true));
+  if (b.wants(updates))
+    b.give(updates, b.make<GatherOp>(grad, indices, op.getDim()));
+}
+
 void attachLinearGradients(MLIRContext &context) {
   attachGradients<CumsumOp, EinsumOp, EmbeddingOp, GatherOp, MatmulOp,
-                  ReduceOp>(context);
+                  ReduceOp, ScatterOp>(context);
 }
 
 } // namespace shardwright::nn
