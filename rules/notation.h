@@ -47,6 +47,7 @@ struct RulePattern {
   Reduction reduction = Reduction::Sum;
   bool positional = false;
   int64_t tiles = 0;
+  std::optional<Ring> ring;
 };
 
 /// Why a text is no rule. It prints with its column.

@@ -27,6 +27,24 @@ enum class FactorKind : uint8_t {
   Whole,
   /// May be split once the op is expanded; see `ExpandOpInterface`.
   Expand,
+  /// Whole, or split over just the axes of the factor that leads the ring. The
+  /// op then passes the shards from device to device by itself, and no result
+  /// is partial over those axes.
+  Ring,
+};
+
+/// What a `ring` clause says. Its numbers index `OpRule::factors`, or in a
+/// pattern the names.
+struct Ring {
+  unsigned traveller = 0;
+  unsigned leader = 0;
+  /// A factor that may take the leader's minor axes, which shortens the ring.
+  std::optional<unsigned> relief;
+  /// A device needs only this many elements from before its own shard.
+  std::optional<int64_t> reach;
+  /// To balance the work, devices also swap half of each shard of the leader
+  /// and of the traveller.
+  bool mirrored = false;
 };
 
 struct Factor {
@@ -91,6 +109,7 @@ struct OpRule {
   bool positional = false;
   /// The number of tiles for a tileable factor; 0 lets the compiler choose.
   int64_t tiles = 0;
+  std::optional<Ring> ring;
 
   llvm::ArrayRef<TensorFactors> operands() const {
     return llvm::ArrayRef(tensors).take_front(numOperands);

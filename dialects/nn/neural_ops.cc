@@ -192,8 +192,25 @@ static RankedTensorType replaceLastDim(Value value, int64_t size) {
   return resizeDim(getTensorType(value), getRank(value) - 1, size);
 }
 
+/// `scores` is the shape of the scores, whose dimension `dim` is numbered.
+static LogicalResult verifyDocuments(Operation *op, Value documents,
+                                     ArrayRef<int64_t> scores, int64_t dim) {
+  Shape wanted(scores);
+  std::fill(wanted.end() - 3, wanted.end(), 1);
+  wanted[dim] = scores[dim];
+  ArrayRef<int64_t> shape = getShape(documents);
+  if (shape.size() != wanted.size() || shape[dim] != wanted[dim] ||
+      broadcastShapes(shape, wanted) != wanted)
+    return op->emitOpError("needs documents of the shape [")
+           << ArrayRef(wanted) << "], or with 1 for a dimension of the batch";
+  return success();
+}
+
+/// `output` has the output's type, and `statistics` have one number for a row.
 template <typename OpT>
-static LogicalResult verifyAttention(OpT op) {
+static LogicalResult verifyAttention(OpT op, Value output,
+                                     ArrayRef<Value> statistics,
+                                     StringRef statisticName) {
   Value q = op.getQ();
   Value k = op.getK();
   Value v = op.getV();
@@ -209,11 +226,19 @@ static LogicalResult verifyAttention(OpT op) {
   if (groups == 0 || heads % groups != 0)
     return op.emitOpError("cannot share ")
            << groups << " key heads among " << heads << " query heads";
-  if (Value mask = op.getMask()) {
-    Shape scores(replaceLastDim(q, keys).getShape());
-    if (broadcastShapes(getShape(mask), scores) != scores)
-      return op.emitOpError("needs a mask that broadcasts to [")
-             << ArrayRef(scores) << ']';
+  Shape scores(replaceLastDim(q, keys).getShape());
+  if (op.getMask() && broadcastShapes(getShape(op.getMask()), scores) != scores)
+    return op.emitOpError("needs a mask that broadcasts to [")
+           << ArrayRef(scores) << ']';
+  if (Value ofQueries = op.getQueryDocuments(), ofKeys = op.getKeyDocuments();
+      ofQueries || ofKeys) {
+    if (!ofQueries || !ofKeys ||
+        getElementType(ofQueries) != getElementType(ofKeys))
+      return op.emitOpError(
+          "needs documents of one type for the queries and the keys");
+    if (failed(verifyDocuments(op, ofQueries, scores, rank - 2)) ||
+        failed(verifyDocuments(op, ofKeys, scores, rank - 1)))
+      return failure();
   }
   if (!std::isfinite(op.getPenalty().value_or(0)))
     return op.emitOpError("needs a finite penalty");
@@ -222,21 +247,24 @@ static LogicalResult verifyAttention(OpT op) {
                           "least one key");
   Type keyType =
       resizeDim(resizeDim(getTensorType(q), rank - 3, groups), rank - 2, keys);
-  return failure(failed(verifyProbability(op, "dropout", op.getDropout())) ||
-                 failed(verifyKey(op, op.getKey(), rank)) ||
-                 failed(verifyType(op, "k", k, keyType)) ||
-                 failed(verifyType(op, "v", v, replaceLastDim(k, width))) ||
-                 failed(verifyType(op, "output", op.getOutput(),
-                                   replaceLastDim(q, width))) ||
-                 failed(verifyShape(op, "log_sum_exp", op.getLogSumExp(),
-                                    getShape(q).drop_back())));
+  return failure(
+      failed(verifyProbability(op, "dropout", op.getDropout())) ||
+      failed(verifyKey(op, op.getKey(), rank)) ||
+      failed(verifyType(op, "k", k, keyType)) ||
+      failed(verifyType(op, "v", v, replaceLastDim(k, width))) ||
+      failed(verifyType(op, "output", output, replaceLastDim(q, width))) ||
+      llvm::any_of(statistics, [&](Value statistic) {
+        return failed(
+            verifyShape(op, statisticName, statistic, getShape(q).drop_back()));
+      }));
 }
 
 void AttentionOp::build(OpBuilder &builder, OperationState &state, Value q,
                         Value k, Value v, Value mask, bool causal,
                         std::optional<double> scale, double dropout) {
   build(builder, state, replaceLastDim(q, getShape(v).back()),
-        getStatisticType(q, getRank(q) - 1), q, k, v, mask, Value(), causal,
+        getStatisticType(q, getRank(q) - 1), q, k, v, mask, /*key=*/Value(),
+        /*query_documents=*/Value(), /*key_documents=*/Value(), causal,
         scale ? builder.getF64FloatAttr(*scale) : FloatAttr(), dropout,
         /*stream=*/0, /*penalty=*/FloatAttr(), /*plain_softmax=*/false,
         /*window=*/IntegerAttr());
@@ -278,19 +306,51 @@ void AttentionOp::getEffects(Effects &effects) {
   getRandomEffects(*this, effects);
 }
 
-LogicalResult AttentionOp::verify() { return verifyAttention(*this); }
+LogicalResult AttentionOp::verify() {
+  return verifyAttention(*this, getOutput(), {getLogSumExp()}, "log_sum_exp");
+}
+
+template <typename OpT>
+static LogicalResult verifyGradients(OpT op) {
+  int64_t keys = getShape(op.getK()).end()[-2];
+  return failure(
+      failed(verifyType(op, "q_grad", op.getQGrad(), op.getQ().getType())) ||
+      failed(verifyType(op, "k_grad", op.getKGrad(), op.getK().getType())) ||
+      failed(verifyType(op, "v_grad", op.getVGrad(), op.getV().getType())) ||
+      (op.getScoresGrad() &&
+       failed(verifyShape(op, "scores_grad", op.getScoresGrad(),
+                          replaceLastDim(op.getQ(), keys).getShape()))));
+}
 
 LogicalResult AttentionGradOp::verify() {
   return failure(
-      failed(verifyAttention(*this)) ||
+      failed(verifyAttention(*this, getOutput(), {getLogSumExp()},
+                             "log_sum_exp")) ||
       failed(verifyType(*this, "grad", getGrad(), getOutput().getType())) ||
-      failed(verifyType(*this, "q_grad", getQGrad(), getQ().getType())) ||
-      failed(verifyType(*this, "k_grad", getKGrad(), getK().getType())) ||
-      failed(verifyType(*this, "v_grad", getVGrad(), getV().getType())) ||
-      (getScoresGrad() &&
-       failed(verifyShape(
-           *this, "scores_grad", getScoresGrad(),
-           replaceLastDim(getQ(), getShape(getK()).end()[-2]).getShape()))));
+      failed(verifyGradients(*this)));
+}
+
+template <typename OpT>
+static LogicalResult verifyPlace(OpT op) {
+  if (op.getAllQueries() < 0 || op.getAllKeys() < 0 ||
+      op.getDiagonal().value_or(0) < 0)
+    return op.emitOpError("cannot have a negative length or diagonal");
+  return verifyShape(op, "place", op.getPlace(), {3});
+}
+
+LogicalResult AttentionPartOp::verify() {
+  return failure(
+      failed(verifyAttention(*this, getOutput(), {getLargest(), getTotal()},
+                             "a statistic")) ||
+      failed(verifyPlace(*this)));
+}
+
+LogicalResult AttentionPartGradOp::verify() {
+  return failure(
+      failed(verifyAttention(*this, getGrad(),
+                             {getLargest(), getTotal(), getExpected()},
+                             "a statistic")) ||
+      failed(verifyPlace(*this)) || failed(verifyGradients(*this)));
 }
 
 } // namespace shardwright::nn

@@ -162,15 +162,25 @@ def NN_DropoutGradOp : NN_Op<"dropout_grad", "$grad `,` $mask (`mode` $mode^)?",
 }
 
 defvar NN_AttentionOptions = (ins
-    Optional<NN_MaskTensor>:$mask, Optional<NN_Key>:$key, UnitAttr:$causal,
+    Optional<NN_MaskTensor>:$mask, Optional<NN_Key>:$key,
+    Optional<NN_IntegerTensor>:$query_documents,
+    Optional<NN_IntegerTensor>:$key_documents, UnitAttr:$causal,
     OptionalAttr<NN_RealAttr>:$scale,
     DefaultValuedAttr<NN_RealAttr, "0.0">:$dropout,
     DefaultValuedAttr<NN_IntAttr, "0">:$stream,
     OptionalAttr<NN_RealAttr>:$penalty, UnitAttr:$plain_softmax,
     OptionalAttr<NN_IntAttr>:$window);
 
-def NN_AttentionOp : NN_RandomOp<"attention",
-    "$q `,` $k `,` $v (`mask` $mask^)?", [AttrSizedOperandSegments]> {
+class NN_AttentionLikeOp<string mnemonic, string syntax,
+                         list<Trait> traits = [Pure]>
+    : NN_Op<mnemonic, syntax # [{
+        (`mask` $mask^)? (`key` $key^)?
+        (`documents` $query_documents^ `,` $key_documents)?
+      }], traits # [AttrSizedOperandSegments]>;
+
+def NN_AttentionOp : NN_AttentionLikeOp<"attention", "$q `,` $k `,` $v", [
+    DeclareOpInterfaceMethods<NN_RandomOpInterface>,
+    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
   let summary = "Scaled dot-product attention";
   let description = [{
     `dropout(softmax(scale * q k^T + mask)) v`, for `q [..., h, s, d]`,
@@ -182,11 +192,13 @@ def NN_AttentionOp : NN_RandomOp<"attention",
       a boolean one is true where attention is allowed.
     - With `causal`, query `i` sees only keys `0` to `i`, and with a `window` too,
       only the last `window` of those.
+    - With `documents`, which are `[..., 1, s, 1]` and `[..., 1, 1, t]`, a query
+      sees only the keys that have its number.
     - A query that sees no key gives zeros, as in PyTorch's fused attention. With
       `plain_softmax` it gives NaN, as a softmax over minus infinities does.
-    - With a `penalty`, the keys that `causal` or a boolean mask hide stay in the
-      softmax, with that number added to their scores, once. The lowest float
-      gives a query that sees no key the mean of all values.
+    - With a `penalty`, the keys that `causal`, `documents` or a boolean mask hide
+      stay in the softmax, with that number added to their scores, once. The
+      lowest float gives a query that sees no key the mean of all values.
 
     `log_sum_exp [..., h, s]` holds each row's statistic for the gradient.
 
@@ -206,10 +218,8 @@ def NN_AttentionOp : NN_RandomOp<"attention",
   let useCustomPropertiesEncoding = 1;
 }
 
-def NN_AttentionGradOp : NN_Op<"attention_grad", [{
-      $grad `,` $q `,` $k `,` $v `,` $output `,` $log_sum_exp (`mask` $mask^)?
-      (`key` $key^)?
-    }], [Pure, AttrSizedOperandSegments]> {
+def NN_AttentionGradOp : NN_AttentionLikeOp<"attention_grad",
+    "$grad `,` $q `,` $k `,` $v `,` $output `,` $log_sum_exp"> {
   let summary = "The gradients of `nn.attention`";
   let description = [{
     Computes the probabilities and the dropout mask again. `scores_grad`, which is
@@ -223,6 +233,59 @@ def NN_AttentionGradOp : NN_Op<"attention_grad", [{
   let results = (outs NN_FloatTensor:$q_grad, NN_FloatTensor:$k_grad,
                       NN_FloatTensor:$v_grad, Optional<NN_F32Tensor>:$scores_grad);
   let useCustomPropertiesEncoding = 1;
+}
+
+defvar NN_AttentionPartOptions = !con(
+    (ins StaticShapeTensorOf<[I64]>:$place), NN_AttentionOptions,
+    (ins NN_IntAttr:$all_queries, NN_IntAttr:$all_keys,
+         OptionalAttr<NN_IntAttr>:$diagonal));
+
+def NN_AttentionPartOp : NN_AttentionLikeOp<"attention_part",
+    "$q `,` $k `,` $v `at` $place"> {
+  let summary = "Attention of a run of the queries to a run of the keys";
+  let description = [{
+    One step of a ring, which `nn.attention` becomes when its keys are split.
+    `place` has three numbers: the position of the first query among
+    `all_queries`, that of the first key among `all_keys`, and how many of the
+    keys count. The rest must be finite. `causal`, `window` and dropout go by
+    these positions, whereas the mask and the documents are the part's own.
+    `diagonal` promises that the first two numbers differ by that much if any key
+    counts, so that hidden tiles are known at compile time.
+
+    `output` is the attention to these keys alone. For merging it with that of
+    others, `largest` is each row's largest score and `total` its sum of
+    `exp(score - largest)`. A query that sees no key gives zeros, minus infinity
+    and 0.
+
+    ```mlir
+    %out, %largest, %total = nn.attention_part %q, %k, %v at %place
+        {causal, all_queries = 32, all_keys = 32}
+        : (tensor<2x8x4xf32>, tensor<2x8x4xf32>, tensor<2x8x4xf32>, tensor<3xi64>)
+        -> (tensor<2x8x4xf32>, tensor<2x8xf32>, tensor<2x8xf32>)
+    ```
+  }];
+  let arguments = !con((ins NN_FloatTensor:$q, NN_FloatTensor:$k,
+                            NN_FloatTensor:$v), NN_AttentionPartOptions);
+  let results = (outs NN_FloatTensor:$output, NN_F32Tensor:$largest,
+                      NN_F32Tensor:$total);
+}
+
+def NN_AttentionPartGradOp : NN_AttentionLikeOp<"attention_part_grad", [{
+      $grad `,` $q `,` $k `,` $v `,` $largest `,` $total `,` $expected `at` $place
+    }]> {
+  let summary = "What one part adds to the gradients of `nn.attention`";
+  let description = [{
+    The statistics are those of whole rows: a probability is
+    `exp(score - largest) / total`, and `expected` is the product of a row of the
+    whole output and its gradient.
+  }];
+  let arguments = !con((ins NN_FloatTensor:$grad, NN_FloatTensor:$q,
+                            NN_FloatTensor:$k, NN_FloatTensor:$v,
+                            NN_F32Tensor:$largest, NN_F32Tensor:$total,
+                            NN_F32Tensor:$expected),
+                       NN_AttentionPartOptions);
+  let results = (outs NN_FloatTensor:$q_grad, NN_FloatTensor:$k_grad,
+                      NN_FloatTensor:$v_grad, Optional<NN_F32Tensor>:$scores_grad);
 }
 
 #endif // SHARDWRIGHT_DIALECTS_NN_NEURAL_OPS_TD

@@ -62,9 +62,9 @@ static void differentiate(Backward &b, AttentionOp op, Value grad) {
   auto grads = b.create<AttentionGradOp>(
       op.getQ().getType(), op.getK().getType(), op.getV().getType(), scoresType,
       grad, op.getQ(), op.getK(), op.getV(), op.getOutput(), op.getLogSumExp(),
-      op.getMask(), op.getKey(), op.getCausal(), op.getScaleAttr(),
-      op.getDropout(), op.getStream(), op.getPenaltyAttr(),
-      op.getPlainSoftmax(), op.getWindowAttr());
+      op.getMask(), op.getKey(), op.getQueryDocuments(), op.getKeyDocuments(),
+      op.getCausal(), op.getScaleAttr(), op.getDropout(), op.getStream(),
+      op.getPenaltyAttr(), op.getPlainSoftmax(), op.getWindowAttr());
   b.give(op.getQ(), grads.getQGrad());
   b.give(op.getK(), grads.getKGrad());
   b.give(op.getV(), grads.getVGrad());
