@@ -25,6 +25,8 @@ struct RulePattern {
     /// The integer attribute that gives a group's length.
     std::string lengthAttr;
     std::string sizeAttr;
+    /// The integer attribute that gives its size, in place of a number.
+    std::string sizeSource;
   };
 
   /// Indices into `names`: none for `_`, several for `(a b)`.
@@ -32,10 +34,30 @@ struct RulePattern {
 
   enum class Count : uint8_t { One, Optional, Variadic };
 
+  /// A term of a window, as in `[2 * s + dilation * k - 1]`: the product of a
+  /// number, of integer attributes, and of at most one factor's index.
+  struct Term {
+    int64_t number = 1;
+    llvm::SmallVector<std::string, 1> attrs;
+    /// An index into `names`.
+    std::optional<unsigned> name;
+  };
+
+  /// The first term has the factor that splits the dimension.
+  struct Window {
+    unsigned dim = 0;
+    llvm::SmallVector<Term, 2> terms;
+  };
+
   struct Tensor {
     std::string name;
     llvm::SmallVector<Dim> dims;
     Count count = Count::One;
+    std::vector<Window> windows;
+    /// What lies beyond the ends of its windows' dimensions: a number, or an
+    /// attribute's name. Empty for zero.
+    std::string fill;
+    bool wraps = false;
   };
 
   std::vector<Name> names;
@@ -46,6 +68,7 @@ struct RulePattern {
   llvm::SmallVector<Linearity> linearities;
   Reduction reduction = Reduction::Sum;
   bool positional = false;
+  bool copies = false;
   int64_t tiles = 0;
 };
 

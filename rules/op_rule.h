@@ -29,6 +29,9 @@ enum class FactorKind : uint8_t {
   Expand,
 };
 
+/// The direction in which results are a running reduction along a factor.
+enum class Scan : uint8_t { None, Forward, Reverse };
+
 struct Factor {
   int64_t size = 1;
   FactorKind kind = FactorKind::Parallel;
@@ -47,11 +50,30 @@ struct Factor {
   bool tileable = false;
   /// An integer attribute of the op that holds the factor's local size.
   mlir::StringAttr sizeAttr;
+  /// Each shard's results lack the reduction of the shards before it.
+  Scan scan = Scan::None;
 };
 
 /// The factors whose product is one dimension, major first. A dimension with
 /// none, such as one that is broadcast, is never split.
 using DimFactors = llvm::SmallVector<unsigned, 2>;
+
+/// A dimension that is split like its one factor, but has a size of its own.
+/// Element i of the factor reads `span` elements from `start + i * stride` on.
+struct Window {
+  unsigned dim = 0;
+  int64_t start = 0;
+  int64_t stride = 1;
+  int64_t span = 1;
+  /// The dimension repeats beyond its ends. Otherwise `fill` lies there.
+  bool cyclic = false;
+  mlir::TypedAttr fill;
+  /// The op's integer attributes that are terms of `start`.
+  llvm::SmallVector<mlir::StringAttr, 1> startAttrs;
+
+  /// The number of elements from the first of `count` windows to the last.
+  int64_t getLength(int64_t count) const { return (count - 1) * stride + span; }
+};
 
 /// An operand or a result.
 struct TensorFactors {
@@ -60,7 +82,14 @@ struct TensorFactors {
   llvm::SmallVector<DimFactors, 4> dims;
   /// What the rule's text calls it.
   mlir::StringAttr name;
+  /// A result has windows only of factors that are whole or expanded.
+  llvm::SmallVector<Window, 0> windows;
 
+  const Window *findWindow(size_t dim) const {
+    const Window *found = llvm::find_if(
+        windows, [&](const Window &window) { return window.dim == dim; });
+    return found == windows.end() ? nullptr : found;
+  }
   bool has(unsigned factor) const {
     return llvm::any_of(dims, [&](const DimFactors &dim) {
       return llvm::is_contained(dim, factor);
@@ -84,19 +113,30 @@ struct OpRule {
   /// The operands, then the results.
   llvm::SmallVector<TensorFactors, 3> tensors;
   unsigned numOperands = 0;
-  /// How the results of splitting a reduced factor combine.
+  /// How the results of splitting a reduced or a scanned factor combine.
   Reduction reduction = Reduction::Sum;
   llvm::SmallVector<Linearity, 2> linearities;
   /// The op must be told where its shards lie; see position.h.
   bool positional = false;
   /// The number of tiles for a tileable factor; 0 lets the compiler choose.
   int64_t tiles = 0;
+  /// Each element of the one result is a copy from the first operand that has
+  /// one for it, so the op is nothing but its windows.
+  bool copies = false;
 
   llvm::ArrayRef<TensorFactors> operands() const {
     return llvm::ArrayRef(tensors).take_front(numOperands);
   }
   llvm::ArrayRef<TensorFactors> results() const {
     return llvm::ArrayRef(tensors).drop_front(numOperands);
+  }
+  /// Whether some tensor has a window of `factor`.
+  bool hasWindow(unsigned factor) const {
+    return llvm::any_of(tensors, [&](const TensorFactors &tensor) {
+      return llvm::any_of(tensor.windows, [&](const Window &window) {
+        return tensor.dims[window.dim].front() == factor;
+      });
+    });
   }
   /// Whether the op is a matrix product, which is never repeated to save bytes.
   bool isProduct() const {

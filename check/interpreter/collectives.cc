@@ -41,6 +41,23 @@ bool isPlain(Operation *op, int64_t parts) {
       .Default([](Operation *) { return true; });
 }
 
+/// The position that sends to `target` in a shift or a permute of pairs.
+std::optional<int64_t> findSender(Operation *op, int64_t target,
+                                  int64_t parts) {
+  if (auto pairs = dyn_cast<spmd::PermutePairsOp>(op)) {
+    for (auto [from, to] : llvm::zip(pairs.getSources(), pairs.getTargets()))
+      if (to == target)
+        return from;
+    return std::nullopt;
+  }
+  auto shift = cast<spmd::ShiftOp>(op);
+  for (int64_t from = 0; from < parts; ++from)
+    if (int64_t miss = from + shift.getOffset() - target;
+        (shift.getCyclic() ? miss % parts : miss) == 0)
+      return from;
+  return std::nullopt;
+}
+
 Tensor receive(Operation *op, const Shards &input, const Ranks &ranks,
                int64_t rank) {
   ArrayRef<spmd::AxisAttr> axes = axesOf(op);
@@ -49,6 +66,12 @@ Tensor receive(Operation *op, const Shards &input, const Ranks &ranks,
                             ranks.position(rank, permute.getTo().getAxes()))];
 
   int64_t parts = ranks.groupSize(axes);
+  if (isa<spmd::ShiftOp, spmd::PermutePairsOp>(op)) {
+    std::optional<int64_t> source =
+        findSender(op, ranks.position(rank, axes), parts);
+    return source ? input[ranks.peer(rank, axes, *source)]
+                  : Tensor(op->getResult(0).getType());
+  }
   bool scatters = isa<spmd::ReduceScatterOp, spmd::AllToAllOp>(op);
   std::optional<spmd::Reduction> reduction = reductionOf(op);
   Tensor result(op->getResult(0).getType());
@@ -70,11 +93,6 @@ Tensor receive(Operation *op, const Shards &input, const Ranks &ranks,
 }
 
 } // namespace
-
-bool isCollective(Operation *op) {
-  return isa<spmd::AllReduceOp, spmd::AllGatherOp, spmd::ReduceScatterOp,
-             spmd::AllToAllOp, spmd::PermuteOp>(op);
-}
 
 FailureOr<Shards> evaluateCollective(Operation *op, const Shards &input,
                                      const Ranks &ranks) {

@@ -7,8 +7,6 @@
 
 namespace shardwright::interpreter {
 
-bool isCollective(mlir::Operation *op);
-
 /// Each rank's result, not narrowed. Reports an error unless the collective is
 /// one call on contiguous buffers: on dimension 0, with even sizes.
 mlir::FailureOr<Shards> evaluateCollective(mlir::Operation *op,

@@ -58,7 +58,7 @@ private:
   }
 
   FailureOr<Values> evaluate(Operation *op) {
-    if (isCollective(op))
+    if (spmd::isCollective(op))
       return communicate(op);
     if (!op->isRegistered())
       return op->emitOpError("cannot be run; give it a body in a rule file");

@@ -287,6 +287,10 @@ LogicalResult CollectiveOp::verify() {
     return emitOpError("has a combiner exactly if it reduces");
   if (getTo().has_value() != (kind == CollectiveKind::Permute))
     return emitOpError("has a second list of axes exactly if it permutes");
+  if (Attribute sources = (*this)->getDiscardableAttr(kSourcesAttr);
+      sources && (!getTo() || !isa<DenseI64ArrayAttr>(sources)))
+    return emitOpError("has '")
+           << kSourcesAttr << "' only as an array of i64, and if it permutes";
   if (getElementTypeOrSelf(getInput()) != getElementTypeOrSelf(getOutput()))
     return emitOpError("cannot change the element type");
   return success();

@@ -51,6 +51,10 @@ inline constexpr llvm::StringLiteral kResultIndexAttr = "exec.result_index";
 /// backward pass. Only the backward pass uses the values that the loop carries.
 inline constexpr llvm::StringLiteral kLeadAttr = "exec.lead";
 
+/// On a permute: for each position of its group, the position from which it
+/// receives, or -1 for zeros.
+inline constexpr llvm::StringLiteral kSourcesAttr = "exec.sources";
+
 /// On a launch: for each array, the element at which the kernel sees it start.
 inline constexpr llvm::StringLiteral kOffsetsAttr = "exec.offsets";
 int64_t getArrayOffset(LaunchOp launch, size_t array);

@@ -189,6 +189,9 @@ def Exec_CollectiveOp : Exec_StepOp<"collective"> {
     `event`, later ops may run beside it, and leave both buffers alone until the
     `exec.wait` for that event in the same block.
 
+    A shift or a permute of pairs is a permute with `exec.sources`: for each
+    position, the one from which it receives, or -1 if it gets zeros.
+
     ```mlir
     exec.collective all_reduce sum {"data"} on @mesh event 0 %g into %g
         : memref<768xf32> into memref<768xf32>

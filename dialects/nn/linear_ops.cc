@@ -50,6 +50,10 @@ LogicalResult ArgmaxOp::verify() {
 
 LogicalResult CumsumOp::verify() { return verifyDim(*this, getDim(), *this); }
 
+LogicalResult CumsumGradOp::verify() {
+  return verifyDim(*this, getDim(), *this);
+}
+
 /// Null if the operands do not fit.
 static RankedTensorType getProductType(Value lhs, Value rhs) {
   ArrayRef<int64_t> left = getShape(lhs);

@@ -35,6 +35,13 @@ def NN_CumsumOp : NN_Op<"cumsum", "$input `dim` $dim",
   let results = (outs NN_NumberTensor:$result);
 }
 
+def NN_CumsumGradOp : NN_Op<"cumsum_grad", "$input `dim` $dim",
+                            [Pure, AllTypesMatch<["input", "result"]>]> {
+  let summary = "Running sum along `dim` from its end";
+  let arguments = (ins NN_FloatTensor:$input, NN_IntAttr:$dim);
+  let results = (outs NN_FloatTensor:$result);
+}
+
 def NN_MatmulOp : NN_Op<"matmul", "$lhs `,` $rhs"> {
   let summary = "Matrix product: `[..., m, k]` by `[..., k, n]`";
   let description = [{

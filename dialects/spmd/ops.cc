@@ -6,6 +6,7 @@
 
 #include "mlir/IR/Builders.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
+#include "llvm/Support/CheckedArithmetic.h"
 
 #define GET_OP_CLASSES
 #include "shardwright/dialects/spmd/ops.cc.inc"
@@ -147,19 +148,6 @@ LogicalResult MakePartialOp::verifySymbolUses(SymbolTableCollection &symbols) {
   return resolveAxes(*this, symbols);
 }
 
-LogicalResult FillPaddingOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  FailureOr<Axes> axes = resolveAxes(*this, symbols);
-  if (failed(axes) || failed(verifyDim(*this, getDim())))
-    return failure();
-  if (!isPartitioned(*this))
-    return emitOpError("has no meaning outside a partitioned function");
-  if (getChunkSize(getSizeAttr().getInt(), *axes) !=
-      getType().getDimSize(getDim()))
-    return emitOpError() << "dimension " << getDim() << " is no shard of "
-                         << getSize() << " elements";
-  return success();
-}
-
 LogicalResult PermuteOp::verifySymbolUses(SymbolTableCollection &symbols) {
   FailureOr<Axes> from = resolveAxes(*this, symbols);
   FailureOr<Axes> to =
@@ -171,6 +159,113 @@ LogicalResult PermuteOp::verifySymbolUses(SymbolTableCollection &symbols) {
   if (mergeSubAxes(*from) != mergeSubAxes(*to))
     return emitOpError("needs the same axes in both lists");
   return success();
+}
+
+SmallVector<int64_t> getSourcePositions(Operation *op, int64_t devices) {
+  SmallVector<int64_t> sources(devices, kNoSource);
+  if (auto pairs = dyn_cast<PermutePairsOp>(op)) {
+    for (auto [source, target] :
+         llvm::zip(pairs.getSources(), pairs.getTargets()))
+      sources[target] = source;
+    return sources;
+  }
+  auto shift = cast<ShiftOp>(op);
+  for (int64_t target = 0; target < devices; ++target)
+    if (int64_t source = target - shift.getOffset();
+        shift.getCyclic() || (source >= 0 && source < devices))
+      sources[target] = llvm::mod(source, devices);
+  return sources;
+}
+
+/// What such an op does is no change of a tensor's layout.
+static LogicalResult verifyPerDevice(Operation *op) {
+  if (isPartitioned(op) || op->getParentOfType<ManualOp>())
+    return success();
+  return op->emitOpError("has a meaning only in per-device code; put it in a "
+                         "spmd.manual over its axes");
+}
+
+LogicalResult ShiftOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  if (!llvm::isInt<32>(getOffset()))
+    return emitOpError("needs an offset that fits in 32 bits");
+  return success(succeeded(resolveAxes(*this, symbols)) &&
+                 succeeded(verifyPerDevice(*this)));
+}
+
+LogicalResult PermutePairsOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  FailureOr<Axes> axes = resolveAxes(*this, symbols);
+  if (failed(axes) || failed(verifyPerDevice(*this)))
+    return failure();
+  if (getSources().size() != getTargets().size())
+    return emitOpError("needs a target for each source");
+  int64_t devices = getGroupSize(*axes);
+  for (ArrayRef<int64_t> positions : {getSources(), getTargets()}) {
+    DenseSet<int64_t> seen;
+    for (int64_t position : positions) {
+      if (position < 0 || position >= devices)
+        return emitOpError()
+               << "has position " << position << " in a group of " << devices;
+      if (!seen.insert(position).second)
+        return emitOpError() << "has position " << position
+                             << " twice in one list; use an op for each";
+    }
+  }
+  return success();
+}
+
+/// Checks that dimension `dim` of the input of an op of a partitioned function
+/// is a shard of `size` elements.
+static LogicalResult verifyShard(Operation *op, int64_t dim, int64_t size,
+                                 ArrayRef<Axis> axes) {
+  if (failed(verifyDim(op, dim)))
+    return failure();
+  if (!isPartitioned(op))
+    return op->emitOpError("has no meaning outside a partitioned function");
+  if (size < 0 ||
+      getChunkSize(size, axes) !=
+          cast<ShapedType>(op->getOperand(0).getType()).getDimSize(dim))
+    return op->emitOpError()
+           << "dimension " << dim << " is no shard of " << size << " elements";
+  return success();
+}
+
+LogicalResult FillPaddingOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  FailureOr<Axes> axes = resolveAxes(*this, symbols);
+  return failed(axes) ? failure()
+                      : verifyShard(*this, getDimAttr().getInt(),
+                                    getSizeAttr().getInt(), *axes);
+}
+
+LogicalResult HaloOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  FailureOr<Axes> axes = resolveAxes(*this, symbols);
+  if (failed(axes) || failed(verifyShard(*this, getDim(), getSize(),
+                                         getWhole() ? Axes() : *axes)))
+    return failure();
+  if (getCount() < 1 || getSize() < 1 || getStride() < 1 || getSpan() < 1)
+    return emitOpError("needs a positive size, count, stride and span");
+  int64_t windows = getChunkSize(getCount(), *axes);
+  std::optional<int64_t> length =
+      getPicks() ? windows
+                 : llvm::checkedMulAdd(windows - 1, getStride(), getSpan());
+  if (!length || !llvm::checkedMulAdd(windows * getGroupSize(*axes),
+                                      getStride(), getStart()))
+    return emitOpError("has windows that reach too far");
+  SmallVector<int64_t> shape(getInput().getType().getShape());
+  shape[getDim()] = *length;
+  Type type = getInput().getType().clone(shape);
+  if (getType() != type || (getBase() && getBase().getType() != type))
+    return emitOpError("needs a result, and any base, of type ") << type;
+  if (getCyclic() + getFill().has_value() + (getBase() != nullptr) > 1)
+    return emitOpError("takes only one of 'cyclic', a fill and a base");
+  if (getFill() && getFill()->getType() != getType().getElementType())
+    return emitOpError("needs a fill of type ") << getType().getElementType();
+  return success();
+}
+
+LogicalResult CarryOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  FailureOr<Axes> axes = resolveAxes(*this, symbols);
+  return failed(axes) ? failure()
+                      : verifyShard(*this, getDim(), getSize(), *axes);
 }
 
 LogicalResult AllGatherOp::verifySymbolUses(SymbolTableCollection &symbols) {

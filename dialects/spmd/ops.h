@@ -16,8 +16,16 @@ namespace shardwright::spmd {
 /// Whether `op` sends data between devices.
 inline bool isCollective(mlir::Operation *op) {
   return llvm::isa<AllReduceOp, AllGatherOp, ReduceScatterOp, AllToAllOp,
-                   PermuteOp>(op);
+                   PermuteOp, ShiftOp, PermutePairsOp>(op);
 }
+
+/// In a list of sources, the entry of a position that receives nothing.
+inline constexpr int64_t kNoSource = -1;
+
+/// For each position of its group of `devices`, the position from which a
+/// `spmd.shift` or a `spmd.permute_pairs` receives.
+llvm::SmallVector<int64_t> getSourcePositions(mlir::Operation *op,
+                                              int64_t devices);
 
 /// Whether the partitioner knows what `op` does to a layout. Other ops, and
 /// barriers, need a rule.

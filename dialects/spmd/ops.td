@@ -177,6 +177,108 @@ def Spmd_PermuteOp : Spmd_SameShapeOp<"permute", (ins Spmd_AxisListAttr:$to)> {
   let assemblyFormat = "$axes `to` $to $input `on` $mesh attr-dict `:` type($input)";
 }
 
+def Spmd_IntAttr : TypedSignlessIntegerAttrBase<I64, "int64_t", "integer"> {
+  let convertFromStorage = "$_self.getInt()";
+}
+
+def Spmd_ShiftOp
+    : Spmd_SameShapeOp<"shift", (ins Spmd_IntAttr:$offset, UnitAttr:$cyclic)> {
+  let summary = "Sends each device's value a number of positions along the group";
+  let description = [{
+    The device at position p gets the input of the one at p - `offset`. If there
+    is none it gets zeros, unless the shift is `cyclic`, and counts modulo the
+    group's size. Only per-device code has this op.
+
+    ```mlir
+    %y = spmd.shift {"x"} %x by 1 cyclic on @mesh : tensor<4xf32>
+    ```
+  }];
+  let builders = [OpBuilder<(ins "::mlir::Value":$input,
+      "::mlir::FlatSymbolRefAttr":$mesh, "AxisListAttr":$axes,
+      "int64_t":$offset, "bool":$cyclic), [{
+    build($_builder, $_state, input, mesh.getValue(), axes, offset, cyclic);
+  }]>];
+  let assemblyFormat = [{
+    $axes $input `by` $offset (`cyclic` $cyclic^)? `on` $mesh attr-dict
+    `:` type($input)
+  }];
+}
+
+def Spmd_PermutePairsOp : Spmd_SameShapeOp<"permute_pairs",
+    (ins DenseI64ArrayAttr:$sources, DenseI64ArrayAttr:$targets)> {
+  let summary = "Sends values between any pairs of the group's devices";
+  let description = [{
+    The device at position `targets[i]` gets the input of the one at
+    `sources[i]`, and a device that is no target gets zeros. Neither list has a
+    position twice. Only per-device code has this op.
+
+    ```mlir
+    %y = spmd.permute_pairs {"x"} %x from [0, 3] to [3, 1] on @mesh : tensor<4xf32>
+    ```
+  }];
+  let builders = [OpBuilder<(ins "::mlir::Value":$input,
+      "::mlir::FlatSymbolRefAttr":$mesh, "AxisListAttr":$axes,
+      "::llvm::ArrayRef<int64_t>":$sources,
+      "::llvm::ArrayRef<int64_t>":$targets), [{
+    build($_builder, $_state, input, mesh.getValue(), axes, sources, targets);
+  }]>];
+  let assemblyFormat = [{
+    $axes $input `from` $sources `to` $targets `on` $mesh attr-dict
+    `:` type($input)
+  }];
+}
+
+def Spmd_HaloOp : Spmd_ResizingOp<"halo", (ins
+    Spmd_IntAttr:$dim, Spmd_IntAttr:$size, Spmd_IntAttr:$count,
+    Spmd_IntAttr:$start, Spmd_IntAttr:$stride, Spmd_IntAttr:$span,
+    UnitAttr:$whole, UnitAttr:$cyclic, UnitAttr:$picks,
+    OptionalAttr<TypedAttrInterface>:$fill, Optional<AnyRankedTensor>:$base)> {
+  let summary = "Gives each device the elements that its windows cover";
+  let description = [{
+    Dimension `dim` of the input is a shard of `size` elements split over the
+    axes, or with `whole` all of them. There are `count` windows, also split over
+    the axes, and window i covers `span` elements from `start + i * stride` on.
+    The result runs from the first element of the device's first window to the
+    last of its last. With `picks` it has only the first element of each window.
+
+    Outside the `size` elements the dimension repeats if it is `cyclic`.
+    Otherwise the result has `fill` there, or the elements of `base`, which has
+    the result's type, or else anything. Windows in padding hold anything.
+
+    Devices send only the elements that others lack. Only a partitioned function
+    has this op.
+
+    ```mlir
+    %y = spmd.halo {"x"} %x dim 0 of 8 windows 8 from -1 stride 1 span 3
+        on @mesh {fill = 0.0 : f32} : tensor<4xf32> -> tensor<6xf32>
+    ```
+  }];
+  let assemblyFormat = [{
+    $axes $input `dim` $dim `of` $size (`whole` $whole^)? `windows` $count
+    `from` $start `stride` $stride `span` $span (`cyclic` $cyclic^)?
+    (`picks` $picks^)? (`over` $base^ `:` type($base))?
+  }] # tail;
+}
+
+def Spmd_CarryOp : Spmd_SameShapeOp<"carry", (ins Spmd_Reduction:$reduction,
+    Spmd_IntAttr:$dim, Spmd_IntAttr:$size, UnitAttr:$reverse)> {
+  let summary = "Turns each shard's running reduction into the whole dimension's";
+  let description = [{
+    Dimension `dim` is a shard of `size` elements split over the axes. Each
+    element is combined with the last valid one of every earlier shard, or with
+    `reverse`, the first of every later shard. Only those are sent. Only a
+    partitioned function has this op.
+
+    ```mlir
+    %y = spmd.carry sum{"x"} %x dim 0 of 7 on @mesh : tensor<4xf32>
+    ```
+  }];
+  let assemblyFormat = [{
+    $reduction `` $axes $input `dim` $dim `of` $size (`reverse` $reverse^)?
+    `on` $mesh attr-dict `:` type($input)
+  }];
+}
+
 def Spmd_AllGatherOp : Spmd_ResizingOp<"all_gather", (ins I64Attr:$dim)> {
   let summary = "Joins the group's shards along a dimension";
   let description = [{

@@ -302,10 +302,10 @@ LogicalResult readBudget(const Node &node, Plan &plan) {
 
 LogicalResult readBannedKind(const Node &node, Plan::Ban &ban) {
   ban.kind.text = node.text;
-  return readChoice(
-      node,
-      {"all_reduce", "all_gather", "reduce_scatter", "all_to_all", "permute"},
-      "collective");
+  return readChoice(node,
+                    {"all_reduce", "all_gather", "reduce_scatter", "all_to_all",
+                     "permute", "shift"},
+                    "collective");
 }
 
 LogicalResult readBan(const Node &node, Plan::Ban &ban) {

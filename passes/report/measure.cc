@@ -106,7 +106,8 @@ private:
     RankedTensorType input = nn::getTensorType(op->getOperand(0));
     Collective collective{
         .location = op->getLoc(),
-        .kind = op->getName().stripDialect().str(),
+        .kind = isa<PermutePairsOp>(op) ? "permute"
+                                        : op->getName().stripDialect().str(),
         .groupSize = groupSize,
         .type = spell(input.getElementType()),
         .elements = input.getNumElements(),

@@ -155,6 +155,7 @@ void fields(auto &io, Collective &collective) {
   io.required("count", exchange.count);
   io.required("group", exchange.group);
   io.list("source_group", exchange.sourceGroup);
+  io.list("sources", exchange.sources);
   io.required("input", collective.input);
   io.required("output", collective.output);
   io.optional("event", collective.event, std::nullopt);

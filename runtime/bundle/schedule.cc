@@ -2,6 +2,8 @@
 
 #include "shardwright/runtime/support/error.h"
 
+#include <algorithm>
+
 namespace shardwright::runtime {
 
 int64_t Exchange::outputCount() const {
@@ -47,12 +49,25 @@ Status checkEnds(const Exchange &send, const Exchange &receive) {
                toString(receive), receive.count, toString(receive.type));
 }
 
-int64_t permuteSource(const Exchange &exchange, int64_t rank) {
-  return rankAt(exchange.sourceGroup, rank, positionIn(exchange.group, rank));
+std::optional<int64_t> permuteSource(const Exchange &exchange, int64_t rank) {
+  int64_t position = positionIn(exchange.group, rank);
+  if (!exchange.sources.empty())
+    position = exchange.sources[position];
+  if (position < 0)
+    return std::nullopt;
+  return rankAt(exchange.sourceGroup, rank, position);
 }
 
-int64_t permuteTarget(const Exchange &exchange, int64_t rank) {
-  return rankAt(exchange.group, rank, positionIn(exchange.sourceGroup, rank));
+std::optional<int64_t> permuteTarget(const Exchange &exchange, int64_t rank) {
+  int64_t position = positionIn(exchange.sourceGroup, rank);
+  if (const std::vector<int64_t> &sources = exchange.sources;
+      !sources.empty()) {
+    auto found = std::ranges::find(sources, position);
+    if (found == sources.end())
+      return std::nullopt;
+    position = found - sources.begin();
+  }
+  return rankAt(exchange.group, rank, position);
 }
 
 } // namespace shardwright::runtime

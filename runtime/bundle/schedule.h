@@ -150,7 +150,8 @@ enum class CollectiveKind : uint8_t {
   /// Part q of the output at position p is part p of the input at position q.
   AllToAll,
   /// A rank gets the input of the rank whose position in `sourceGroup` equals
-  /// its own in `group`. Both groups hold the same ranks.
+  /// its own in `group`. Both groups hold the same ranks. With `sources`, that
+  /// list gives the position in `sourceGroup`.
   Permute,
   /// The two ends of a Message.
   Send,
@@ -174,6 +175,9 @@ struct Exchange {
   std::string location;
   /// Only for Send and Recv: the other rank's position in the group.
   int64_t peer = 0;
+  /// Only for Permute, and may be empty: for each position in `group`, the one
+  /// from which it receives, or -1 if it gets zeros. None is listed twice.
+  std::vector<int64_t> sources;
 
   /// The elements of one rank's output.
   int64_t outputCount() const;
@@ -280,9 +284,9 @@ std::string toString(const Exchange &exchange);
 Status checkEnds(const Exchange &send, const Exchange &receive);
 
 /// The rank from which `rank` receives in a Permute, and that to which it
-/// sends.
-int64_t permuteSource(const Exchange &exchange, int64_t rank);
-int64_t permuteTarget(const Exchange &exchange, int64_t rank);
+/// sends, if there is one.
+std::optional<int64_t> permuteSource(const Exchange &exchange, int64_t rank);
+std::optional<int64_t> permuteTarget(const Exchange &exchange, int64_t rank);
 
 } // namespace shardwright::runtime
 

@@ -244,6 +244,20 @@ private:
     return {};
   }
 
+  static Status verifySources(const Exchange &permute) {
+    int64_t size = groupSize(permute.group);
+    if (!permute.sources.empty() && std::ssize(permute.sources) != size)
+      return error("{} needs a source for each of {} positions",
+                   toString(permute), size);
+    std::set<int64_t> seen;
+    for (int64_t source : permute.sources)
+      if (source != -1 &&
+          (source < 0 || source >= size || !seen.insert(source).second))
+        return error("{} cannot receive from position {}", toString(permute),
+                     source);
+    return {};
+  }
+
   Status verify(const Collective &collective) {
     const Exchange &exchange = collective.exchange;
     if (isMessage(exchange))
@@ -254,6 +268,7 @@ private:
       if (spans != sourceSpans)
         return error("the groups {} and {} of a permute hold different ranks",
                      toString(exchange.sourceGroup), toString(exchange.group));
+      SW_TRY(verifySources(exchange));
     }
     int64_t size = groupSize(exchange.group), width = byteWidth(exchange.type);
     bool scatters = exchange.kind == CollectiveKind::ReduceScatter ||

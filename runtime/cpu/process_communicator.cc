@@ -47,9 +47,13 @@ public:
     case CollectiveKind::Permute:
       break;
     }
-    std::array pieces = {
-        Piece::from(permuteSource(exchange, peers.rank), output, bytes),
-        Piece::to(permuteTarget(exchange, peers.rank), input, bytes)};
+    std::vector<Piece> pieces;
+    if (std::optional<int64_t> source = permuteSource(exchange, peers.rank))
+      pieces.push_back(Piece::from(*source, output, bytes));
+    else
+      std::fill_n(output, bytes, std::byte{0});
+    if (std::optional<int64_t> target = permuteTarget(exchange, peers.rank))
+      pieces.push_back(Piece::to(*target, input, bytes));
     return peers.move(Channel::Data, pieces, exchange, timeoutSeconds);
   }
 

@@ -237,6 +237,7 @@ private:
           (other.kind != exchange.kind || other.type != exchange.type ||
            other.count != exchange.count || other.group != exchange.group ||
            other.reduction != exchange.reduction ||
+           other.sources != exchange.sources ||
            other.location != exchange.location))
         return error("ranks disagree: rank {} is in {}, and rank {} in {}",
                      rank, toString(exchange), peer, toString(other));
@@ -269,8 +270,10 @@ private:
         copy(output + peer * part, inputs[peer] + position * part, part);
       return;
     case CollectiveKind::Permute:
-      return copy(output, hub->postings[permuteSource(exchange, rank)].input,
-                  bytes);
+      if (std::optional<int64_t> source = permuteSource(exchange, rank))
+        return copy(output, hub->postings[*source].input, bytes);
+      std::fill_n(output, bytes, std::byte{0});
+      return;
     case CollectiveKind::Send:
     case CollectiveKind::Recv:
       return;

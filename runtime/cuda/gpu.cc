@@ -126,6 +126,14 @@ Status Gpu::copy(void *target, const void *source, int64_t bytes,
   });
 }
 
+Status Gpu::clear(void *target, int64_t bytes, Stream which) const {
+  if (bytes == 0)
+    return {};
+  return bind([&] {
+    return SW_CUDA(cuMemsetD8Async, toAddress(target), 0, bytes, stream(which));
+  });
+}
+
 Status Gpu::upload(void *target, const void *host, int64_t bytes,
                    Stream which) const {
   // The driver may wait for the stream itself before it reads pageable memory.

@@ -41,10 +41,11 @@ ncclRedOp_t reductionOf(const Exchange &exchange) {
 Status issueCalls(const Exchange &exchange, int64_t rank, const void *input,
                   void *output, ncclComm_t comm, CUstream stream) {
   size_t bytes = exchange.count * byteWidth(exchange.type);
-  auto swapWith = [&](int64_t target, int64_t source, size_t offset,
-                      size_t size) {
-    SW_TRY(SW_NCCL(ncclSend, static_cast<const std::byte *>(input) + offset,
-                   size, ncclUint8, static_cast<int>(target), comm, stream));
+  auto send = [&](int64_t target, size_t offset, size_t size) {
+    return SW_NCCL(ncclSend, static_cast<const std::byte *>(input) + offset,
+                   size, ncclUint8, static_cast<int>(target), comm, stream);
+  };
+  auto receive = [&](int64_t source, size_t offset, size_t size) {
     return SW_NCCL(ncclRecv, static_cast<std::byte *>(output) + offset, size,
                    ncclUint8, static_cast<int>(source), comm, stream);
   };
@@ -61,9 +62,11 @@ Status issueCalls(const Exchange &exchange, int64_t rank, const void *input,
     return SW_NCCL(ncclAllGather, input, output, bytes, ncclUint8, comm,
                    stream);
   case CollectiveKind::Permute:
-    return swapWith(positionIn(exchange.group, permuteTarget(exchange, rank)),
-                    positionIn(exchange.group, permuteSource(exchange, rank)),
-                    0, bytes);
+    if (std::optional<int64_t> target = permuteTarget(exchange, rank))
+      SW_TRY(send(positionIn(exchange.group, *target), 0, bytes));
+    if (std::optional<int64_t> source = permuteSource(exchange, rank))
+      SW_TRY(receive(positionIn(exchange.group, *source), 0, bytes));
+    return {};
   case CollectiveKind::Send:
   case CollectiveKind::Recv:
     return error("a {} is no collective", toString(exchange.kind));
@@ -72,8 +75,10 @@ Status issueCalls(const Exchange &exchange, int64_t rank, const void *input,
   }
   int64_t peers = groupSize(exchange.group);
   size_t part = bytes / peers;
-  for (int64_t peer = 0; peer < peers; ++peer)
-    SW_TRY(swapWith(peer, peer, peer * part, part));
+  for (int64_t peer = 0; peer < peers; ++peer) {
+    SW_TRY(send(peer, peer * part, part));
+    SW_TRY(receive(peer, peer * part, part));
+  }
   return {};
 }
 
@@ -118,9 +123,15 @@ public:
   Status run(const Exchange &exchange, const void *input, void *output,
              Stream stream) override {
     SW_TRY(session->failure());
+    int64_t bytes = exchange.count * byteWidth(exchange.type);
+    if (exchange.kind == CollectiveKind::Permute &&
+        !permuteSource(exchange, rank)) {
+      SW_TRY(gpu->clear(output, bytes, stream));
+      if (!hasPeers(exchange) || !permuteTarget(exchange, rank))
+        return {};
+    }
     if (!hasPeers(exchange))
-      return gpu->copy(output, input, exchange.count * byteWidth(exchange.type),
-                       stream);
+      return gpu->copy(output, input, bytes, stream);
     return gpu->bind([&] {
       SW_TRY(connect());
       auto issueOnStream =

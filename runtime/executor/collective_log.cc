@@ -39,8 +39,12 @@ Status CollectiveLog::write(int64_t call, int64_t rank,
                              {"axes", axes},
                              {"group", members},
                              {"location", exchange.location}});
-  if (exchange.kind == CollectiveKind::Permute)
-    entry.set("source", permuteSource(exchange, rank));
+  if (exchange.kind == CollectiveKind::Permute) {
+    if (std::optional<int64_t> source = permuteSource(exchange, rank))
+      entry.set("source", *source);
+    if (std::optional<int64_t> target = permuteTarget(exchange, rank))
+      entry.set("target", *target);
+  }
   if (exchange.kind == CollectiveKind::Send ||
       exchange.kind == CollectiveKind::Recv)
     entry.set("peer", rankAt(exchange.group, rank, exchange.peer));

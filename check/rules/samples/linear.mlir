@@ -11,6 +11,7 @@ func.func @reductions(%x: !f, %n: tensor<3x5xi32>, %b: tensor<5x2xi1>) {
   %any = nn.reduce max %b dims [1] : (tensor<5x2xi1>) -> tensor<5xi1>
   %argmax = nn.argmax %x dim 1 : (!f) -> tensor<3xi64>
   %cumsum = nn.cumsum %x dim 1 : (!f) -> !f
+  %cumsum_grad = nn.cumsum_grad %x dim 1 : (!f) -> !f
   return
 }
 

@@ -59,12 +59,23 @@ static Values buildExpansion(GraphBuilder &g, MatmulOp op) {
   return {g.make<EinsumOp>(product.equation, product.lhs, product.rhs)};
 }
 
+/// The total minus the sum from the start would lose digits to cancellation.
+static Values buildExpansion(GraphBuilder &g, CumsumGradOp op) {
+  int64_t dim = op.getDim();
+  Value mirror =
+      g.sub(g.integer(getShape(op)[dim] - 1), g.iota(getShape(op), dim));
+  Value reversed = g.make<GatherOp>(op.getInput(), mirror, dim);
+  Value sums = g.make<CumsumOp>(op.getType(), reversed, dim);
+  return {g.make<GatherOp>(sums, mirror, dim)};
+}
+
 static Values buildExpansion(GraphBuilder &, DetachOp op) {
   return {op.getInput()};
 }
 
 void attachLinearExpansions(MLIRContext &context) {
-  attachExpansions<ArgmaxOp, DetachOp, MatmulOp, ReduceOp>(context);
+  attachExpansions<ArgmaxOp, CumsumGradOp, DetachOp, MatmulOp, ReduceOp>(
+      context);
 }
 
 } // namespace shardwright::nn

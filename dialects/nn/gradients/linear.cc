@@ -25,15 +25,11 @@ static void differentiate(Backward &b, ReduceOp op, Value grad) {
   b.give(x, b.select(wins, b.spread(b.castLike(share, x), x, dims), 0.0));
 }
 
-/// The gradient is a cumulative sum from the end. Computing it as the total
-/// minus the sum from the start would lose digits to cancellation.
 static void differentiate(Backward &b, CumsumOp op, Value grad) {
-  int64_t dim = op.getDim();
-  Value mirror =
-      b.sub(b.integer(getShape(grad)[dim] - 1), b.iota(getShape(grad), dim));
-  Value reversed = b.make<GatherOp>(b.toF32(grad), mirror, dim);
-  Value sums = b.make<CumsumOp>(reversed.getType(), reversed, dim);
-  b.give(op.getInput(), b.castLike(b.make<GatherOp>(sums, mirror, dim), op));
+  grad = b.toF32(grad);
+  b.give(
+      op.getInput(),
+      b.castLike(b.make<CumsumGradOp>(grad.getType(), grad, op.getDim()), op));
 }
 
 /// `op` is a product of its two operands, which `product` may have reshaped.

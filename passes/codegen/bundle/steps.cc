@@ -276,6 +276,8 @@ runtime::Collective StepWriter::describe(exec::CollectiveOp op) {
   if (op.getTo())
     collective.exchange.sourceGroup = std::exchange(
         collective.exchange.group, getGroup(mesh, op.getTo()->getAxes()));
+  if (auto sources = op->getAttrOfType<DenseI64ArrayAttr>(exec::kSourcesAttr))
+    collective.exchange.sources = sources.asArrayRef().vec();
   return collective;
 }
 

@@ -144,6 +144,7 @@ struct CollectiveCall {
   spmd::AxisListAttr to;
   /// Whether it is one call on contiguous buffers.
   bool isPlain = true;
+  SmallVector<int64_t> sources;
 };
 } // namespace
 
@@ -158,6 +159,12 @@ static CollectiveCall describeCollective(Operation *op, int64_t groupSize) {
       .Case([](spmd::PermuteOp op) -> CollectiveCall {
         return {.kind = Kind::Permute, .to = op.getTo()};
       })
+      .Case<spmd::ShiftOp, spmd::PermutePairsOp>(
+          [&](auto op) -> CollectiveCall {
+            return {.kind = Kind::Permute,
+                    .to = op.getAxes(),
+                    .sources = spmd::getSourcePositions(op, groupSize)};
+          })
       .Case([&](spmd::AllGatherOp op) -> CollectiveCall {
         return {.kind = Kind::AllGather,
                 .isPlain =
@@ -198,6 +205,9 @@ LogicalResult Lowering::lowerCollective(Operation *op) {
       call.to, meshName.getValue(), IntegerAttr(), input, output);
   if (call.reduction)
     collective.setCombiner(getCombiner(*call.reduction));
+  if (!call.sources.empty())
+    collective->setDiscardableAttr(exec::kSourcesAttr,
+                                   builder.getDenseI64ArrayAttr(call.sources));
   bind(result, collective.getResult(0));
   return success();
 }

@@ -137,8 +137,8 @@ LogicalResult Lowering::lowerOp(Operation *op) {
       .Case(
           [&](nn::EinsumOp einsum) { lowerProduct(einsum, nullptr, nullptr); })
       .Case<spmd::AllReduceOp, spmd::AllGatherOp, spmd::ReduceScatterOp,
-            spmd::AllToAllOp, spmd::PermuteOp>(
-          [&](auto) { status = lowerCollective(op); })
+            spmd::AllToAllOp, spmd::PermuteOp, spmd::ShiftOp,
+            spmd::PermutePairsOp>([&](auto) { status = lowerCollective(op); })
       .Default([&](Operation *) { status = refuse(); });
   return status;
 }

@@ -9,10 +9,8 @@ using namespace mlir;
 namespace shardwright::fuse {
 
 static bool isBarrier(Operation *op) {
-  return op->getNumRegions() > 0 ||
-         isa<nn::EinsumOp, nn::KernelCallOp, spmd::AllReduceOp,
-             spmd::AllGatherOp, spmd::ReduceScatterOp, spmd::AllToAllOp,
-             spmd::PermuteOp, exec::TransferOp>(op);
+  return op->getNumRegions() > 0 || spmd::isCollective(op) ||
+         isa<nn::EinsumOp, nn::KernelCallOp, exec::TransferOp>(op);
 }
 
 Uses::Uses(func::FuncOp function) { analyze(function.front()); }

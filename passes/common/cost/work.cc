@@ -31,6 +31,13 @@ double countBytesSent(Operation *collective, int64_t devices) {
     return countBytesSent(LayoutChange::Gather, devices, input);
   if (isa<AllReduceOp>(collective))
     return countBytesSent(LayoutChange::AllReduce, devices, input);
+  if (isa<ShiftOp, PermutePairsOp>(collective)) {
+    for (auto [target, source] :
+         llvm::enumerate(getSourcePositions(collective, devices)))
+      if (source != kNoSource && std::cmp_not_equal(source, target))
+        return countBytesSent(LayoutChange::Permute, devices, input);
+    return 0;
+  }
   if (isa<PermuteOp>(collective))
     return countBytesSent(LayoutChange::Permute, devices, input);
   return countBytesSent(isa<AllToAllOp>(collective)

@@ -208,6 +208,14 @@ LogicalResult differentiateCollective(Backward &b, Operation *op, Value grad) {
                                               o.getAxes(), o.getConcatDim(),
                                               o.getSplitDim());
           })
+          .Case([&](spmd::ShiftOp o) {
+            return b.create<spmd::ShiftOp>(grad, o.getMesh(), o.getAxes(),
+                                           -o.getOffset(), o.getCyclic());
+          })
+          .Case([&](spmd::PermutePairsOp o) {
+            return b.create<spmd::PermutePairsOp>(
+                grad, o.getMesh(), o.getAxes(), o.getTargets(), o.getSources());
+          })
           .Case([&](spmd::PermuteOp o) {
             return b.create<spmd::PermuteOp>(grad, o.getMesh(), o.getTo(),
                                              o.getAxes());
