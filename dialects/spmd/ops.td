@@ -1,6 +1,7 @@
 #ifndef SHARDWRIGHT_DIALECTS_SPMD_OPS_TD
 #define SHARDWRIGHT_DIALECTS_SPMD_OPS_TD
 
+include "mlir/IR/BuiltinAttributeInterfaces.td"
 include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
