@@ -32,6 +32,7 @@ public:
         !createFactors() || !assignDims() || !findSizes() || !checkSizes())
       return llvm::createStringError(error);
     mapLinearities();
+    mapRing();
     keepScalarsWhole();
     return std::move(rule);
   }
@@ -364,6 +365,22 @@ private:
         if (!settleDim(index, tensor.type.getDimSize(position), dim))
           return false;
     return true;
+  }
+
+  void mapRing() {
+    if (!pattern.ring)
+      return;
+    Ring ring = *pattern.ring;
+    ring.traveller = firstFactor[ring.traveller];
+    ring.leader = firstFactor[ring.leader];
+    if (ring.relief)
+      ring.relief = firstFactor[*ring.relief];
+    Factor &traveller = rule.factors[ring.traveller];
+    if (traveller.kind == FactorKind::Ring &&
+        rule.factors[ring.leader].kind != FactorKind::Whole)
+      rule.ring = ring;
+    else
+      traveller.kind = FactorKind::Whole;
   }
 
   void mapLinearities() {

@@ -10,7 +10,7 @@ namespace {
 
 constexpr StringLiteral kClauses[] = {
     "reduce",  "masks", "whole", "expand", "positional", "keeps",    "defers",
-    "product", "inner", "tile",  "length", "size",       "multiple", "bind"};
+    "product", "inner", "tile",  "length", "size",       "multiple", "bind", "ring"};
 
 bool isNumber(StringRef name) {
   return !name.empty() && llvm::all_of(name, llvm::isDigit);
@@ -289,8 +289,53 @@ private:
     return true;
   }
 
+  /// One factor of the signature, which is no group and is in no ring yet.
+  bool parseRingFactor(unsigned &index, ArrayRef<unsigned> earlier = {}) {
+    size_t known = rule.names.size();
+    std::string name = takeName();
+    if (name.empty())
+      return fail("expected a factor");
+    index = declare(name);
+    if (index >= known)
+      return fail("no tensor has the factor '" + name + "'");
+    inClauses.insert(index);
+    if (rule.names[index].isGroup || repeated.contains(index))
+      return fail("'ring' does not apply to '" + name + "'");
+    return !llvm::is_contained(earlier, index) ||
+           fail("the ring has '" + name + "' twice");
+  }
+
+  /// `ring t = s`, and then perhaps `or g`, and `within N` or `mirrored`.
+  bool parseRing() {
+    auto takeKeyword = [&](StringRef word) {
+      return peekWord() == word && take(word);
+    };
+    if (rule.ring)
+      return fail("a rule has at most one ring");
+    Ring &ring = rule.ring.emplace();
+    if (!parseRingFactor(ring.traveller))
+      return false;
+    RulePattern::Name &traveller = rule.names[ring.traveller];
+    if (std::exchange(traveller.factor.kind, FactorKind::Ring) !=
+        FactorKind::Parallel)
+      return fail("'" + traveller.text + "' travels round a ring, so it cannot "
+                  "be 'reduce', 'whole' or 'expand'");
+    if (!expect("=") || !parseRingFactor(ring.leader, ring.traveller))
+      return false;
+    if (takeKeyword("or") &&
+        !parseRingFactor(ring.relief.emplace(), {ring.traveller, ring.leader}))
+      return false;
+    // The op finds its ring in its position.
+    rule.positional = true;
+    ring.mirrored = takeKeyword("mirrored");
+    return ring.mirrored || !takeKeyword("within") ||
+           parseNumber(ring.reach.emplace(), 0);
+  }
+
   bool parseClause() {
     StringRef keyword = takeWord();
+    if (keyword == "ring")
+      return parseRing();
     if (keyword == "reduce")
       return parseReduce();
     if (keyword == "whole")

@@ -114,6 +114,14 @@ void writeAttention(ProgramWriter &w) {
     op.addOperand("mask", mask);
   }
   op.addRealSizes(q.type.rank());
+  if (w.dice.chance(0.25)) {
+    TensorType one =
+        q.type.withElement("i64").withSize(headDim, 1).withSize(widthDim, 1);
+    op.addOperand("documents", w.obtainIndices(one.shape, 2));
+    op.addOperand(
+        ",", w.obtainIndices(
+                 one.withSize(sequenceDim, 1).withSize(widthDim, keys).shape, 2));
+  }
   op.addAttribute(0.5, w.dice.chance(0.3) ? "causal, window = 2" : "causal");
   op.addAttribute(0.3, "scale = 0.4");
   op.addAttribute(0.3, "dropout = 0.25");

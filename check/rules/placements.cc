@@ -120,6 +120,8 @@ private:
       if (role.factor) {
         const Factor &factor = rule.factors[*role.factor];
         factors[*role.factor].push_back(axis);
+        if (factor.kind == FactorKind::Ring)
+          factors[rule.ring->leader].push_back(axis);
         placement.expands |= factor.kind == FactorKind::Expand;
         if (int64_t unit =
                 factor.multipleOf * getGroupSize(factors[*role.factor]);
@@ -132,6 +134,8 @@ private:
         passed.push_back(axis);
       }
     }
+    if (rule.ring && !factors[rule.ring->traveller].empty())
+      factors[rule.ring->traveller] = factors[rule.ring->leader];
     if (placement.getNumDevices() > kMaxAxisSize)
       return;
     for (unsigned tensor = 0; tensor < rule.tensors.size(); ++tensor) {

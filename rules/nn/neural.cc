@@ -1,6 +1,21 @@
 #include "shardwright/rules/nn/rules.h"
 
+#include "shardwright/dialects/nn/neural_ops.h"
+#include "shardwright/dialects/nn/ring_schedule.h"
+
 namespace shardwright::nn {
+
+/// Adds the `ring` clause that prices the op's schedule.
+template <typename OpT>
+static auto withRing(std::string rule) {
+  return [rule = std::move(rule) + "; ring t = s or g"](mlir::Operation *any) {
+    auto op = llvm::cast<OpT>(any);
+    RingSchedule schedule = chooseRingSchedule(op);
+    if (schedule == RingSchedule::Window)
+      return rule + " within " + std::to_string(*op.getWindow() - 1);
+    return schedule == RingSchedule::Mirrored ? rule + " mirrored" : rule;
+  };
+}
 
 void addNeuralRules(spmd::RuleTable &rules) {
   const std::string alongDim =
@@ -31,18 +46,31 @@ void addNeuralRules(spmd::RuleTable &rules) {
   rules.add("nn.dropout_grad",
             "dy(...), mask(...) -> dx(...)  keeps sum: dy -> dx");
 
-  // Each of g key heads serves r query heads.
+  // Each of g key heads serves r query heads. A mask keeps all its keys, so that
+  // it need not travel with them.
   const std::string qkv = "q(... (g r) s d), k(... g t d), v(... g t e), ";
-  const std::string options = "mask(... (g r) s t)?, key(n...)? -> ";
+  const std::string options = "mask(... (g r) s _)?, key(n...)?, "
+                              "qdoc(... _ s _)?, kdoc(... _ _ _)? -> ";
   const std::string output = "y(... (g r) s e), lse(... (g r) s)";
+  const std::string dy = "dy(... (g r) s e), ";
+  const std::string gradients = "dq(... (g r) s d), dk(... g t d), "
+                                "dv(... g t e), ds(... (g r) s _)?";
   const std::string attention =
-      "  whole t d e n...; product ... g r s t d; positional";
-  rules.add("nn.attention", qkv + options + output + attention);
+      "  whole d e n...; product ... g r s t d; positional";
+  rules.add("nn.attention",
+            withRing<AttentionOp>(qkv + options + output + attention));
   rules.add("nn.attention_grad",
-            "dy(... (g r) s e), " + qkv + output + ", " + options +
-                "dq(... (g r) s d), dk(... g t d), dv(... g t e), "
-                "ds(... (g r) s t)?" +
-                attention + "; reduce sum r s");
+            withRing<AttentionGradOp>(dy + qkv + output + ", " + options +
+                                      gradients + attention +
+                                      "; reduce sum r s"));
+
+  const std::string statistics = "largest(... (g r) s), total(... (g r) s)";
+  const std::string part = attention + "; whole s t";
+  rules.add("nn.attention_part", qkv + "place(_), " + options +
+                                     "y(... (g r) s e), " + statistics + part);
+  rules.add("nn.attention_part_grad",
+            dy + qkv + statistics + ", expected(... (g r) s), place(_), " +
+                options + gradients + part + "; reduce sum r");
 }
 
 } // namespace shardwright::nn

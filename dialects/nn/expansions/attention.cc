@@ -1,149 +1,89 @@
-// Attention, one block of queries at a time. A block's scores are used up
-// before the next block's are made, and a causal block stops at its last
-// query's key:
-//
-//          keys
-//   block 0  xx....
-//   block 1  xxxx..
-//   block 2  xxxxxx
-//
-// A long sequence's blocks are loops over a fixed number of queries, so memory
-// grows with the length, and not with its square.
+// Attention and its gradient, a tile at a time: a tile's scores are used up
+// before the next one's are made. The same code serves a whole op and a part.
 
-#include "shardwright/dialects/nn/expansions/expansions.h"
-#include "shardwright/dialects/nn/expansions/model.h"
+#include "shardwright/dialects/nn/expansions/attention_parts.h"
+#include "shardwright/dialects/nn/expansions/attention_ring.h"
+#include "shardwright/dialects/nn/expansions/attention_tiles.h"
 #include "shardwright/dialects/nn/expansions/random.h"
-#include "shardwright/dialects/nn/neural_ops.h"
 #include "shardwright/dialects/spmd/ops.h"
 
-#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 
 namespace shardwright::nn {
 namespace {
 
-constexpr int64_t kMinBlockSize = 64;
-/// Each block has kernels of its own, so their number bounds the compile time.
-constexpr int64_t kMaxBlocks = 8;
-/// The most queries whose scores exist at once.
-constexpr int64_t kMaxTileSize = 256;
-constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
-
-/// The queries `[start, stop)` and the keys `[firstKey, keys)`. In a loop, the
-/// queries lie further on by `shift`.
-struct Tile {
-  int64_t start;
-  int64_t stop;
-  int64_t firstKey;
-  int64_t keys;
-  Value shift;
-};
-
-/// What some queries give: their `rows` of some results, and their `shares` of
-/// sums over all queries.
-struct Yield {
-  Values rows;
-  Values shares;
-};
-
 struct Softmax {
   Value probabilities;
   Value logSumExp;
+  /// As `nn.attention_part` gives them.
+  Value largest;
+  Value total;
 };
 
-/// The steps that attention and its gradient have in common.
 template <typename OpT>
+constexpr bool kIsPart =
+    llvm::is_one_of<OpT, AttentionPartOp, AttentionPartGradOp>::value;
+template <typename OpT>
+constexpr bool kIsGradient =
+    llvm::is_one_of<OpT, AttentionGradOp, AttentionPartGradOp>::value;
+
+template <typename OpT>
+std::optional<int64_t> getDiagonal(OpT op) {
+  if constexpr (kIsPart<OpT>)
+    return op.getDiagonal();
+  // A shard of the queries learns where it lies only at run time.
+  else if (spmd::Position(op).result(0).isSplit(getRank(op.getQ()) - 2))
+    return std::nullopt;
+  else
+    return 0;
+}
+
+/// The steps that attention and its gradient have in common.
 class Attention {
 public:
+  template <typename OpT>
   Attention(GraphBuilder &g, OpT op)
-      : g(g), op(op), rowDim(getRank(op.getQ()) - 2),
-        heads(getShape(op.getQ())[rowDim - 1]),
-        groups(getShape(op.getK())[rowDim - 1]),
-        scale(op.getScale().value_or(
-            1 / std::sqrt(static_cast<double>(getShape(op.getQ()).back())))),
-        queries(g, spmd::Position(op).result(0), getShape(op.getQ())) {}
-
-  /// One that is larger than `kMaxTileSize` is a multiple of that.
-  SmallVector<Tile> getBlocks() const {
-    int64_t rows = queries.shape[rowDim];
-    int64_t keys = getShape(op.getK())[rowDim];
-    int64_t unit =
-        rows > kMaxBlocks * kMaxTileSize ? kMaxTileSize : kMinBlockSize;
-    int64_t size = unit * llvm::divideCeilSigned(rows, unit * kMaxBlocks);
-    // A shard of the queries learns where it lies only at run time.
-    bool skips = op.getCausal() && !op.getPenalty() && !queries.offsets[rowDim];
-    SmallVector<Tile> blocks;
-    int64_t start = 0;
-    do {
-      int64_t stop = std::min(start + size, rows);
-      if (stop - start > kMaxTileSize)
-        stop -= (stop - start) % kMaxTileSize;
-      Tile block = {start, stop, 0, skips ? std::min(stop, keys) : keys};
-      if (skips && op.getWindow() && keys > 0)
-        block.firstKey =
-            std::clamp<int64_t>(start - *op.getWindow() + 1, 0, block.keys - 1);
-      blocks.push_back(block);
-      start = stop;
-    } while (start < rows);
-    return blocks;
+      : g(g), inputs(AttentionInputs::of(op)), rowDim(inputs.getRowDim()),
+        tiles(g, inputs, getDiagonal(op),
+              /*keepsScores=*/op->getNumResults() > 3),
+        heads(getShape(inputs.q)[rowDim - 1]),
+        groups(getShape(inputs.k)[rowDim - 1]), isGradient(kIsGradient<OpT>),
+        all(g, spmd::Position(op).result(0), getShape(inputs.q)) {
+    all.globalShape.back() = getShape(inputs.k)[rowDim];
+    if constexpr (kIsPart<OpT>) {
+      auto getPlace = [&](int64_t at) {
+        return g.reshape(g.slice(op.getPlace(), 0, at, at + 1), {});
+      };
+      all.globalShape[rowDim] = op.getAllQueries();
+      all.globalShape.back() = op.getAllKeys();
+      all.origins[rowDim] = getPlace(0);
+      all.origins.back() = getPlace(1);
+      keyCount = getPlace(2);
+    }
   }
 
-  /// Calls `build` for the block, or for one tile of it within a loop. `build`
-  /// adds its shares to the totals that it is given, with `addShare`.
-  Yield forEachTile(Tile block, ArrayRef<Value> rowsLike,
-                    ArrayRef<Value> sharesLike, ValueRange totals,
-                    function_ref<Yield(Tile, ValueRange totals)> build) {
-    int64_t rows = block.stop - block.start;
-    if (rows <= kMaxTileSize)
-      return build(block, totals);
-
-    Values zeros;
-    for (Value like : rowsLike)
-      zeros.push_back(g.fill(resizeDim(getTensorType(like), rowDim, rows), 0));
-    for (Value like : sharesLike)
-      zeros.push_back(g.fill(
-          resizeDim(getTensorType(like), rowDim, block.keys - block.firstKey)
-              .clone(g.builder.getF32Type()),
-          0));
-    Value begin = index(0), end = index(rows), step = index(kMaxTileSize);
-    auto loop = g.create<scf::ForOp>(begin, end, step, ValueRange(zeros));
-    g.builder.setInsertionPointToStart(loop.getBody());
-    Tile tile = block;
-    tile.stop = tile.start + kMaxTileSize;
-    tile.shift = loop.getInductionVar();
-    ValueRange carried = loop.getRegionIterArgs();
-    Yield yield = build(tile, carried.take_back(sharesLike.size()));
-    for (auto [part, whole] : llvm::zip(yield.rows, carried))
-      part = g.make<DynamicUpdateOp>(whole.getType(), whole, part, tile.shift,
-                                     rowDim);
-    llvm::append_range(yield.rows, yield.shares);
-    g.create<scf::YieldOp>(yield.rows);
-    g.builder.setInsertionPointAfter(loop);
-
-    yield = {Values(loop.getResults().take_front(rowsLike.size()))};
-    for (auto [total, share] :
-         llvm::zip_equal(totals, loop.getResults().take_back(totals.size())))
-      yield.shares.push_back(addShare(total, share, block));
-    return yield;
+  /// Joins the rows that `build` gives for each tile.
+  Values buildRows(ValueRange results, function_ref<Values(Tile)> build) {
+    SmallVector<Values, 3> rows(results.size());
+    for (Tile block : tiles.getBlocks()) {
+      Values none;
+      Values some =
+          tiles.forEachTile(block, Values(results), none,
+                            [&](Tile tile, Values &) { return build(tile); });
+      for (auto [blocks, own] : llvm::zip_equal(rows, some))
+        blocks.push_back(own);
+    }
+    return llvm::map_to_vector(rows, [&](Values &x) { return joinRows(x); });
   }
 
-  Value getQueryRows(Value x, Tile tile) { return getRows(x, rowDim, tile); }
-  Value getKeyRows(Value x, Tile tile) {
-    return g.slice(x, rowDim, tile.firstKey, tile.keys);
-  }
-  /// Extends `x`, which has the tile's keys in `dim`, with zeros to all keys.
-  Value padKeys(Value x, int64_t dim, Tile tile) {
-    return g.make<PadOp>(x, dim, tile.firstKey,
-                         getShape(op.getK())[rowDim] - tile.keys);
-  }
-  Value joinQueryRows(ArrayRef<Value> blocks) {
+  Value joinRows(ArrayRef<Value> blocks) {
     return g.make<ConcatOp>(ValueRange(blocks), rowDim);
   }
   Value spread(Value statistic, Value scores) {
     return g.spread(statistic, scores, rowDim + 1);
   }
-  Value sumRows(Value x) { return g.sum(x, rowDim + 1); }
 
   /// A product for each head. A term with `s` has the query heads; one without
   /// has the key heads.
@@ -177,227 +117,322 @@ public:
 
   /// In f32. Without a penalty, minus infinity where attention is not allowed.
   Value buildScores(Tile tile) {
-    Value scores =
-        multiply("sd,td->st", anewInGradient(getQueryRows(op.getQ(), tile)),
-                 getKeyRows(op.getK(), tile), g.builder.getF32Type());
-    scores = applyScale(scores);
-    if (hasAdditiveMask())
-      scores = g.add(scores, g.toF32(getMask(tile)));
+    Value scores = multiply(
+        "sd,td->st", anewInGradient(tiles.getQueryRows(inputs.q, tile)),
+        tiles.getKeyRows(inputs.k, tile), g.builder.getF32Type());
+    scores = g.mul(scores, inputs.scale);
+    if (inputs.hasAdditiveMask())
+      scores = g.add(scores, g.toF32(tiles.getScores(inputs.mask, tile)));
     GraphBuilder::Operand hidden = kMinusInfinity;
-    if (std::optional<double> penalty = op.getPenalty())
-      hidden = g.add(scores, *penalty);
-    if (op.getMask() && !hasAdditiveMask())
-      scores = g.select(getMask(tile), scores, hidden);
-    if (!op.getCausal())
+    if (inputs.penalty)
+      hidden = g.add(scores, *inputs.penalty);
+    if (inputs.mask && !inputs.hasAdditiveMask())
+      scores = g.select(tiles.getScores(inputs.mask, tile), scores, hidden);
+    if (inputs.keyDocuments) {
+      Value own = anewInGradient(tiles.getScores(inputs.queryDocuments, tile));
+      Value same = g.compare(Comparison::Eq, own,
+                             tiles.getScores(inputs.keyDocuments, tile));
+      scores = g.select(same, scores, hidden);
+    }
+    if (inputs.causal)
+      scores = g.select(buildCausalMask(tile), scores, hidden);
+    if (!keyCount)
       return scores;
-    Window window = getWindow(tile);
-    Value query = window.buildCoordinates(g, rowDim);
-    Value key = window.buildCoordinates(g, rowDim + 1);
-    Value visible = g.compare(Comparison::Ge, query, key);
-    if (std::optional<int64_t> size = op.getWindow())
-      visible =
-          g.make<AndOp>(visible, g.compare(Comparison::Lt, g.sub(query, key),
-                                           g.integer(*size)));
-    return g.select(visible, scores, hidden);
+    Value key = g.iota(tile.keys - tile.firstKey, 0, tiles.getFirstKey(tile));
+    return g.select(g.compare(Comparison::Lt, key, keyCount), scores,
+                    kMinusInfinity);
   }
 
-  Softmax buildSoftmax(Value scores) {
-    // A row that sees no key takes 0 for its maximum and 1 for its sum.
+  /// With `zeroesEmptyRows`, a row that sees no key takes 0 for its maximum and
+  /// 1 for its sum.
+  Softmax buildSoftmax(Value scores, bool zeroesEmptyRows) {
     auto replace = [&](Value statistic, double empty, double substitute) {
-      if (!(op.getMask() || op.getWindow()) || op.getPlainSoftmax())
-        return statistic;
-      return g.select(g.compare(Comparison::Eq, statistic, empty), substitute,
-                      statistic);
+      return zeroesEmptyRows ? replaceEmpty(g, statistic, empty, substitute)
+                             : statistic;
     };
-    Value max = replace(g.max(scores, rowDim + 1), kMinusInfinity, 0);
+    Value largest = g.max(scores, rowDim + 1);
+    Value max = replace(largest, kMinusInfinity, 0);
     Value exp = g.make<ExpOp>(g.sub(scores, spread(max, scores)));
-    Value sum = replace(sumRows(exp), 0, 1);
+    Value total = g.sum(exp, rowDim + 1);
+    Value sum = replace(total, 0, 1);
     return {g.mul(exp, spread(g.div(1.0, sum), scores)),
-            g.add(max, g.make<LogOp>(sum))};
+            g.add(max, g.make<LogOp>(sum)), largest, total};
   }
 
   /// The factor by which dropout multiplies each probability.
   Value buildDropout(Tile tile) {
     Type f32 = g.builder.getF32Type();
-    double p = op.getDropout();
+    double p = inputs.dropout;
     if (p == 0 || p == 1)
       return g.scalar(f32, 1 - p);
-    Value key = anewInGradient(op.getKey() ? op.getKey() : g.integer(0));
-    Value bits = buildRandomBits(g, getWindow(tile), key, 0, op.getStream());
+    Value key = anewInGradient(inputs.key ? inputs.key : g.integer(0));
+    Value bits = buildRandomBits(g, getWindow(tile), key, 0, inputs.stream);
     return g.select(buildKeepMask(g, bits, p), g.scalar(f32, 1 / (1 - p)), 0.0);
   }
 
-  Value applyScale(Value x) { return g.mul(x, scale); }
-
-  bool hasAdditiveMask() const {
-    return op.getMask() && isa<FloatType>(getElementType(op.getMask()));
+  Value buildOutput(Tile tile, const Softmax &softmax, Type type = {}) {
+    Value weights = g.mul(softmax.probabilities, buildDropout(tile));
+    Value v = tiles.getKeyRows(inputs.v, tile);
+    return multiply("st,te->se", g.castLike(weights, v), v, type);
   }
 
-  bool hasPenalty() const { return op.getPenalty().has_value(); }
-
-  /// `total` may be null. It has all keys, or within a loop the tile's.
-  Value addShare(Value total, Value share, Tile tile) {
-    if (!tile.shift)
-      share = padKeys(share, rowDim, tile);
-    return total ? g.add(total, share) : share;
+  /// The attention to the tile's keys, as attention_parts.h describes it.
+  Values buildPart(Tile tile) {
+    auto attend = [&](Tile run, Type type) -> Values {
+      Softmax softmax = buildSoftmax(buildScores(run), true);
+      return {buildOutput(run, softmax, type), softmax.largest, softmax.total};
+    };
+    if (!tiles.skipsDocuments())
+      return attend(tile, {});
+    Shape shape(getShape(inputs.q));
+    shape[rowDim] = tile.stop - tile.start;
+    shape.back() = getShape(inputs.v).back();
+    Values part = buildEmptyPart(g, shape);
+    tiles.forEachRunOfKeys(tile, part, [&](Tile run, Values &carried) {
+      tiles.ifDocumentsMeet(run, carried, [&](Values &sofar) {
+        sofar = mergeParts(g, sofar, attend(run, g.builder.getF32Type()));
+      });
+    });
+    return part;
   }
+
+  GraphBuilder &g;
+  const AttentionInputs inputs;
+  const int64_t rowDim;
+  AttentionTiles tiles;
 
 private:
-  Value index(int64_t number) {
-    return g.create<arith::ConstantIndexOp>(number);
-  }
-
-  Value getStart(Tile tile) {
-    Value start = index(tile.start);
-    return tile.shift ? g.make<arith::AddIOp>(tile.shift, start) : start;
-  }
-
-  Value getRows(Value x, int64_t dim, Tile tile) {
-    if (!tile.shift)
-      return g.slice(x, dim, tile.start, tile.stop);
-    return g.make<DynamicSliceOp>(x, getStart(tile), dim,
-                                  tile.stop - tile.start);
+  Value buildCausalMask(Tile tile) {
+    Window window = getWindow(tile);
+    Value query = window.buildCoordinates(g, rowDim);
+    Value key = window.buildCoordinates(g, rowDim + 1);
+    Value visible = g.compare(Comparison::Ge, query, key);
+    if (!inputs.window)
+      return visible;
+    return g.make<AndOp>(visible, g.compare(Comparison::Lt, g.sub(query, key),
+                                            g.integer(*inputs.window)));
   }
 
   /// Where the tile lies in the whole score matrix.
   Window getWindow(Tile tile) {
-    Window window = queries;
-    window.globalShape.back() = getShape(op.getK())[rowDim];
+    Window window = all;
     window.shape[rowDim] = tile.stop - tile.start;
     window.shape.back() = tile.keys - tile.firstKey;
-    window.offsets.back() = tile.firstKey > 0 ? index(tile.firstKey) : Value();
+    if (tile.firstKey > 0 || tile.keyShift)
+      window.offsets.back() = tiles.getFirstKey(tile);
     if (tile.start > 0 || tile.shift) {
-      Value start = getStart(tile);
+      Value start = tiles.getFirstQuery(tile);
       Value &offset = window.offsets[rowDim];
       offset = offset ? g.make<arith::AddIOp>(offset, start) : start;
     }
     return window;
   }
 
-  Value getMask(Tile tile) {
-    Value mask = op.getMask();
-    int64_t rank = getRank(mask);
-    if (rank >= 2 && getShape(mask)[rank - 2] != 1)
-      mask = getRows(mask, rank - 2, tile);
-    if (rank >= 1 && getShape(mask).back() != 1)
-      mask = g.slice(mask, rank - 1, tile.firstKey, tile.keys);
-    return mask;
-  }
-
   /// The gradient computes the scores and the mask again, so that those of the
   /// forward pass need not stay in memory.
   Value anewInGradient(Value source) {
-    return std::is_same_v<OpT, AttentionGradOp>
+    return isGradient
                ? spmd::BarrierOp::createDistinct(g.builder, g.loc, source)
                      .getResult()
                : source;
   }
 
-  GraphBuilder &g;
-  mutable OpT op;
-  int64_t rowDim;
   int64_t heads;
   int64_t groups;
-  double scale;
-  Window queries;
+  bool isGradient;
+  /// The op's own scores.
+  Window all;
+  /// How many of a part's keys count.
+  Value keyCount;
+};
+
+class Gradient : Attention {
+public:
+  /// `largest` and `total` give the probabilities as in
+  /// `nn.attention_part_grad`. A null `total` is 1, and with a null `largest`
+  /// the softmax is done again.
+  template <typename OpT>
+  Gradient(GraphBuilder &g, OpT op, Value largest, Value total, Value expected)
+      : Attention(g, op), grad(op.getGrad()), largest(largest), total(total),
+        expected(expected), scoresGrad(op.getScoresGrad()) {}
+
+  Values build() {
+    SmallVector<Tile> blocks = tiles.getBlocks();
+    if (blocks.size() > 1 || AttentionTiles::isLoop(blocks.front()) ||
+        tiles.skipsDocuments())
+      sumType = g.builder.getF32Type();
+    Values rowsLike = {inputs.q};
+    if (scoresGrad)
+      rowsLike.push_back(scoresGrad);
+    SmallVector<Values, 2> rows(rowsLike.size());
+    Values sums(2);
+    // From the widest block down, so that the sums start out whole.
+    for (Tile block : llvm::reverse(blocks)) {
+      Values some = buildBlock(block, rowsLike, sums);
+      for (auto [joined, own] : llvm::zip_equal(rows, some))
+        joined.insert(joined.begin(), own);
+    }
+    Values results = {joinRows(rows[0]), g.castLike(sums[1], inputs.k),
+                      g.castLike(sums[0], inputs.v)};
+    if (scoresGrad)
+      results.push_back(joinRows(rows[1]));
+    return results;
+  }
+
+private:
+  /// `sums` are the gradients of all values and keys so far, or null for none.
+  Values buildBlock(Tile block, ArrayRef<Value> rowsLike, Values &sums) {
+    auto buildZeros = [&](int64_t keys) {
+      return llvm::map_to_vector(Values{inputs.v, inputs.k}, [&](Value like) {
+        return g.fill(
+            resizeDim(getTensorType(like), rowDim, keys).clone(sumType), 0);
+      });
+    };
+    if (block.slides || tiles.skipsDocuments()) {
+      if (!sums.front())
+        sums = buildZeros(getShape(inputs.k)[rowDim]);
+      return tiles.forEachTile(
+          block, rowsLike, sums,
+          [&](Tile tile, Values &own) { return buildInPlace(tile, own); });
+    }
+    if (!AttentionTiles::isLoop(block))
+      return buildTile(block, sums);
+    Values shares = buildZeros(block.keys - block.firstKey);
+    Values rows = tiles.forEachTile(
+        block, rowsLike, shares,
+        [&](Tile tile, Values &own) { return buildTile(tile, own); });
+    for (auto [sum, share] : llvm::zip_equal(sums, shares))
+      addShare(sum, share, block);
+    return rows;
+  }
+
+  /// For a tile whose keys move: only their rows of the sums are touched.
+  Values buildInPlace(Tile tile, Values &sums) {
+    auto update = [&](Tile run, Values &whole,
+                      function_ref<void(Values &)> add) {
+      Values own = whole;
+      for (Value &sum : MutableArrayRef(own).take_front(2))
+        sum = tiles.getKeyRows(sum, run);
+      add(own);
+      for (auto [sum, rows] :
+           llvm::zip(MutableArrayRef(own).take_front(2), whole))
+        sum = g.make<DynamicUpdateOp>(rows.getType(), rows, sum,
+                                      tiles.getFirstKey(run), rowDim);
+      whole = own;
+    };
+    if (!tiles.skipsDocuments()) {
+      Values rows;
+      update(tile, sums, [&](Values &own) { rows = buildTile(tile, own); });
+      return rows;
+    }
+    // The queries' gradient is a third sum.
+    sums.push_back(g.fill(
+        resizeDim(getTensorType(inputs.q), rowDim, tile.stop - tile.start)
+            .clone(sumType),
+        0));
+    tiles.forEachRunOfKeys(tile, sums, [&](Tile run, Values &carried) {
+      update(run, carried, [&](Values &own) {
+        tiles.ifDocumentsMeet(run, own, [&](Values &sofar) {
+          Value share = buildTile(run, sofar, sumType).front();
+          sofar[2] = g.add(sofar[2], share);
+        });
+      });
+    });
+    return {g.castLike(sums.pop_back_val(), inputs.q)};
+  }
+
+  /// `sum` is null, or has the tile's keys or all.
+  void addShare(Value &sum, Value share, Tile tile) {
+    if (!sum || getShape(sum) != getShape(share))
+      share = tiles.padKeys(share, rowDim, tile);
+    sum = sum ? g.add(sum, share) : share;
+  }
+
+  Value buildProbabilities(Tile tile) {
+    Value scores = buildScores(tile);
+    if (!largest)
+      return buildSoftmax(scores, inputs.zeroesEmptyRows()).probabilities;
+    Value shift = tiles.getQueryRows(largest, tile);
+    Value p = g.make<ExpOp>(g.sub(scores, spread(shift, scores)));
+    if (!total)
+      return p;
+    return g.mul(p, spread(g.div(1.0, tiles.getQueryRows(total, tile)), p));
+  }
+
+  /// Adds to `sums`, and returns the tile's rows of the other results.
+  Values buildTile(Tile tile, Values &sums, Type queryGradType = {}) {
+    Value q = tiles.getQueryRows(inputs.q, tile);
+    Value k = tiles.getKeyRows(inputs.k, tile);
+    Value v = tiles.getKeyRows(inputs.v, tile);
+    Value outputGrad = tiles.getQueryRows(grad, tile);
+    Value weightsGrad =
+        multiply("se,te->st", outputGrad, v, g.builder.getF32Type());
+
+    Value p = buildProbabilities(tile);
+    Value dropout = buildDropout(tile);
+    Value weights = g.castLike(g.mul(p, dropout), q);
+    Value excess = g.sub(g.mul(weightsGrad, dropout),
+                         spread(tiles.getQueryRows(expected, tile), p));
+    Value ownScoresGrad = g.mul(p, excess);
+    Value productGrad = g.castLike(g.mul(ownScoresGrad, inputs.scale), q);
+
+    addShare(sums[0], multiply("st,se->te", weights, outputGrad, sumType),
+             tile);
+    addShare(sums[1], multiply("st,sd->td", productGrad, q, sumType), tile);
+    Values rows = {multiply("st,td->sd", productGrad, k, queryGradType)};
+    if (scoresGrad)
+      rows.push_back(tiles.padKeys(ownScoresGrad, rowDim + 1, tile));
+    return rows;
+  }
+
+  Value grad, largest, total, expected, scoresGrad;
+  /// Null if there is just one share, which then has the operands' type.
+  Type sumType;
 };
 
 } // namespace
 
 static Values buildExpansion(GraphBuilder &g, AttentionOp op) {
+  if (hasSplitKeys(op))
+    return buildRing(g, op);
   Attention attention(g, op);
-  auto build = [&](Tile tile, ValueRange) -> Yield {
-    Softmax softmax = attention.buildSoftmax(attention.buildScores(tile));
-    Value weights = g.mul(softmax.probabilities, attention.buildDropout(tile));
-    Value v = attention.getKeyRows(op.getV(), tile);
-    return {{attention.multiply("st,te->se", g.castLike(weights, v), v),
-             softmax.logSumExp}};
-  };
-  Values outputs;
-  Values statistics;
-  for (Tile block : attention.getBlocks()) {
-    Yield yield =
-        attention.forEachTile(block, Values(op.getResults()), {}, {}, build);
-    outputs.push_back(yield.rows[0]);
-    statistics.push_back(yield.rows[1]);
-  }
-  return {attention.joinQueryRows(outputs),
-          attention.joinQueryRows(statistics)};
+  return attention.buildRows(op.getResults(), [&](Tile tile) -> Values {
+    if (attention.tiles.skipsDocuments())
+      return finishAttention(g, attention.inputs, attention.buildPart(tile));
+    Softmax softmax = attention.buildSoftmax(
+        attention.buildScores(tile), attention.inputs.zeroesEmptyRows());
+    return {attention.buildOutput(tile, softmax), softmax.logSumExp};
+  });
 }
 
-static Value recomputeProbabilities(GraphBuilder &g,
-                                    Attention<AttentionGradOp> &attention,
-                                    Value logSumExp, Tile tile) {
-  Value scores = attention.buildScores(tile);
-  // `logSumExp` is the row's maximum plus a logarithm. If a huge mask value is
-  // that maximum, the logarithm was rounded away, so redo the softmax.
-  if (attention.hasAdditiveMask() || attention.hasPenalty())
-    return attention.buildSoftmax(scores).probabilities;
-  Value shift = attention.getQueryRows(logSumExp, tile);
-  return g.make<ExpOp>(g.sub(scores, attention.spread(shift, scores)));
+static Values buildExpansion(GraphBuilder &g, AttentionPartOp op) {
+  Attention attention(g, op);
+  return attention.buildRows(op.getResults(), [&](Tile tile) {
+    Values part = attention.buildPart(tile);
+    part[0] = g.castLike(part[0], op.getQ());
+    return part;
+  });
 }
 
 static Values buildExpansion(GraphBuilder &g, AttentionGradOp op) {
-  Attention attention(g, op);
-  Type f32 = g.builder.getF32Type();
-  // Each row's mean gradient under its probabilities.
-  Value expected =
-      attention.sumRows(g.mul(g.toF32(op.getGrad()), g.toF32(op.getOutput())));
-  int64_t rowDim = getRank(op.getQ()) - 2;
-  SmallVector<Tile> blocks = attention.getBlocks();
-  Type totalType = blocks.size() > 1 ? f32 : Type();
-  auto build = [&](Tile tile, ValueRange totals) {
-    Value q = attention.getQueryRows(op.getQ(), tile);
-    Value k = attention.getKeyRows(op.getK(), tile);
-    Value v = attention.getKeyRows(op.getV(), tile);
-    Value grad = attention.getQueryRows(op.getGrad(), tile);
-    Value weightsGrad = attention.multiply("se,te->st", grad, v, f32);
+  if (hasSplitKeys(op))
+    return buildRing(g, op);
+  Value shift = op.getLogSumExp();
+  if (AttentionInputs::of(op).mayLoseLogarithm())
+    shift = nullptr;
+  return Gradient(g, op, shift, nullptr, buildExpected(g, op)).build();
+}
 
-    Value p = recomputeProbabilities(g, attention, op.getLogSumExp(), tile);
-    Value dropout = attention.buildDropout(tile);
-    Value weights = g.castLike(g.mul(p, dropout), q);
-    Value excess =
-        g.sub(g.mul(weightsGrad, dropout),
-              attention.spread(attention.getQueryRows(expected, tile), p));
-    Value scoresGrad = g.mul(p, excess);
-    Value productGrad = g.castLike(attention.applyScale(scoresGrad), q);
-
-    Yield yield;
-    yield.shares.push_back(attention.addShare(
-        totals[0], attention.multiply("st,se->te", weights, grad, totalType),
-        tile));
-    yield.shares.push_back(attention.addShare(
-        totals[1], attention.multiply("st,sd->td", productGrad, q, totalType),
-        tile));
-    yield.rows.push_back(attention.multiply("st,td->sd", productGrad, k));
-    if (op.getScoresGrad())
-      yield.rows.push_back(attention.padKeys(scoresGrad, rowDim + 1, tile));
-    return yield;
-  };
-
-  Values rowsLike = {op.getQGrad()};
-  if (op.getScoresGrad())
-    rowsLike.push_back(op.getScoresGrad());
-  SmallVector<Values, 2> rows(rowsLike.size());
-  Values totals(2);
-  // From the widest block down, so that the totals start out whole.
-  for (Tile block : llvm::reverse(blocks)) {
-    Yield yield = attention.forEachTile(block, rowsLike, {op.getV(), op.getK()},
-                                        totals, build);
-    totals = yield.shares;
-    for (auto [all, some] : llvm::zip_equal(rows, yield.rows))
-      all.insert(all.begin(), some);
-  }
-  Values results = {attention.joinQueryRows(rows[0]),
-                    g.castLike(totals[1], op.getK()),
-                    g.castLike(totals[0], op.getV())};
-  if (op.getScoresGrad())
-    results.push_back(attention.joinQueryRows(rows[1]));
-  return results;
+static Values buildExpansion(GraphBuilder &g, AttentionPartGradOp op) {
+  return Gradient(g, op, op.getLargest(), op.getTotal(), op.getExpected())
+      .build();
 }
 
 void attachAttentionExpansions(MLIRContext &context) {
-  attachExpansions<AttentionGradOp, AttentionOp>(context);
+  // For the conditions of branches.
+  context.loadDialect<tensor::TensorDialect>();
+  attachExpansions<AttentionGradOp, AttentionOp, AttentionPartGradOp,
+                   AttentionPartOp>(context);
 }
 
 } // namespace shardwright::nn

@@ -10,7 +10,8 @@ namespace shardwright::nn {
 
 Window::Window(GraphBuilder &g, const spmd::ShardView &view,
                ArrayRef<int64_t> local)
-    : globalShape(view.globalShape()), shape(local), offsets(local.size()) {
+    : globalShape(view.globalShape()), shape(local), offsets(local.size()),
+      origins(local.size()) {
   for (int64_t dim = 0; dim < std::ssize(local); ++dim)
     if (view.isSplit(dim))
       offsets[dim] = view.buildOffset(g.builder, g.loc, dim);
@@ -19,7 +20,8 @@ Window::Window(GraphBuilder &g, const spmd::ShardView &view,
 Value Window::buildCoordinates(GraphBuilder &g, int64_t dim) const {
   Shape line(shape.size() - dim, 1);
   line.front() = shape[dim];
-  return g.iota(line, 0, offsets[dim]);
+  Value coordinates = g.iota(line, 0, offsets[dim]);
+  return origins[dim] ? g.add(coordinates, origins[dim]) : coordinates;
 }
 
 Value buildRandomBits(GraphBuilder &g, const Window &window, Value key,

@@ -20,6 +20,8 @@ struct Window {
   Shape shape;
   /// `index` values; null for 0.
   llvm::SmallVector<mlir::Value> offsets;
+  /// Further offsets that come from tensors: i64 scalars, or null.
+  llvm::SmallVector<mlir::Value> origins;
 };
 
 /// The random bits of each element of `window`, counted by its row-major index

@@ -9,6 +9,8 @@
 //   query_gradient  q, grad    k, v       q_grad, statistics
 //   key_gradients   k, v       q, grad    k_grad, v_grad, scores_grad
 //
+// A part of a ring has `largest` and `total` in place of `log_sum_exp`.
+//
 // Each result is summed by one thread, in a fixed order, so runs repeat. The
 // parameter P is a struct with the op's sizes, options and layouts, which
 // attention_writer.cc writes.
@@ -38,16 +40,54 @@ struct Arguments {
   using T = typename P::Element;
   T *q, *k, *v, *output, *grad, *q_grad, *k_grad, *v_grad;
   typename P::MaskElement *mask;
-  float *log_sum_exp, *statistics, *scores_grad;
+  typename P::Document *query_documents, *key_documents;
+  // Two numbers for each kSpanRows queries, and likewise for the keys: the
+  // other side's rows that may be in their documents.
+  i32 *key_spans, *query_spans;
+  float *log_sum_exp, *largest, *total, *expected, *statistics, *scores_grad;
   u64 seed;
   // The real sizes of the scores' first dimensions, if these are padded.
   const u64 *sizes;
   u32 stream;
-  // Where the shard lies in the whole op: its first query, and the row-major
-  // index of its first score, which counts the random draws.
+  // Where the shard lies in the whole op: its first query, counted from its
+  // first key, and the row-major index of its first score, which counts the
+  // random draws.
   int first_query;
   i64 first_score;
+  int part_keys;
+
+  // How many keys count.
+  __device__ __forceinline__ int keys() const {
+    return P::is_part ? part_keys : P::keys;
+  }
 };
+
+// Takes the place of a part.
+template <typename P>
+__device__ __forceinline__ void move_to(Arguments<P> &a, i64 query, i64 key,
+                                        i64 keys) {
+  a.first_query = query - key;
+  a.first_score += query * P::draws::row_stride + key;
+  a.part_keys = minimum(maximum(keys, i64(0)), i64(P::keys));
+}
+
+constexpr int kSpanRows = 64;
+
+// Narrows the streamed rows to those that the spans of the kept ones allow.
+template <typename P, typename Spans>
+__device__ __forceinline__ void narrow_to_spans(const i32 *spans, u32 batch,
+                                                int top, int &begin, int &end) {
+  int first = end, last = 0;
+#pragma unroll
+  for (int i = 0; i < P::kept_rows / kSpanRows; ++i) {
+    const int row = minimum(top / kSpanRows + i, Spans::rows - 1);
+    const i32 *span = spans + Spans::start(batch, 0) + row * Spans::row_stride;
+    first = minimum(first, int(span[0]));
+    last = maximum(last, int(span[Spans::column_stride]));
+  }
+  begin = maximum(begin, first);
+  end = minimum(end, last);
+}
 
 __device__ __forceinline__ float minus_infinity() {
   return __uint_as_float(0xFF800000);
@@ -121,7 +161,7 @@ struct Scores {
   __device__ __forceinline__ void finish(Fragments<M, N> &x) const {
     const int position = a.first_query + query;
     const bool is_inside =
-        query + kQueries <= P::queries && key + kKeys <= P::keys &&
+        query + kQueries <= P::queries && key + kKeys <= a.keys() &&
         (!P::causal || (key + kKeys - 1 <= position &&
                         position + kQueries - 1 - key < P::window));
     if (is_inside)
@@ -170,7 +210,7 @@ private:
     for_each_element<M, N>([&](int m, int n, int c) {
       const int i = query_at(m, n, c), j = key_at(m, n, c);
       const int distance = a.first_query + i - j;
-      const bool exists = !AtEdge || (i < P::queries && j < P::keys);
+      const bool exists = !AtEdge || (i < P::queries && j < a.keys());
       bool visible =
           !AtEdge || !P::causal || (distance >= 0 && distance < P::window);
       float score = x[m][n][c] * (P::scale * kUnit<P>);
@@ -183,10 +223,25 @@ private:
         else
           visible &= exists && a.mask[at];
       }
+      if constexpr (P::has_documents)
+        visible &= share_a_document<AtEdge>(i, j);
       if (!visible)
         score = P::has_penalty ? score + P::penalty : minus_infinity();
       x[m][n][c] = exists ? score : minus_infinity();
     });
+  }
+
+  // Rows beyond the end read the last one, so that loads need no condition and
+  // a thread's elements can share them.
+  template <bool AtEdge>
+  __device__ __forceinline__ bool share_a_document(int i, int j) const {
+    using Queries = typename P::query_documents;
+    using Keys = typename P::key_documents;
+    if (AtEdge)
+      i = minimum(i, P::queries - 1), j = minimum(j, P::keys - 1);
+    return a.query_documents[Queries::start(batch, 0) +
+                             i * Queries::row_stride] ==
+           a.key_documents[Keys::start(batch, 0) + j * Keys::column_stride];
   }
 
   // The 16 rows from 16 m on have up to 64 runs in the 64 columns from `first`
@@ -202,7 +257,8 @@ private:
       const i64 row =
           a.first_score + Draws::start(batch, head) + i * Draws::row_stride;
       const u64 index = P::real_index(row, a.sizes) + j;
-      constexpr bool aligned = P::keys % 4 == 0 && !P::has_padded_keys;
+      constexpr bool aligned =
+          P::keys % 4 == 0 && !P::has_padded_keys && !P::is_part;
       u32 bits = 0;
 #pragma unroll
       for (int quad = 0; quad < (aligned ? 4 : 5); ++quad)
@@ -274,11 +330,14 @@ struct Block {
 template <typename P, typename B, typename Use>
 __device__ __forceinline__ void stream_keys(const Arguments<P> &a,
                                             const B &block, int top, Use use) {
-  int begin = 0, end = P::keys;
+  int begin = 0, end = a.keys();
   if constexpr (P::skips_tiles) {
     begin = maximum(a.first_query + top - P::window + 1, 0);
     end = minimum(a.first_query + top + P::kept_rows, end);
   }
+  if constexpr (P::skips_documents)
+    narrow_to_spans<P, typename P::key_spans>(a.key_spans, block.batch, top,
+                                              begin, end);
   begin -= begin % P::streamed_rows;
   const int group = block.head / (P::heads / P::groups);
   auto start = [&](int key, int step) {
@@ -300,6 +359,13 @@ __device__ __forceinline__ void stream_keys(const Arguments<P> &a,
       use(scores, B::key_stage(step), B::value_stage(step));
   }
   finish_copies();
+}
+
+// A query's element of a tensor that has one for each.
+template <typename Layout, typename B>
+__device__ __forceinline__ float &of_query(float *all, const B &block,
+                                           int row) {
+  return all[Layout::start(block.batch, block.head) + row * Layout::row_stride];
 }
 
 template <typename P>
@@ -354,19 +420,25 @@ __device__ __forceinline__ void forward(const Arguments<P> &a) {
                 finish_products(output);
               });
 
-  using Lse = typename P::log_sum_exp;
   for_each_row<M>([&](int m, int h) {
     const float whole = reduce_row<sum<float>>(total[m][h]);
-    const float if_empty = P::empty_rows_are_nan ? __uint_as_float(~0U) : 0;
+    const float if_empty =
+        P::empty_rows_are_nan && !P::is_part ? __uint_as_float(~0U) : 0;
     const float factor = whole == 0 ? if_empty : P::dropout_factor / whole;
 #pragma unroll
     for (int i = 0; i < 2 * E; ++i)
       output[m][i / 2][2 * h + i % 2] *= factor;
     const int row = top + block.warp_row + row_of(m, h);
-    if (threadIdx.x % 4 == 0 && row < P::queries)
-      a.log_sum_exp[Lse::start(block.batch, block.head) +
-                    row * Lse::row_stride] =
-          whole == 0 ? if_empty : largest[m][h] / kUnit<P> + logf(whole);
+    if (threadIdx.x % 4 != 0 || row >= P::queries)
+      return;
+    const float most = largest[m][h] / kUnit<P>;
+    if constexpr (P::is_part) {
+      of_query<typename P::largest>(a.largest, block, row) = most;
+      of_query<typename P::total>(a.total, block, row) = whole;
+    } else {
+      of_query<typename P::log_sum_exp>(a.log_sum_exp, block, row) =
+          whole == 0 ? if_empty : most + logf(whole);
+    }
   });
   write_out<typename P::output>(a.output +
                                     P::output::start(block.batch, block.head),
@@ -406,7 +478,6 @@ template <typename P>
 __device__ __forceinline__ void query_gradient(const Arguments<P> &a) {
   using B = Block<P, P::queries, P::heads>;
   using T = typename B::T;
-  using Lse = typename P::log_sum_exp;
   constexpr int M = B::M, N = B::N, D = P::key_width / 8;
   static_assert(B::KeptKeyTile::kChunks + B::KeptValueTile::kChunks <=
                 B::kFirstStage);
@@ -421,12 +492,17 @@ __device__ __forceinline__ void query_gradient(const Arguments<P> &a) {
   float shift[M][2], expected[M][2], total[M][2] = {};
   for_each_row<M>([&](int m, int h) {
     const int row = top + block.warp_row + row_of(m, h);
-    shift[m][h] =
-        row < P::queries
-            ? kUnit<P> * a.log_sum_exp[Lse::start(block.batch, block.head) +
-                                       row * Lse::row_stride]
-            : 0;
-    expected[m][h] = find_expected(a, block.batch, block.head, row);
+    shift[m][h] = expected[m][h] = 0;
+    if constexpr (!P::is_part) {
+      if (row < P::queries)
+        shift[m][h] = kUnit<P> * of_query<typename P::log_sum_exp>(
+                                     a.log_sum_exp, block, row);
+      expected[m][h] = find_expected(a, block.batch, block.head, row);
+    } else if (row < P::queries) {
+      shift[m][h] =
+          kUnit<P> * of_query<typename P::largest>(a.largest, block, row);
+      expected[m][h] = of_query<typename P::expected>(a.expected, block, row);
+    }
   });
 
   Fragments<M, D> q_grad = {};
@@ -454,12 +530,16 @@ __device__ __forceinline__ void query_gradient(const Arguments<P> &a) {
               });
 
   for_each_row<M>([&](int m, int h) {
-    const float whole = reduce_row<sum<float>>(total[m][h]);
+    const int row = top + block.warp_row + row_of(m, h);
+    float whole = 0;
+    if constexpr (!P::is_part)
+      whole = reduce_row<sum<float>>(total[m][h]);
+    else if (row < P::queries)
+      whole = of_query<typename P::total>(a.total, block, row);
     const float correction = whole == 0 ? 0 : 1 / whole;
 #pragma unroll
     for (int i = 0; i < 2 * D; ++i)
       q_grad[m][i / 2][2 * h + i % 2] *= correction * P::scale;
-    const int row = top + block.warp_row + row_of(m, h);
     if (threadIdx.x % 4 == 0 && row < P::queries)
       *statistics_of(a, block.batch, block.head,
                      row) = {shift[m][h], correction, expected[m][h], 0};
@@ -497,7 +577,11 @@ __device__ __forceinline__ void key_gradients(const Arguments<P> &a) {
     begin = maximum(top - a.first_query, 0);
     end = minimum(top + P::kept_rows - 1 + P::window - a.first_query, end);
   }
-  const bool sees_any = begin < end;
+  if constexpr (P::skips_documents)
+    narrow_to_spans<P, typename P::query_spans>(a.query_spans, block.batch, top,
+                                                begin, end);
+  const bool sees_any =
+      begin < end && (!P::is_part || P::has_scores_grad || top < a.keys());
   begin -= begin % P::streamed_rows;
   const int last_head = (block.head + 1) * kShared - 1;
   int head = block.head * kShared, query = begin;

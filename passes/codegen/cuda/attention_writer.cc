@@ -6,6 +6,7 @@
 #include "shardwright/passes/codegen/cuda/scalar_code.h"
 #include "shardwright/passes/codegen/cuda/tile_library.h"
 
+#include "llvm/ADT/TypeSwitch.h"
 #include <fmt/ranges.h>
 
 using namespace mlir;
@@ -42,7 +43,7 @@ public:
     writeSizes();
     writeOptions();
     for (const exec::View &view : views)
-      if (view.name != "key")
+      if (view.name != "key" && view.name != "place")
         writeLayout(view);
     writeLayout({.name = "draws",
                  .type = find("q")->type.clone(replaceBack(q, getKeys())),
@@ -76,7 +77,7 @@ private:
   }
 
   bool isPlain() const {
-    return !find("mask") && q.end()[-2] % 64 == 0 && getKeys() % 64 == 0 &&
+    return !find("mask") && !find("key_documents") && q.end()[-2] % 64 == 0 && getKeys() % 64 == 0 &&
            q.back() % 8 == 0 && v.back() % 8 == 0 && find("q")->isAligned &&
            find("k")->isAligned && find("v")->isAligned;
   }
@@ -160,6 +161,14 @@ private:
              mask ? spellType(maskType).str() : "bool");
     define("bool", "has_mask", mask != nullptr);
     define("bool", "adds_mask", mask && isa<FloatType>(maskType));
+    const exec::View *documents = find("key_documents");
+    out.line("using Document = {};",
+             documents ? spellType(documents->type.getElementType()).str()
+                       : "i32");
+    define("bool", "has_documents", documents != nullptr);
+    define("bool", "skips_documents",
+           find("key_spans") && !penalty && !hasScoresGrad);
+    define("bool", "is_part", find("place") != nullptr);
     define("bool", "causal", causal);
     define("int", "window",
            std::min<double>(window.value_or(2 * kMaxLength), 2 * kMaxLength));
@@ -168,7 +177,7 @@ private:
     define("bool", "has_scores_grad", hasScoresGrad);
     define("bool", "skips_tiles", causal && !penalty && !hasScoresGrad);
     define("bool", "empty_rows_are_nan",
-           getNumber("plain_softmax") || !(mask || window));
+           getNumber("plain_softmax") || !(mask || window || documents));
     define("float", "scale",
            spellFloat(getNumber("scale").value_or(
                1 / std::sqrt(static_cast<double>(q.back())))));
@@ -263,13 +272,16 @@ private:
     for (const exec::View &view : views)
       if (view.name == "key")
         out.line("a.seed = i{}(*key);", view.type.getElementTypeBitWidth());
-      else
+      else if (view.name != "place")
         out.line("a.{0} = {0};", view.name.str());
     if (countRealSizes() > 0 && getNumber("dropout").value_or(0) > 0)
       out.line("a.sizes = key + {};", find("key")->strides.front());
     out.line("a.stream = {};", spellSum("stream"));
     out.line("a.first_query = {};", spellSum("first_query"));
     out.line("a.first_score = {};", spellSum("first_score"));
+    if (const exec::View *place = find("place"))
+      out.line("attention::move_to(a, place[0], place[{0}], place[2 * {0}]);",
+               place->strides.front());
     out.line("attention::{}(a);", kernel.str());
     out.close();
   }
@@ -291,18 +303,25 @@ bool fitsKernels(OpT op) {
     return !llvm::is_contained(shape, 0) && shape.back() <= kMaxWidth &&
            ShapedType::getNumElements(shape.drop_back()) <= INT32_MAX / 2;
   };
-  int64_t queries = spmd::Position(op).result(0).globalShape().end()[-2];
+  spmd::Position position(op);
+  int64_t length =
+      std::max(position.result(0).globalShape().end()[-2], v.end()[-2]);
+  if constexpr (requires { op.getPlace(); })
+    length = std::max({length, op.getAllQueries(), op.getAllKeys()});
+  // With split keys the op is a ring, whose parts have the kernels.
   return (type.isF16() || type.isBF16()) && fits(q) && fits(v) &&
-         std::max(queries, v.end()[-2]) <= kMaxLength;
+         length <= kMaxLength &&
+         !position.operand(op.getKMutable().getOperandNumber())
+              .isSplit(std::ssize(v) - 2);
 }
 
 } // namespace
 
 bool hasAttentionKernel(Operation *op) {
-  if (auto forward = dyn_cast<nn::AttentionOp>(op))
-    return fitsKernels(forward);
-  auto backward = dyn_cast<nn::AttentionGradOp>(op);
-  return backward && fitsKernels(backward);
+  return llvm::TypeSwitch<Operation *, bool>(op)
+      .Case<nn::AttentionOp, nn::AttentionGradOp, nn::AttentionPartOp,
+            nn::AttentionPartGradOp>([](auto own) { return fitsKernels(own); })
+      .Default(false);
 }
 
 runtime::Kernel writeAttention(exec::BuiltinOp op, const std::string &symbol,

@@ -8,6 +8,7 @@
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "shardwright/dialects/spmd/position.h"
 #include "shardwright/dialects/spmd/signature.h"
+#include "llvm/ADT/StringSwitch.h"
 
 using namespace mlir;
 
@@ -39,6 +40,11 @@ static Place describePlace(nn::KernelCallOp op, int64_t keys,
                    : nullptr;
   Shape scores(shard ? shard.getShape() : nn::getShape(op.getResult(0)));
   scores.back() = keys;
+  // A part finds its first query and key in the tensor `place`.
+  if (auto all = op.getGiven().getAs<IntegerAttr>("all_keys")) {
+    scores.back() = all.getInt();
+    scores.end()[-2] = op.getGiven().getAs<IntegerAttr>("all_queries").getInt();
+  }
   SmallVector<int64_t> strides = computeSuffixProduct(scores);
 
   auto number = op.getGiven().getAs<IntegerAttr>("stream");
@@ -123,18 +129,31 @@ Order Lowering::getOrderWithAdjacentColumns(Value value) const {
 }
 
 LogicalResult Lowering::lowerAttention(nn::KernelCallOp op) {
-  bool isForward = op.getOpName() == nn::AttentionOp::getOperationName();
-  SmallVector<StringRef> names = {"q", "k", "v"};
-  if (!isForward)
-    names = {"grad", "q", "k", "v", "output", "log_sum_exp"};
-  size_t matrices = isForward ? 3 : 5;
-  if (op.getInputs().size() < names.size() ||
-      op.getNumResults() < (isForward ? 2 : 3) ||
-      (!isForward && op.getOpName() != nn::AttentionGradOp::getOperationName()))
+  using Names = SmallVector<StringRef>;
+  auto names =
+      llvm::StringSwitch<Names>(op.getOpName())
+          .Case(nn::AttentionOp::getOperationName(), {"q", "k", "v"})
+          .Case(nn::AttentionPartOp::getOperationName(),
+                {"q", "k", "v", "place"})
+          .Case(nn::AttentionGradOp::getOperationName(),
+                {"grad", "q", "k", "v", "output", "log_sum_exp"})
+          .Case(nn::AttentionPartGradOp::getOperationName(),
+                {"grad", "q", "k", "v", "largest", "total", "expected",
+                 "place"})
+          .Default({});
+  bool isForward = !llvm::is_contained(names, "grad");
+  bool isPart = llvm::is_contained(names, "place");
+  size_t matrices = isForward ? 3 : isPart ? 4 : 5;
+  if (names.empty() || op.getInputs().size() < names.size() ||
+      op.getNumResults() < (isForward && !isPart ? 2 : 3))
     return op.emitOpError("names no library, and no target has such a kernel");
   RankedTensorType q = nn::getTensorType(op.getInputs()[isForward ? 0 : 1]);
   int64_t keys = nn::getShape(op.getInputs()[isForward ? 1 : 2]).end()[-2];
 
+  // The last two are from `--nn-select-kernels`.
+  static constexpr StringLiteral kNumberings[] = {
+      "query_documents", "key_documents", "key_spans", "query_spans"};
+  ArrayRef<StringLiteral> numberings = kNumberings;
   SmallVector<NamedView> read;
   for (auto [index, input] : llvm::enumerate(op.getInputs())) {
     RankedTensorType type = nn::getTensorType(input);
@@ -143,10 +162,18 @@ LogicalResult Lowering::lowerAttention(nn::KernelCallOp op) {
       values[input] = copy(input, getOrderWithAdjacentColumns(input));
     if (index >= names.size()) {
       Type element = type.getElementType();
-      bool isMask = isa<FloatType>(element) || element.isInteger(1);
-      names.push_back(isMask ? "mask" : "key");
-      if (isMask)
-        type = nn::resizeDim(q, q.getRank() - 1, keys).clone(element);
+      Shape shape(q.getShape());
+      shape.back() = keys;
+      if (isa<FloatType>(element) || element.isInteger(1)) {
+        names.push_back("mask");
+      } else if (type.getRank() < 2 || numberings.empty()) {
+        names.push_back("key");
+        shape = Shape(type.getShape());
+      } else {
+        names.push_back(numberings.consume_front());
+        llvm::copy(type.getShape().take_back(2), shape.end() - 2);
+      }
+      type = type.clone(shape);
     }
     const Expression *view = get(input, type.getShape());
     read.push_back({names[index], type, {view->buffer, view->layout}});
@@ -168,8 +195,12 @@ LogicalResult Lowering::lowerAttention(nn::KernelCallOp op) {
     buildBuiltin(builder, op.getLoc(), kind, place, read, written);
   };
   if (isForward) {
-    launch("attention.forward", {write("output", op.getResult(0)),
-                                 write("log_sum_exp", op.getResult(1))});
+    SmallVector<NamedView> written = {
+        write("output", op.getResult(0)),
+        write(isPart ? "largest" : "log_sum_exp", op.getResult(1))};
+    if (isPart)
+      written.push_back(write("total", op.getResult(2)));
+    launch("attention.forward", written);
     return success();
   }
 
@@ -179,7 +210,8 @@ LogicalResult Lowering::lowerAttention(nn::KernelCallOp op) {
   launch("attention.query_gradient",
          {write("q_grad", op.getResult(0)), statistics});
   llvm::erase_if(read, [](const NamedView &view) {
-    return view.name == "output" || view.name == "log_sum_exp";
+    return llvm::is_contained(
+        {"output", "log_sum_exp", "largest", "total", "expected"}, view.name);
   });
   read.push_back(statistics);
   SmallVector<NamedView> written = {write("k_grad", op.getResult(1)),

@@ -1,5 +1,6 @@
 #include "shardwright/dialects/nn/custom_ops.h"
 #include "shardwright/dialects/spmd/signature.h"
+#include "shardwright/passes/codegen/select/document_spans.h"
 #include "shardwright/passes/codegen/select/passes.h"
 #include "shardwright/passes/common/nn/clean_up.h"
 
@@ -31,6 +32,7 @@ static LogicalResult selectKernel(KernelCallOp op, StringRef target) {
   }
   op.setKernelsAttr(builder.getDictionaryAttr(*kernel));
   op.getReferencesMutable().clear();
+  addDocumentSpans(op);
   return success();
 }
 

@@ -1,4 +1,5 @@
 #include "shardwright/dialects/nn/elementwise_ops.h"
+#include "shardwright/dialects/nn/graph_builder.h"
 #include "shardwright/dialects/nn/layout_ops.h"
 #include "shardwright/dialects/nn/linear_ops.h"
 #include "shardwright/dialects/nn/neural_ops.h"
@@ -57,6 +58,12 @@ static bool isImplicitBroadcast(Operation *op) {
                            getRank(broadcast) - getRank(broadcast.getInput()));
 }
 
+static Value skipBroadcasts(Value value) {
+  while (isImplicitBroadcast(value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return value;
+}
+
 /// Splits a mask into terms that must all allow a key. Each term broadcasts
 /// to the scores as NumPy does.
 static SmallVector<Value> getMaskTerms(Value mask) {
@@ -78,12 +85,10 @@ static SmallVector<Value> getMaskTerms(Value mask) {
 
 /// Turns the float mask `allowed ? 0 : penalty` into a boolean one.
 static void makeBoolean(AttentionOp op, IndexAnalysis &analysis) {
-  Value mask = op.getMask();
-  while (isImplicitBroadcast(mask.getDefiningOp()))
-    mask = mask.getDefiningOp()->getOperand(0);
+  Value mask = skipBroadcasts(op.getMask());
   auto select = mask.getDefiningOp<SelectOp>();
   auto type = dyn_cast<FloatType>(getElementType(mask));
-  if (!select || !type || op.getCausal())
+  if (!select || !type || op.getCausal() || op.getKeyDocuments())
     return;
   std::optional<double> onTrue = analysis.getConstant(select.getOnTrue());
   std::optional<double> onFalse = analysis.getConstant(select.getOnFalse());
@@ -107,6 +112,65 @@ static void makeBoolean(AttentionOp op, IndexAnalysis &analysis) {
   op.setPenalty(std::isinf(penalty) ? std::nullopt : std::optional(penalty));
 }
 
+/// The shape of `numbers` as the documents of the scores' dimension `dim`, if
+/// they vary along nothing else but the batch.
+static std::optional<Shape> fitDocuments(Value numbers,
+                                         ArrayRef<int64_t> scores, size_t dim) {
+  Shape shape(getShape(numbers));
+  shape.insert(shape.begin(), scores.size() - shape.size(), 1);
+  for (size_t other = scores.size() - 3; other < scores.size(); ++other)
+    if (shape[other] != (other == dim ? scores[dim] : 1))
+      return std::nullopt;
+  return shape;
+}
+
+/// If `term` asks whether a query's number is a key's, hands those to `op`.
+static bool takeDocuments(AttentionOp op, Value term) {
+  auto compare = term.getDefiningOp<CompareOp>();
+  if (!compare || compare.getPredicate() != Comparison::Eq ||
+      op.getKeyDocuments())
+    return false;
+  Value ofQueries = skipBroadcasts(compare.getLhs());
+  Value ofKeys = skipBroadcasts(compare.getRhs());
+  Type type = getElementType(ofKeys);
+  Shape scores(getShape(op.getQ()));
+  scores.back() = getShape(op.getK()).end()[-2];
+  size_t rowDim = scores.size() - 2;
+  // The mask of one query or key is no larger than its documents.
+  if (!type.isInteger() || type.isInteger(1) || scores[rowDim] < 2 ||
+      scores.back() < 2)
+    return false;
+  if (!fitDocuments(ofQueries, scores, rowDim))
+    std::swap(ofQueries, ofKeys);
+  std::optional<Shape> rows = fitDocuments(ofQueries, scores, rowDim);
+  std::optional<Shape> columns = fitDocuments(ofKeys, scores, rowDim + 1);
+  if (!rows || !columns)
+    return false;
+  OpBuilder builder(op);
+  GraphBuilder g(builder, compare.getLoc());
+  op.getQueryDocumentsMutable().assign(g.reshape(ofQueries, *rows));
+  op.getKeyDocumentsMutable().assign(g.reshape(ofKeys, *columns));
+  return true;
+}
+
+/// Whether the documents let each query see the key at its own position.
+static bool allowsDiagonal(AttentionOp op) {
+  Value ofQueries = op.getQueryDocuments(), ofKeys = op.getKeyDocuments();
+  if (!ofKeys)
+    return true;
+  auto getSource = [](Value value) {
+    for (Operation *from = value.getDefiningOp();
+         isa_and_present<ReshapeOp, BroadcastOp>(from) &&
+         getTensorType(from->getOperand(0)).getNumElements() ==
+             getTensorType(value).getNumElements();
+         from = value.getDefiningOp())
+      value = from->getOperand(0);
+    return value;
+  };
+  return getSource(ofQueries) == getSource(ofKeys) &&
+         getShape(ofQueries).drop_back(2) == getShape(ofKeys).drop_back(2);
+}
+
 static void simplifyMask(AttentionOp op, IndexAnalysis &analysis) {
   makeBoolean(op, analysis);
   // Beside a float mask, the flag would hide keys by the penalty.
@@ -125,7 +189,8 @@ static void simplifyMask(AttentionOp op, IndexAnalysis &analysis) {
                                            getShape(op.getK()).end()[-2];
   Value rest;
   for (Value term : terms) {
-    if (analysis.getConstant(term) == getMaskLevels(term).nonNegative)
+    if (analysis.getConstant(term) == getMaskLevels(term).nonNegative ||
+        takeDocuments(op, term))
       continue;
     std::optional<Reach> reach = findReach(term, analysis);
     if (takesWindow && reach && reach->isUpperBound && reach->distance >= 0)
@@ -141,6 +206,8 @@ static void simplifyMask(AttentionOp op, IndexAnalysis &analysis) {
   if (rest)
     return op.getMaskMutable().assign(rest);
   op.getMaskMutable().clear();
+  if (!allowsDiagonal(op))
+    return;
   op.setPlainSoftmax(false);
   // Every query now sees a key, next to which the hidden ones weigh nothing.
   if (op.getPenalty() == kLowestScore)

@@ -33,7 +33,9 @@ static std::string writeClauses(const OpRule &rule, unsigned index) {
   add(true, "size", " = " + Twine(factor.size));
   add(factor.kind == FactorKind::Reduced,
       "reduce " + stringifyReduction(rule.reduction));
-  add(factor.kind == FactorKind::Whole, "whole");
+  // Neither a body nor a kernel can pass shards round a ring.
+  add(factor.kind == FactorKind::Whole || factor.kind == FactorKind::Ring,
+      "whole");
   add(factor.kind == FactorKind::Expand, "expand");
   add(factor.masksPadding, "masks");
   add(factor.inProduct, "product");

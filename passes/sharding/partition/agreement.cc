@@ -1,5 +1,6 @@
 #include "shardwright/passes/sharding/partition/agreement.h"
 
+#include "shardwright/passes/sharding/search/rings.h"
 #include "shardwright/passes/sharding/search/strategy.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -45,6 +46,12 @@ std::optional<FactorAxes> findFactorAxes(const Mesh &mesh, const OpRule &rule,
 
   Axes used;
   for (auto [factor, axes] : llvm::zip(rule.factors, factors)) {
+    if (factor.kind == FactorKind::Ring) {
+      if (!axes.empty() &&
+          (axes != factors[rule.ring->leader] || !formsRing(mesh, axes)))
+        return std::nullopt;
+      continue;
+    }
     for (Axis axis : axes) {
       if (factor.kind == FactorKind::Expand || overlapsAny(axis, used))
         return std::nullopt;

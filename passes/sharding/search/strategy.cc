@@ -2,6 +2,7 @@
 
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/common/annotations.h"
+#include "shardwright/passes/sharding/search/rings.h"
 #include "shardwright/rules/rule_table.h"
 
 #include "mlir/Interfaces/DestinationStyleOpInterface.h"
@@ -25,8 +26,11 @@ std::optional<Layout> getLayout(const OpRule &rule, unsigned tensor,
   }
   if (tensor >= rule.numOperands) {
     layout.reduction = rule.reduction;
+    bool inRing = rule.ring && !factors[rule.ring->traveller].empty();
     for (auto [factor, axes] : llvm::enumerate(factors))
-      if (!described.has(factor))
+      if (!described.has(factor) &&
+          !(inRing &&
+            (factor == rule.ring->traveller || factor == rule.ring->leader)))
         llvm::append_range(layout.partial, axes);
   }
   return layout;
@@ -104,6 +108,8 @@ bool contains(Axis axis, Axis part) {
 struct Score {
   size_t deferredAxes = 0;
   int64_t productDevices = 0;
+  /// Each device gets all of an operand that could go round a ring.
+  bool gathersTraveller = false;
   double seconds = 0;
   int collectives = 0;
   /// It passes a partial value on, and nothing suggests reducing it here.
@@ -115,6 +121,8 @@ struct Score {
       return deferredAxes > other.deferredAxes;
     if (productDevices != other.productDevices)
       return productDevices > other.productDevices;
+    if (gathersTraveller != other.gathersTraveller)
+      return !gathersTraveller;
     if (std::abs(seconds - other.seconds) > 1e-9 * (seconds + other.seconds))
       return seconds < other.seconds;
     return std::tuple(collectives, !delaysReduction, elements) <
@@ -141,6 +149,7 @@ public:
         addOptions(tensor, *state.planned);
     }
     offerInnerAxesToOthers();
+    offerLeadersAxes(layouts.getMesh(), rule, options);
     enumerate(0);
     if (!bestScore)
       evaluateFactors(); // Nothing split, which is always legal.
@@ -157,9 +166,14 @@ private:
       for (auto [factor, share] : llvm::zip(dim, shares)) {
         if (rule.factors[factor].kind == FactorKind::Expand && !query.mayExpand)
           continue;
+        // A traveller has no split but its leader's.
+        bool travels = rule.factors[factor].kind == FactorKind::Ring;
+        unsigned taker = travels ? rule.ring->leader : factor;
+        if (travels && rule.factors[taker].size < getGroupSize(share))
+          continue;
         for (; !share.empty(); share.pop_back())
-          if (!llvm::is_contained(options[factor], share))
-            options[factor].push_back(share);
+          if (!llvm::is_contained(options[taker], share))
+            options[taker].push_back(share);
       }
     }
   }
@@ -216,8 +230,10 @@ private:
   void enumerate(unsigned factor) {
     if (candidates > kMaxCandidates)
       return;
-    if (factor == factors.size())
-      return evaluateFactors();
+    if (factor == factors.size()) {
+      evaluateFactors();
+      return evaluateRing();
+    }
     for (const Axes &option : options[factor]) {
       if (llvm::any_of(option, [&](Axis axis) { return isTaken(axis); }))
         continue;
@@ -226,6 +242,14 @@ private:
       factors[factor].clear();
     }
     enumerate(factor + 1);
+  }
+
+  void evaluateRing() {
+    if (!rule.ring || !formsRing(layouts.getMesh(), factors[rule.ring->leader]))
+      return;
+    factors[rule.ring->traveller] = factors[rule.ring->leader];
+    evaluateFactors();
+    factors[rule.ring->traveller].clear();
   }
 
   void evaluateFactors() {
@@ -382,8 +406,9 @@ private:
         return;
     if (rule.isProduct()) {
       score.productDevices = 1;
-      for (const Axes &axes : factors)
-        score.productDevices *= getGroupSize(axes);
+      for (auto [factor, axes] : llvm::zip(rule.factors, factors))
+        if (factor.kind != FactorKind::Ring)
+          score.productDevices *= getGroupSize(axes);
       if (bestScore && score.productDevices < bestScore->productDevices &&
           score.deferredAxes <= bestScore->deferredAxes)
         return;
@@ -400,6 +425,8 @@ private:
       const Layout *layout = layouts.intern(candidate[tensor], shape);
       strategy.layouts.push_back(layout);
       score.elements += layout->getLocalElements(shape);
+      score.seconds += microbatches * getRingSeconds(planner.getCosts(), rule,
+                                                     factors, tensor, *layout);
       if (query.tensors[tensor].free)
         continue;
       const ReshardPlan &plan = getReshard(tensor, layout);
@@ -410,6 +437,9 @@ private:
                        (state.repeatsReshards ? microbatches : 1) /
                        (shared ? 2 : 1);
       score.collectives += plan.collectives;
+      score.gathersTraveller |=
+          tensor < rule.numOperands &&
+          gathersTraveller(rule, factors, tensor, *state.available.front());
       if (Axes left = getFsdpAxesLeft(tensor, *layout); !left.empty())
         score.seconds +=
             microbatches * planner.getCosts().getSeconds(left, kStallBytes);
