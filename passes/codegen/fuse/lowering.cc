@@ -219,6 +219,10 @@ void Lowering::define(Value value, const Expression *expression) {
   Effort effort = Effort::of(expression, shape);
   int64_t bytes = exec::getBytes(value.getType());
   bool isLight = effort.bytesRead <= bytes + bytes / 3;
+  // A running total that was stored at each step would chain its kernels, which
+  // could then share no launch.
+  if (options.scalarsApart && countElements(shape) == 1)
+    demand.late = false;
   if (demand.memory || effort.nodes > kMaxNodes ||
       (demand.repeated && effort.cost > kMaxRepeatedCost) ||
       ((demand.repeated || demand.late) && !isLight))

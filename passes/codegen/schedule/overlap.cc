@@ -34,35 +34,44 @@ static double countFlops(exec::MatmulOp product) {
   return flops;
 }
 
+/// The first op after `guard` that writes to the buffer in which `result` is
+/// made; that may take several steps. Else the function's terminator.
+static Operation *findFirstWriter(OpOperand &result, exec::GuardOp guard) {
+  Operation *first = result.getOwner();
+  for (auto value = dyn_cast<OpResult>(result.get()); value;) {
+    Operation *op = value.getOwner();
+    if (isa<tensor::EmptyOp>(op) || op->isBeforeInBlock(guard))
+      break;
+    first = op;
+    Value earlier;
+    if (auto reshape = dyn_cast<exec::ReshapeOp>(op))
+      earlier = reshape.getInput();
+    else if (auto step = dyn_cast<DestinationStyleOpInterface>(op))
+      earlier = step.getTiedOpOperand(value)->get();
+    value = dyn_cast_if_present<OpResult>(earlier);
+  }
+  return first;
+}
+
 /// Moves the guard down to the first op that gives a large argument its next
 /// value. If the guard stays with the host, the device then has the work in
-/// between while the host learns whether a check has failed. Small arguments
-/// that change earlier cost a copy.
+/// between while the host learns whether a check has failed. A small argument
+/// that changes earlier costs a copy, so only a few may.
 static void postpone(exec::GuardOp guard, func::FuncOp function) {
-  constexpr int64_t kSmallBytes = 64;
-  Block &body = function.front();
-  Operation *first = body.getTerminator();
-  for (OpOperand &result : body.getTerminator()->getOpOperands()) {
-    if (!function.getResultAttr(result.getOperandNumber(),
-                                spmd::kUpdatesAttr) ||
-        exec::getBytes(result.get().getType()) <= kSmallBytes)
-      continue;
-    // The value may be made in several steps, each in the same buffer.
-    for (auto value = dyn_cast<OpResult>(result.get()); value;) {
-      Operation *op = value.getOwner();
-      if (isa<tensor::EmptyOp>(op) || op->isBeforeInBlock(guard))
-        break;
-      if (op->isBeforeInBlock(first))
-        first = op;
-      Value earlier;
-      if (auto reshape = dyn_cast<exec::ReshapeOp>(op))
-        earlier = reshape.getInput();
-      else if (auto step = dyn_cast<DestinationStyleOpInterface>(op))
-        earlier = step.getTiedOpOperand(value)->get();
-      value = dyn_cast_if_present<OpResult>(earlier);
-    }
-  }
-  guard->moveBefore(first);
+  constexpr int64_t kSmallBytes = 64, kMostCopies = 4;
+  Operation *terminator = function.front().getTerminator();
+  SmallVector<std::pair<Operation *, bool>> writers;
+  for (OpOperand &result : terminator->getOpOperands())
+    if (function.getResultAttr(result.getOperandNumber(), spmd::kUpdatesAttr))
+      writers.emplace_back(findFirstWriter(result, guard),
+                           exec::getBytes(result.get().getType()) > kSmallBytes);
+  llvm::stable_sort(writers, [](const auto &a, const auto &b) {
+    return a.first->isBeforeInBlock(b.first);
+  });
+  for (auto [copies, writer] : llvm::enumerate(writers))
+    if (writer.second || copies == kMostCopies)
+      return guard->moveBefore(writer.first);
+  guard->moveBefore(terminator);
 }
 
 namespace {
