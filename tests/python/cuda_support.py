@@ -64,13 +64,14 @@ def compile_bundle(model, folder, plan, *flags, env=None):
     return bundle
 
 
-def assert_compiled_without_spills(bundle):
+def assert_compiled_without_spills(bundle, architectures=("sm_80", "sm_90", "sm_100")):
     sources = sorted(bundle.glob("kernels/*.cu"))
     assert sources
     for source in sources:
         kernels = source.read_text().count("__global__")
-        for architecture in ("sm_80", "sm_90", "sm_100"):
+        for architecture in architectures:
             assert source.with_suffix(f".{architecture}.cubin").read_bytes()[:4] == b"\x7fELF"
             resources = source.with_suffix(f".{architecture}.txt").read_text()
             pattern = r"(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill loads"
             assert re.findall(pattern, resources) == [("0", "0", "0")] * kernels, resources
+            assert "Performance Loss" not in resources

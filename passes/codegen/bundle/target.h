@@ -24,8 +24,10 @@ struct TargetTraits {
   /// each fills only a vector lane, and the bound is `minAdjacentRows`.
   int64_t minRows = 16;
   int64_t minAdjacentRows = 256;
-  /// The rows that an `exec.sum_rows` should sum; 0 if the target lacks the op.
+  /// The rows that an `exec.sum_rows` should sum. If many threads must have
+  /// work, `bandSums` replaces that by the partial sums that it should leave.
   int64_t bandRows = 32;
+  int64_t bandSums = 0;
   /// Whether collectives can run beside computation.
   bool overlapsCollectives = false;
   /// Kernels may assume that their arrays start at a multiple of so many bytes.

@@ -35,6 +35,9 @@ AttentionTiling chooseForWarpgroups(const AttentionShape &shape,
     tiling.warps = 8;
     tiling.residentBlocks = 2;
   }
+  if (shape.kernel == AttentionKernel::KeyGradients && widest > 64 &&
+      (shape.draws || !shape.isPlain))
+    tiling.streamedRows = 32;
   tiling.keptRows = 16 * tiling.warps;
   return tiling;
 }

@@ -46,7 +46,8 @@ public:
     return {.name = "cuda",
             .minRows = 128,
             .minAdjacentRows = 32768,
-            .bandRows = 0,
+            // Eight for each of a hundred thousand threads.
+            .bandSums = 768 << 10,
             .overlapsCollectives = true,
             .arrayAlignment = 16,
             // Thousands of rows of a large vocabulary, in 256 MB of bf16.

@@ -61,9 +61,10 @@ private:
     writeTask();
     if (kernel.getColumns().empty() && stages.size() <= 1)
       points.write(select([](Operation *) { return true; }), rowPoint);
+    else if (plan.bandDimensions)
+      writeBand();
     else
-      for (unsigned stage = 0; stage < stages.size(); ++stage)
-        writeStage(stage);
+      writeRow();
     out.close();
     source += out.str();
     return success();
@@ -192,7 +193,7 @@ private:
     // Only whole groups leave, and only groups that meet at no barrier.
     if (plan.tasks % plan.tasksPerBlock != 0)
       out.line("if (task >= {}) return;", plan.tasks);
-    writeCoordinates("task", rowDimensions);
+    writeCoordinates("task", rowDimensions & ~plan.bandDimensions);
 
     const Packets &packets = plan.packets;
     if (plan.groupSize > 1)
@@ -204,6 +205,29 @@ private:
       rowPoint.liveDimensions = packets.dimensionBit();
     }
     columnPoint = {rowPoint.live, rowPoint.liveDimensions, "", ~0ULL};
+  }
+
+  void writeBand() {
+    auto sums = llvm::to_vector(kernel.getOps<exec::SumRowsOp>());
+    for (exec::SumRowsOp sum : sums)
+      points.declareSums(sum);
+    // Without a reduction between them, several rows' loads can be in flight.
+    bool reduces = !kernel.getOps<exec::ReduceOp>().empty();
+    out.line("#pragma unroll {}", reduces || plan.getTurns() > 2 ? 1 : 2);
+    out.open("for (int row = 0; row < {}; ++row)", plan.bandRows);
+    writeCoordinates("row", plan.bandDimensions);
+    writeRow();
+    out.close();
+    out.line("#pragma unroll");
+    Point point = openColumnLoop(/*scans=*/false);
+    for (exec::SumRowsOp sum : sums)
+      points.storeSums(sum, point);
+    out.close();
+  }
+
+  void writeRow() {
+    for (unsigned stage = 0; stage < stages.size(); ++stage)
+      writeStage(stage);
   }
 
   void writeStage(unsigned stage) {
@@ -271,9 +295,15 @@ private:
     constexpr int64_t kUnrolledOps = 400;
     int64_t copies = kUnrolledOps / plan.packets.lanes / std::ssize(ops);
     out.line("#pragma unroll{}",
-             plan.keepsValues
+             plan.keepsValues || plan.bandDimensions
                  ? ""
                  : fmt::format(" {}", std::clamp<int64_t>(copies, 1, 4)));
+    points.write(
+        ops, openColumnLoop(llvm::any_of(ops, llvm::IsaPred<exec::ScanOp>)));
+    out.close();
+  }
+
+  Point openColumnLoop(bool scans) {
     std::string type = counterType(plan.steps);
     out.open("for ({} turn = 0; turn < {}; ++turn)", type, plan.getTurns());
     out.line("const {} step = {};", type,
@@ -283,14 +313,13 @@ private:
     Point point = columnPoint;
     if (plan.steps % plan.groupSize != 0) {
       // All members must reach the shuffles of a scan.
-      if (llvm::any_of(ops, llvm::IsaPred<exec::ScanOp>))
+      if (scans)
         point = {fmt::format("step < {}", plan.steps), ~0ULL, "", ~0ULL};
       else
         out.line("if (step >= {}) continue;", plan.steps);
     }
     writeCoordinates("step", ~rowDimensions);
-    points.write(ops, point);
-    out.close();
+    return point;
   }
 
   /// The warp looks at 32 columns at once, and then adds those of its bucket.
@@ -359,14 +388,18 @@ LogicalResult checkSupported(Operation &op) {
     if (spellType(type).empty())
       return op.emitError() << "the CUDA back end has no type " << type;
   SmallVector<std::string> operands(op.getNumOperands());
-  if (isa<exec::ExecDialect>(op.getDialect())
-          ? !isa<exec::SumRowsOp>(op)
-          : isa<arith::ConstantOp>(op) || spellOp(&op, operands))
+  if (isa<exec::ExecDialect>(op.getDialect()) || isa<arith::ConstantOp>(op) ||
+      spellOp(&op, operands))
     return success();
   return op.emitError() << "the CUDA back end cannot emit " << op.getName();
 }
 
 LogicalResult checkAllSupported(exec::KernelOp kernel) {
+  if (!llvm::all_equal(llvm::map_range(
+          kernel.getOps<exec::SumRowsOp>(),
+          [](exec::SumRowsOp sum) { return sum.getBandStart(); })))
+    return kernel.emitError("the CUDA back end needs one size of band in a "
+                            "kernel");
   return success(llvm::all_of(*kernel.getBody(), [](Operation &op) {
     return succeeded(checkSupported(op));
   }));

@@ -13,8 +13,8 @@ namespace shardwright::cuda {
 static constexpr size_t kLongestInlinedExpression = 40;
 
 static bool hasEffect(Operation *op) {
-  return isa<exec::StoreOp, exec::AccumulateOp, exec::CheckOp, exec::ReduceOp>(
-      op);
+  return isa<exec::StoreOp, exec::AccumulateOp, exec::CheckOp, exec::ReduceOp,
+             exec::SumRowsOp>(op);
 }
 
 static exec::Access getAccess(Operation *op) {
@@ -47,7 +47,7 @@ PointWriter::PointWriter(exec::KernelOp kernel,
       uses[constant] = spellConstant(constant.getValue());
       continue;
     }
-    if (movesPacket(&op))
+    if (movesPacket(&op) || isa<exec::SumRowsOp>(op))
       packetNames[&op] = fmt::format("packet{}", packetNames.size());
     if (op.getNumResults() == 0)
       continue;
@@ -67,7 +67,8 @@ bool PointWriter::variesInLanes(Operation *op) const {
 
 bool PointWriter::movesPacket(Operation *op) const {
   std::optional<exec::Access> access = exec::Access::of(op);
-  return access && plan.packets.moves(*access, stages);
+  return access && !isa<exec::SumRowsOp>(op) &&
+         plan.packets.moves(*access, stages);
 }
 
 void PointWriter::keep(Operation *op, bool eachTurn) {
@@ -293,6 +294,10 @@ void PointWriter::writeEffect(Operation *op, const Point &point, bool inLane) {
                                    names[reduce], variesInLanes(op) ? "k" : "0",
                                    total.function, operand));
   }
+  if (isa<exec::SumRowsOp>(op))
+    return out.guarded(condition,
+                       fmt::format("{}[turn].lane[{}] += {};", packetNames[op],
+                                   inLane ? "k" : "0", spell(value)));
 
   exec::Access access = getAccess(op);
   std::string target = movesPacket(op)
@@ -304,6 +309,25 @@ void PointWriter::writeEffect(Operation *op, const Point &point, bool inLane) {
                            : spellSum(value.getType(), target, spell(value));
   out.guarded(movesPacket(op) ? "" : condition,
               fmt::format("{} = {};", target, stored));
+}
+
+void PointWriter::declareSums(exec::SumRowsOp op) {
+  out.line("{} {}[{}] = {{}};", spellPacketType(op), packetNames[op],
+           plan.getTurns());
+}
+
+void PointWriter::storeSums(exec::SumRowsOp op, const Point &point) {
+  exec::Access access = getAccess(op);
+  std::string sums = packetNames[op] + "[turn]";
+  if (plan.packets.moves(access, stages))
+    return out.line("{};", spellPacketCall(op, "store", sums));
+  bool inLane = plan.packets.lanes > 1;
+  out.line("#pragma unroll");
+  out.open("for (int k = 0; k < {}; ++k)", plan.packets.lanes);
+  out.guarded(spellCondition(op, point, inLane),
+              fmt::format("{}[{}] = {}.lane[k];", getName(access.array),
+                          spellIndex(access, inLane), sums));
+  out.close();
 }
 
 void PointWriter::declarePacket(Operation *op, const Point &point) {

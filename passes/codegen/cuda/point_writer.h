@@ -37,6 +37,10 @@ public:
   /// lane, and if `eachTurn`, in each `turn` of the thread.
   void keep(mlir::Operation *op, bool eachTurn);
 
+  /// A band's sums are in registers, for each `turn`, while its rows are done.
+  void declareSums(exec::SumRowsOp op);
+  void storeSums(exec::SumRowsOp op, const Point &point);
+
   /// Says that `element` has what `load` would read, in lane `k`.
   void redirect(mlir::Operation *load, std::string element) {
     redirected[load] = std::move(element);

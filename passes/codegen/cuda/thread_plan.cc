@@ -45,9 +45,11 @@ int64_t countKeptRegisters(exec::KernelOp kernel,
 }
 
 void countWork(ThreadPlan &plan) {
-  plan.tasks = plan.steps = 1;
+  plan.tasks = plan.steps = plan.bandRows = 1;
   for (auto [dimension, extent] : llvm::enumerate(plan.extents))
-    (dimension < plan.rowRank ? plan.tasks : plan.steps) *= extent;
+    (dimension >= plan.rowRank              ? plan.steps
+     : plan.bandDimensions >> dimension & 1 ? plan.bandRows
+                                            : plan.tasks) *= extent;
 }
 
 void setPackets(ThreadPlan &plan, const Packets &packets) {
@@ -81,7 +83,8 @@ void planRows(ThreadPlan &plan, exec::KernelOp kernel,
       static_cast<int64_t>(kernel.getBody()->getOperations().size());
   int64_t registers = countKeptRegisters(kernel, stages);
   // Enough points to hide the latency of their loads, and few of a long body.
-  int64_t points = bodySize > 100 || registers > 3 ? 8 : 16;
+  int64_t points =
+      bodySize > 100 || registers > 3 || plan.bandDimensions ? 8 : 16;
   int64_t turns = std::max<int64_t>(points / lanes, 1);
   int64_t warps = divideUp(plan.steps, turns * kWarpSize);
   plan.groupSize = plan.steps < kWarpSize
@@ -90,7 +93,8 @@ void planRows(ThreadPlan &plan, exec::KernelOp kernel,
   if (plan.groupSize <= kWarpSize)
     fillBlock(plan);
   else if (plan.tasks == 1) // The usual size lets it share a launch.
-    plan.groupSize = plan.steps <= 4 * turns * kBlockSize ? kBlockSize : plan.groupSize;
+    plan.groupSize =
+        plan.steps <= 4 * turns * kBlockSize ? kBlockSize : plan.groupSize;
   points = plan.getTurns() * lanes;
   plan.keepsValues = registers > 0 && points * registers <= kKeptRegisters &&
                      points * bodySize <= kLongestUnrolledBody;
@@ -190,6 +194,15 @@ ThreadPlan ThreadPlan::choose(exec::KernelOp kernel,
   plan.rowRank = kernel.getRows().size();
   uint64_t rows = llvm::maskTrailingOnes<uint64_t>(plan.rowRank);
   auto scatter = findOp<exec::AccumulateOp>(kernel);
+  if (auto sum = findOp<exec::SumRowsOp>(kernel)) {
+    plan.bandDimensions = rows >> sum.getBandStart() << sum.getBandStart();
+    // A thread must have the same columns in every row.
+    Packets packets = Packets::choose(kernel, stages, ~rows);
+    setPackets(plan, packets.anchor ? packets.withOneLane() : packets);
+    planRows(plan, kernel, stages);
+    plan.blocks = divideUp(plan.tasks, plan.tasksPerBlock);
+    return plan;
+  }
   Packets packets = Packets::choose(kernel, stages, scatter ? rows : ~0ULL);
   setPackets(plan, packets);
   // A shift of rows would have to be the same in every column.

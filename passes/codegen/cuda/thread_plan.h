@@ -13,7 +13,8 @@ constexpr int64_t kBlockSize = 256;
 /// dimension, x, which is the only one that goes beyond 65,535.
 ///
 /// A *task* is a row or, if packets run along a row dimension, a packet of
-/// rows. A *group* of threads does one task, and its *members* take turns at
+/// rows. In a kernel with `exec.sum_rows` it is a band of rows, which are done
+/// in turn. A *group* of threads does one task, and its *members* take turns at
 /// the task's *steps*: its columns, or its packets of columns.
 struct ThreadPlan {
   enum class Kind : uint8_t {
@@ -63,6 +64,9 @@ struct ThreadPlan {
   llvm::SmallVector<int64_t> extents;
   int64_t tasks = 1;
   int64_t steps = 1;
+  /// The row dimensions that count the rows of a band, and how many that is.
+  uint64_t bandDimensions = 0;
+  int64_t bandRows = 1;
 
   int64_t groupSize = 1;
   int64_t tasksPerBlock = 1;

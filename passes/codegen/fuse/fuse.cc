@@ -32,8 +32,15 @@ struct FusePass : impl::FusePassBase<FusePass> {
   using Base::Base;
 
   void runOnModule() override {
-    FusePassOptions options{minRows,  minAdjacentRows, bandRows, arrayAlignment,
-                            callCost, geluEpilogue,    tf32,     scalarsApart};
+    FusePassOptions options{.minRows = minRows,
+                            .minAdjacentRows = minAdjacentRows,
+                            .bandRows = bandRows,
+                            .bandSums = bandSums,
+                            .arrayAlignment = arrayAlignment,
+                            .callCost = callCost,
+                            .geluEpilogue = geluEpilogue,
+                            .tf32 = tf32,
+                            .scalarsApart = scalarsApart};
     // Barriers only keep CSE from merging ops, and no CSE follows.
     getOperation().walk([](spmd::BarrierOp barrier) {
       barrier.replaceAllUsesWith(barrier.getInput());

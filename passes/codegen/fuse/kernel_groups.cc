@@ -151,10 +151,24 @@ void KernelGroups::addPostponed(Buffer *buffer) {
     return;
   Task task = std::move(found->second);
   postponed.erase(found);
-  add(task);
+  addNow(task);
 }
 
 void KernelGroups::add(const Task &task) {
+  // What only goes on with a postponed result waits with it, such as the update
+  // of a bias.
+  auto waitsFor = [&](const Expression *load) {
+    const auto *found = postponed.find(load->buffer);
+    return found != postponed.end() &&
+           countElements(task.shape) <= countElements(found->second.shape);
+  };
+  if (task.destination.buffer && !task.destination.init &&
+      llvm::any_of(getLoads(task), waitsFor))
+    return postpone(task);
+  addNow(task);
+}
+
+void KernelGroups::addNow(const Task &task) {
   SmallVector<const Expression *> loads = getLoads(task);
   addPostponed(task.destination.init);
   for (const Expression *load : loads)
@@ -206,7 +220,7 @@ void KernelGroups::record(size_t index) {
 
 std::vector<Group> KernelGroups::take() {
   for (auto &[buffer, task] : postponed.takeVector())
-    add(task);
+    addNow(task);
   llvm::erase_if(groups,
                  [](const Group &group) { return group.tasks.empty(); });
   writers.clear();

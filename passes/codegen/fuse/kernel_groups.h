@@ -79,8 +79,8 @@ public:
   explicit KernelGroups(bool scalarsApart) : scalarsApart(scalarsApart) {}
 
   void add(const Task &task);
-  /// Adds `task` only when its result is loaded, or at `take`. Until then the
-  /// groups whose results it loads stay open.
+  /// Adds `task` only when a larger one loads its result, or at `take`. Until
+  /// then the groups whose results it loads stay open.
   void postpone(const Task &task);
 
   /// Gives up the groups, in the order in which they must run.
@@ -89,6 +89,7 @@ public:
 private:
   bool tryJoin(Group &earlier, Group &latest, const Task &task);
   void record(size_t index);
+  void addNow(const Task &task);
   void addPostponed(Buffer *buffer);
 
   bool scalarsApart;

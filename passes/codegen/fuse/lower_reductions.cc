@@ -91,6 +91,22 @@ static int64_t chooseBand(ArrayRef<int64_t> shape, size_t rank,
   return 0;
 }
 
+/// The same for a GPU, whose threads hold about `sums` sums in their registers.
+/// Equal matrices get equal bands, however their rows are numbered.
+static int64_t chooseBandForSums(ArrayRef<int64_t> shape, size_t rank,
+                                 int64_t sums) {
+  // A shorter band's sums would move nearly as many bytes as its rows.
+  constexpr int64_t kMinBand = 4, kMinBands = 8;
+  constexpr int64_t kMinWidth = 16, kMaxWidth = 1 << 13;
+  int64_t width = countElements(shape.take_front(rank));
+  auto band = static_cast<int64_t>(llvm::bit_floor<uint64_t>(
+      std::clamp(countElements(shape) / sums, kMinBand, kMaxTerms)));
+  bool suits = width >= kMinWidth && width <= kMaxWidth &&
+               countElements(shape) / width >= kMinBands * band &&
+               shape.back() % band == 0;
+  return suits ? band : 0;
+}
+
 const Expression *Lowering::sumInBands(const Expression *input,
                                        const Shape &shape,
                                        RankedTensorType type, int64_t band) {
@@ -160,7 +176,9 @@ const Expression *Lowering::reduce(const Expression *input, Shape shape,
   bool adjacent = hasAdjacentRows(input, shape, rowRank);
   if (adjacent && combiner == exec::Combiner::Sum &&
       isa<FloatType>(type.getElementType()))
-    if (int64_t band = chooseBand(shape, rowRank, options.bandRows))
+    if (int64_t band = options.bandSums > 0
+                           ? chooseBandForSums(shape, rowRank, options.bandSums)
+                           : chooseBand(shape, rowRank, options.bandRows))
       return sumInBands(input, shape, type, band);
   int64_t minRows = adjacent ? options.minAdjacentRows : options.minRows;
   if (rows >= minRows)

@@ -19,6 +19,8 @@ def FusePass : PhasePass<"exec-fuse", "Model", "Core", "Fused"> {
            "The same, for rows that are adjacent in memory">,
     Option<"bandRows", "band-rows", "int64_t", "32",
            "Sum a matrix's columns in bands of about this many rows; 0 never does">,
+    Option<"bandSums", "band-sums", "int64_t", "0",
+           "If not 0, choose bands that leave about this many partial sums instead">,
     Option<"arrayAlignment", "array-alignment", "int64_t", "1",
            "Start the arrays of a launch only at multiples of this many bytes">,
     Option<"callCost", "call-cost", "int64_t", "0",

@@ -64,7 +64,8 @@ static void postpone(exec::GuardOp guard, func::FuncOp function) {
   for (OpOperand &result : terminator->getOpOperands())
     if (function.getResultAttr(result.getOperandNumber(), spmd::kUpdatesAttr))
       writers.emplace_back(findFirstWriter(result, guard),
-                           exec::getBytes(result.get().getType()) > kSmallBytes);
+                           exec::getBytes(result.get().getType()) >
+                               kSmallBytes);
   llvm::stable_sort(writers, [](const auto &a, const auto &b) {
     return a.first->isBeforeInBlock(b.first);
   });

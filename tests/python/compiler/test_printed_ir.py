@@ -34,7 +34,7 @@ PASSES = [
     "--nn-select-kernels=target=cuda",
     "--nn-accumulate-products",
     "--nn-pad-products",
-    "--exec-fuse=array-alignment=16 band-rows=0 min-rows=128 min-adjacent-rows=32768"
+    "--exec-fuse=array-alignment=16 band-sums=786432 min-rows=128 min-adjacent-rows=32768"
     " call-cost=1048576 gelu-epilogue scalars-apart",
     "--exec-guard",
     "--exec-pack",

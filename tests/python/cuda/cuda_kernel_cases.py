@@ -130,3 +130,29 @@ def test_a_tensor_of_over_2_to_the_31_elements():
     every = 2**20 - 1
     x[::every] = torch.randint(-100, 100, x[::every].shape)
     assert torch.equal(on_cuda(lambda x: x[::every] + 1, x)(x), x[::every] + 1)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_sums_down_columns_in_bands_of_rows(dtype):
+    def sums(x):
+        wide = x.float()
+        powers = (wide - wide.amax(-1, keepdim=True)).exp()
+        centered = wide - wide.mean((0, 1))
+        return torch.stack([each.square().sum((0, 1)) for each in (wide, powers, centered)])
+
+    # Part of a warp, partial packets, rows that are not aligned, and several turns.
+    shapes = [(3, 12, 16), (2, 16, 44), (1, 32, 259), (2, 16, 768), (1, 32, 4104)]
+    inputs = randoms(shapes, dtype)
+    results = on_cuda(lambda *xs: [sums(x) for x in xs], *inputs)(*inputs)
+    for x, actual in zip(inputs, results, strict=True):
+        assert_close(actual, sums(x), name=str(x.shape))
+
+
+def test_a_residual_norms_gradients_come_from_bands():
+    def loss(m, x):
+        total = x + m.offset * m.w
+        return (F.layer_norm(total, (72,), m.scale, m.bias) * x).square().mean()
+
+    vectors = {name: torch.randn(72) for name in ("offset", "scale", "bias")}
+    model = Function(loss, w=torch.randn(5, 8, 72), **vectors)
+    assert_gradients_match(model, (torch.randn(5, 8, 72),), target="cuda")

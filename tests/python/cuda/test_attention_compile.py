@@ -19,10 +19,16 @@ OPTIONS = {
 
 
 @pytest.mark.parametrize(
-    ("width", "options"),
-    [(64, "dropout and a bias"), (128, "causal"), (256, "dropout and padding")],
+    ("width", "options", "architectures"),
+    [
+        (64, "dropout and a bias", "sm_80,sm_90,sm_100"),
+        (128, "causal", "sm_80,sm_90,sm_100"),
+        (256, "dropout and padding", "sm_80,sm_90,sm_100"),
+        (64, "dropout and a bias", "sm_90a"),
+        (128, "dropout and padding", "sm_90a"),
+    ],
 )
-def test_attention_is_three_kernels_without_spills(tmp_path, width, options):
+def test_attention_is_three_kernels_without_spills(tmp_path, width, options, architectures):
     def meta(*shape, dtype=torch.bfloat16):
         return torch.empty(shape, dtype=dtype, device="meta")
 
@@ -33,8 +39,9 @@ def test_attention_is_three_kernels_without_spills(tmp_path, width, options):
     q, k, v = (meta(4, heads, 1001, width) for heads in (8, 2, 2))
     model = Function(forward, q=q, k=k, v=v, bias=meta(8, 1001, 1001))
     sw.export(model, (meta(4, 1, 1, 1001, dtype=torch.bool),), tmp_path / "model.mlir")
-    bundle = compile_bundle(tmp_path / "model.mlir", tmp_path, {"grad": True})
-    assert_compiled_without_spills(bundle)
+    flag = f"--architectures={architectures}"
+    bundle = compile_bundle(tmp_path / "model.mlir", tmp_path, {"grad": True}, flag)
+    assert_compiled_without_spills(bundle, architectures.split(","))
     program = json.loads((bundle / "manifest.json").read_text())["program"]
     assert sum("attention" in kernel["symbol"] for kernel in program["kernels"]) == 3
     assert not any(step["do"] == "matmul" for step in program["schedule"])
