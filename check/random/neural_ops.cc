@@ -117,10 +117,12 @@ void writeAttention(ProgramWriter &w) {
   if (w.dice.chance(0.25)) {
     TensorType one =
         q.type.withElement("i64").withSize(headDim, 1).withSize(widthDim, 1);
-    op.addOperand("documents", w.obtainIndices(one.shape, 2));
-    op.addOperand(
-        ",", w.obtainIndices(
-                 one.withSize(sequenceDim, 1).withSize(widthDim, keys).shape, 2));
+    Variable ofQueries = w.obtainIndices(one.shape, 2);
+    Variable ofKeys = w.obtainIndices(
+        one.withSize(sequenceDim, 1).withSize(widthDim, keys).shape, 2);
+    op.addOperand("documents", ofQueries);
+    op.addOperand(",", w.emit("nn.cast %", ofKeys,
+                              ofKeys.type.withElement(ofQueries.type.element)));
   }
   op.addAttribute(0.5, w.dice.chance(0.3) ? "causal, window = 2" : "causal");
   op.addAttribute(0.3, "scale = 0.4");

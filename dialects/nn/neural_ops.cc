@@ -3,6 +3,7 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "shardwright/dialects/nn/graph_builder.h"
 #include "shardwright/dialects/spmd/named_properties.h"
+#include "shardwright/dialects/spmd/position.h"
 
 using namespace mlir;
 
@@ -206,6 +207,15 @@ static LogicalResult verifyDocuments(Operation *op, Value documents,
   return success();
 }
 
+/// Where the keys are split, a mask, the documents and the scores' gradient still
+/// have all of them.
+template <typename OpT>
+static int64_t countAllKeys(OpT op) {
+  return spmd::Position(op)
+      .operand(op.getKMutable().getOperandNumber())
+      .globalSize(getRank(op.getK()) - 2);
+}
+
 /// `output` has the output's type, and `statistics` have one number for a row.
 template <typename OpT>
 static LogicalResult verifyAttention(OpT op, Value output,
@@ -226,7 +236,7 @@ static LogicalResult verifyAttention(OpT op, Value output,
   if (groups == 0 || heads % groups != 0)
     return op.emitOpError("cannot share ")
            << groups << " key heads among " << heads << " query heads";
-  Shape scores(replaceLastDim(q, keys).getShape());
+  Shape scores(replaceLastDim(q, countAllKeys(op)).getShape());
   if (op.getMask() && broadcastShapes(getShape(op.getMask()), scores) != scores)
     return op.emitOpError("needs a mask that broadcasts to [")
            << ArrayRef(scores) << ']';
@@ -312,7 +322,7 @@ LogicalResult AttentionOp::verify() {
 
 template <typename OpT>
 static LogicalResult verifyGradients(OpT op) {
-  int64_t keys = getShape(op.getK()).end()[-2];
+  int64_t keys = countAllKeys(op);
   return failure(
       failed(verifyType(op, "q_grad", op.getQGrad(), op.getQ().getType())) ||
       failed(verifyType(op, "k_grad", op.getKGrad(), op.getK().getType())) ||

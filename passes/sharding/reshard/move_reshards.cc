@@ -1,6 +1,7 @@
 #include "shardwright/passes/sharding/reshard/move_reshards.h"
 
 #include "shardwright/passes/common/annotations.h"
+#include "shardwright/passes/sharding/search/rings.h"
 
 #include "llvm/ADT/MapVector.h"
 
@@ -216,6 +217,9 @@ private:
       // The walk has weighed where a partial value is reduced, and a rule may
       // demand that it be late.
       if (isOperand && !before->partial.empty())
+        return false;
+      // What a ring sends is no reshard, and so is not counted here.
+      if (changesRing(rule, index, *before, *after))
         return false;
       if (tensor->getBytes(after) > largestBytes ||
           !haveSameLoops(layouts.getMesh(), *before, *after))

@@ -68,6 +68,18 @@ bool gathersTraveller(const OpRule &rule, const FactorAxes &factors,
   return false;
 }
 
+bool changesRing(const OpRule &rule, unsigned tensor, const Layout &before,
+                 const Layout &after) {
+  if (!rule.ring)
+    return false;
+  for (auto [dim, was, now] :
+       llvm::zip(rule.tensors[tensor].dims, before.dims, after.dims))
+    if (was != now && (llvm::is_contained(dim, rule.ring->leader) ||
+                       llvm::is_contained(dim, rule.ring->traveller)))
+      return true;
+  return false;
+}
+
 double getRingSeconds(const CostModel &costs, const OpRule &rule,
                       const FactorAxes &factors, unsigned tensor,
                       const Layout &layout) {

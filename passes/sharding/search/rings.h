@@ -27,6 +27,10 @@ void offerLeadersAxes(const Mesh &mesh, const OpRule &rule,
 bool gathersTraveller(const OpRule &rule, const FactorAxes &factors,
                       unsigned operand, const Layout &layout);
 
+/// Whether two layouts of a tensor differ in the ring's leader or traveller.
+bool changesRing(const OpRule &rule, unsigned tensor, const Layout &before,
+                 const Layout &after);
+
 /// The time for which the op itself sends one of its tensors.
 double getRingSeconds(const CostModel &costs, const OpRule &rule,
                       const FactorAxes &factors, unsigned tensor,

@@ -1,0 +1,145 @@
+"""Attention over a split sequence: its values on every schedule, and what it costs."""
+
+import os
+
+import hugging_face
+import pytest
+import torch
+import transformers
+from long_llama import gradients, make_batch, make_model, split
+from split_attention import MASKS, make_case
+from support import assert_close, assert_gradients_match, count_collectives, pytorch_gradients
+
+import shardwright as sw
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("ATTENTION_CASES", "20"))))
+def test_random_attention_is_that_of_one_device(seed):
+    kind = MASKS[seed % len(MASKS)]
+    # PyTorch is the oracle, but only one device draws the same masks.
+    model, inputs, plan = make_case(seed, kind, dropout=0.3 * (seed // len(MASKS) % 2))
+    actual = sw.compile(model, inputs, grad=True, seed=1, **plan)(*inputs)
+    if seed // len(MASKS) % 2 or kind == "penalty":
+        expected = sw.compile(model, inputs, grad=True, seed=1)(*inputs)
+    else:
+        expected = pytorch_gradients(model, *inputs)
+    assert_close(actual[1], expected[1])
+    torch.testing.assert_close(actual[0], expected[0], rtol=1e-4, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "shards"),
+    [("documents", 1), ("all of a document", 1), ("window and documents", 1), ("documents", 2)],
+)
+def test_long_documents_have_pytorchs_gradients(kind, shards):
+    model, inputs, _ = make_case(4, kind, length=2400, dropout=0, groups=1)
+    plan = {"mesh": {"s": shards}, "shard": {name: [None, None, "s", None] for name in "qkv"}}
+    assert_gradients_match(model, inputs, **plan)
+
+
+@pytest.fixture(scope="module")
+def on_one_device():
+    return gradients(make_model(), make_batch())
+
+
+@pytest.mark.parametrize(
+    ("shards", "kinds"),
+    [(2, {"all_to_all"}), (3, {"ring"}), (4, {"all_to_all", "ring"}), (8, {"all_to_all", "ring"})],
+)
+def test_llama_with_dropout_trains_as_on_one_device(shards, kinds, on_one_device):
+    batch = make_batch()
+    step = sw.compile(make_model(), (), batch, grad=True, seed=3, **split(shards))
+    loss, found = step(**batch)
+    assert_close({"loss": loss, **found}, on_one_device)
+    collectives = [x for x in step.report()["collectives"] if x["type"] == "f32"]
+    used = {"ring" if "round a ring" in x["cause"] else x["kind"] for x in collectives}
+    assert used & {"all_to_all", "ring", "all_gather"} == kinds
+
+
+@pytest.mark.parametrize(
+    ("name", "attention", "kind", "length", "shards"),
+    [
+        ("llama", "sdpa", "packed", 45, 4),
+        ("llama", "eager", "packed", 48, 3),
+        ("llama", "eager", "padded", 37, 3),
+        ("mistral", "sdpa", "padded", 21, 8),
+    ],
+)
+def test_masks_and_uneven_lengths_have_pytorchs_gradients(name, attention, kind, length, shards):
+    model, batch = make_model(name, attention, dropout=0), make_batch(kind, length)
+    step = sw.compile(model, (), batch, grad=True, **split(shards))
+    hugging_face.assert_trains_like_pytorch(step, model, batch)
+    assert count_collectives(step)["shift"] > 0
+
+
+COMBINED = {
+    "fsdp x tensor": ({"data": 2, "sequence": 3, "model": 2}, {"fsdp": ["data", "sequence"]}),
+    "stages": (
+        {"stage": 2, "sequence": 4},
+        {"stages": "stage", "microbatches": 2, "recompute": ["model.layers.*"]},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", COMBINED)
+def test_a_ring_composes_with_other_parallelism(name):
+    mesh, keys = COMBINED[name]
+    plan = hugging_face.plan("llama", mesh, **keys)
+    plan["shard"]["input_ids"] = ["data" if "data" in mesh else None, "sequence"]
+    model, batch = make_model(num_hidden_layers=2), make_batch("packed")
+    assert_close(gradients(model, batch, **plan), gradients(model, batch))
+
+
+def test_a_users_own_loop_takes_a_split_sequence_of_any_length():
+    model = make_model(dropout=0)
+    parallel = sw.parallelize(make_model(dropout=0), **split(3))
+    for length in (20, 23, 19):
+        batch = make_batch("padded", length, rows=2)
+        parallel.zero_grad()
+        parallel(**batch).loss.backward()
+        found = {name: x.grad for name, x in parallel.named_parameters()}
+        assert_close(found, pytorch_gradients(model, **batch)[1])
+
+
+def report_of_layers(length, shards=1, packed=False, grad=True, target="cpu", **changes):
+    """Of two layers of Llama 3 8B, with a small vocabulary."""
+    sizes = {"hidden_size": 4096, "intermediate_size": 14336, "vocab_size": 256}
+    sizes |= {"num_attention_heads": 32, "num_key_value_heads": 8, "sliding_window": None}
+    with torch.device("meta"):
+        config = transformers.MistralConfig(num_hidden_layers=2, **sizes | changes)
+        model = transformers.MistralForCausalLM(config).train()
+        ids = torch.zeros(1, length, dtype=torch.int64)
+    batch = {"input_ids": ids, "labels": ids, "use_cache": False}
+    batch |= {"position_ids": ids} if packed else {}
+    plan = {"grad": grad, "precision": "bf16", "target": target, **split(shards)}
+    return sw.compile(model, (), batch, **plan).report()
+
+
+@pytest.mark.parametrize(("target", "groups"), [("cpu", 8), ("cuda", 8), ("cuda", 1)])
+def test_a_device_has_its_share_of_128k_packed_tokens(target, groups):
+    whole, shared = (
+        report_of_layers(2**17, shards, packed=True, target=target, num_key_value_heads=groups)
+        for shards in (1, 8)
+    )
+    assert shared["flops_per_device"] <= 1.1 * whole["flops_per_device"] / 8
+    assert shared["temporary_bytes_per_device"] <= 1.3 * whole["temporary_bytes_per_device"] / 8
+    # A mask of a byte for each score would take 17 GB.
+    plain = report_of_layers(2**17, target=target, num_key_value_heads=groups)
+    assert whole["temporary_bytes_per_device"] <= 1.01 * plain["temporary_bytes_per_device"]
+
+
+def test_the_forward_pass_sends_what_the_all_to_all_needs():
+    length = 2**17
+    formula = 2 * length * (4096 + 1024) * 2 * 7 / 64
+    assert report_of_layers(length, 8, grad=False)["bytes_sent_per_device"] <= 1.05 * 2 * formula
+
+
+@pytest.mark.parametrize("shards", [1, 8])
+def test_a_short_window_does_under_a_tenth_of_the_causal_arithmetic(shards):
+    length = 2**15
+    weights = 2 * (2 * 4096 * (4096 + 1024) + 3 * 4096 * 14336) + 4096 * 256
+    reports = [report_of_layers(length, shards, sliding_window=x) for x in (1024, None)]
+    window, causal = (x["flops_per_device"] - 6 * weights * length / shards for x in reports)
+    assert 0 < window < causal / 10
+    if shards > 1:
+        assert not any(x["kind"] == "all_to_all" for x in reports[0]["collectives"])
