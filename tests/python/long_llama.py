@@ -16,9 +16,9 @@ def make_model(name="llama", attention="sdpa", dropout=0.2, **changes):
     return hugging_face.tiny(name, attention, **settings | changes).train()
 
 
-def make_batch(kind="plain", length=48, rows=3):
+def make_batch(kind="plain", length=48, rows=3, vocabulary=VOCABULARY):
     generator = torch.Generator().manual_seed(1)
-    ids = torch.randint(VOCABULARY, (rows, length), generator=generator)
+    ids = torch.randint(vocabulary, (rows, length), generator=generator)
     batch = {"input_ids": ids, "labels": ids, "use_cache": False}
     places = torch.arange(length).expand(rows, -1)
     cuts = 3 + 7 * torch.arange(rows)[:, None]

@@ -66,3 +66,31 @@ func.func @attention(%q: !heads, %k: !heads, %v: !heads, %mask: tensor<3x4x4xi1>
       : (!heads, !heads, !heads, !heads, !heads, tensor<3x4xf32>, tensor<3x4x4xi1>) -> (!heads, !heads, !heads)
   return
 }
+
+!line = tensor<2x7x2xf32>
+!shared = tensor<1x7x2xf32>
+!each = tensor<2x7xf32>
+!qdoc = tensor<1x7x1xi64>
+!kdoc = tensor<1x1x7xi64>
+
+func.func @attention_in_documents(%q: !line, %k: !shared, %v: !shared, %grad: !line) {
+  %ids = nn.constant dense<[0, 0, 0, 1, 1, 2, 0]> : tensor<7xi64>
+  %qdoc = nn.reshape %ids : (tensor<7xi64>) -> !qdoc
+  %kdoc = nn.reshape %ids : (tensor<7xi64>) -> !kdoc
+  %y, %lse = nn.attention %q, %k, %v documents %qdoc, %kdoc {causal}
+      : (!line, !shared, !shared, !qdoc, !kdoc) -> (!line, !each)
+  %grads:3 = nn.attention_grad %grad, %q, %k, %v, %y, %lse documents %qdoc, %kdoc {causal}
+      : (!line, !line, !shared, !shared, !line, !each, !qdoc, !kdoc) -> (!line, !shared, !shared)
+  return
+}
+
+func.func @attention_part(%q: !q, %k: !k, %v: !v, %key: tensor<i64>, %grad: !out, %expected: !lse) {
+  %place = nn.constant dense<[6, 5, 3]> : tensor<3xi64>
+  %y, %largest, %total = nn.attention_part %q, %k, %v at %place key %key
+      {causal, dropout = 0.25, all_queries = 12, all_keys = 12}
+      : (!q, !k, !v, tensor<3xi64>, tensor<i64>) -> (!out, !lse, !lse)
+  %grads:3 = nn.attention_part_grad %grad, %q, %k, %v, %largest, %total, %expected at %place key %key
+      {causal, dropout = 0.25, all_queries = 12, all_keys = 12}
+      : (!out, !q, !k, !v, !lse, !lse, !lse, tensor<3xi64>, tensor<i64>) -> (!q, !k, !v)
+  return
+}

@@ -43,7 +43,7 @@ struct Arguments {
   typename P::Document *query_documents, *key_documents;
   // Two numbers for each kSpanRows queries, and likewise for the keys: the
   // other side's rows that may be in their documents.
-  i32 *key_spans, *query_spans;
+  u32 *key_spans, *query_spans;
   float *log_sum_exp, *largest, *total, *expected, *statistics, *scores_grad;
   u64 seed;
   // The real sizes of the scores' first dimensions, if these are padded.
@@ -75,13 +75,13 @@ constexpr int kSpanRows = 64;
 
 // Narrows the streamed rows to those that the spans of the kept ones allow.
 template <typename P, typename Spans>
-__device__ __forceinline__ void narrow_to_spans(const i32 *spans, u32 batch,
+__device__ __forceinline__ void narrow_to_spans(const u32 *spans, u32 batch,
                                                 int top, int &begin, int &end) {
   int first = end, last = 0;
 #pragma unroll
   for (int i = 0; i < P::kept_rows / kSpanRows; ++i) {
     const int row = minimum(top / kSpanRows + i, Spans::rows - 1);
-    const i32 *span = spans + Spans::start(batch, 0) + row * Spans::row_stride;
+    const u32 *span = spans + Spans::start(batch, 0) + row * Spans::row_stride;
     first = minimum(first, int(span[0]));
     last = maximum(last, int(span[Spans::column_stride]));
   }

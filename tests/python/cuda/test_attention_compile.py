@@ -47,6 +47,27 @@ def test_attention_is_three_kernels_without_spills(tmp_path, width, options, arc
     assert not any(step["do"] == "matmul" for step in program["schedule"])
 
 
+@pytest.mark.parametrize(("width", "packed"), [(128, False), (128, True)])
+def test_the_parts_of_a_ring_have_no_spills(tmp_path, width, packed):
+    def forward(m, documents):
+        places = torch.arange(4096)
+        mask = places[:, None] >= places
+        if packed:
+            mask = mask & (documents[:, None] == documents)
+        output = F.scaled_dot_product_attention(m.q, m.k, m.v, mask, 0.1 * packed, enable_gqa=True)
+        return output.sum()
+
+    with torch.device("meta"):
+        q, k, v = (torch.empty(1, heads, 4096, width, dtype=torch.bfloat16) for heads in (4, 1, 1))
+        documents = torch.empty(4096, dtype=torch.int64)
+    sw.export(Function(forward, q=q, k=k, v=v), (documents,), tmp_path / "model.mlir")
+    split = {"mesh": {"s": 2}, "shard": {name: [None, None, "s", None] for name in "qkv"}}
+    bundle = compile_bundle(tmp_path / "model.mlir", tmp_path, {"grad": True, **split})
+    assert_compiled_without_spills(bundle)
+    program = json.loads((bundle / "manifest.json").read_text())["program"]
+    assert not any(step["do"] == "matmul" for step in program["schedule"])
+
+
 def llama_8b_report(batch, length, target, **keys):
     sizes = {"hidden_size": 4096, "intermediate_size": 14336, "vocab_size": 128256}
     heads = {"num_attention_heads": 32, "num_key_value_heads": 8}

@@ -12,6 +12,8 @@ from support import assert_close, assert_gradients_match, count_collectives, pyt
 
 import shardwright as sw
 
+RING = {"shift", "permute"}
+
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("ATTENTION_CASES", "20"))))
 def test_random_attention_is_that_of_one_device(seed):
@@ -44,16 +46,15 @@ def on_one_device():
 
 @pytest.mark.parametrize(
     ("shards", "kinds"),
-    [(2, {"all_to_all"}), (3, {"ring"}), (4, {"all_to_all", "ring"}), (8, {"all_to_all", "ring"})],
+    [(2, {"all_to_all"}), (3, RING), (4, RING | {"all_to_all"}), (8, RING | {"all_to_all"})],
 )
 def test_llama_with_dropout_trains_as_on_one_device(shards, kinds, on_one_device):
     batch = make_batch()
     step = sw.compile(make_model(), (), batch, grad=True, seed=3, **split(shards))
     loss, found = step(**batch)
     assert_close({"loss": loss, **found}, on_one_device)
-    collectives = [x for x in step.report()["collectives"] if x["type"] == "f32"]
-    used = {"ring" if "round a ring" in x["cause"] else x["kind"] for x in collectives}
-    assert used & {"all_to_all", "ring", "all_gather"} == kinds
+    collectives = [x for x in step.report()["collectives"] if "attention" in x["cause"]]
+    assert {x["kind"] for x in collectives} == kinds
 
 
 @pytest.mark.parametrize(
@@ -66,7 +67,7 @@ def test_llama_with_dropout_trains_as_on_one_device(shards, kinds, on_one_device
     ],
 )
 def test_masks_and_uneven_lengths_have_pytorchs_gradients(name, attention, kind, length, shards):
-    model, batch = make_model(name, attention, dropout=0), make_batch(kind, length)
+    model, batch = make_model(name, attention, dropout=0), make_batch(kind, length, rows=2)
     step = sw.compile(model, (), batch, grad=True, **split(shards))
     hugging_face.assert_trains_like_pytorch(step, model, batch)
     assert count_collectives(step)["shift"] > 0
