@@ -10,6 +10,7 @@ import communication
 import compile_time
 import cuda_step
 import jax_peer
+import long_sequences
 import memory
 import meta_start
 import norms
@@ -31,6 +32,7 @@ SECTIONS = {
     "meta": meta_start.peak_memory,
     "bytes": communication.bytes_sent,
     "cuda": cuda_step.launches_and_memory,
+    "long": long_sequences.shares,
     "compile": compile_time.beside_jax,
     "restart": second_start.second_start,
     "scaling": compile_time.scaling,

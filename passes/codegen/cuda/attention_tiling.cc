@@ -36,7 +36,7 @@ AttentionTiling chooseForWarpgroups(const AttentionShape &shape,
     tiling.residentBlocks = 2;
   }
   if (shape.kernel == AttentionKernel::KeyGradients && widest > 64 &&
-      (shape.draws || !shape.isPlain))
+      (shape.draws || !shape.isPlain || shape.isPart))
     tiling.streamedRows = 32;
   tiling.keptRows = 16 * tiling.warps;
   return tiling;

@@ -15,6 +15,8 @@ struct AttentionShape {
   /// their own, and so do draws.
   bool isPlain;
   bool draws;
+  /// A part of a ring, which holds its place in registers.
+  bool isPart;
 };
 
 /// The sizes of a kernel's blocks and tiles, with which no register spills.

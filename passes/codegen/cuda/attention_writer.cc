@@ -87,7 +87,7 @@ private:
             : keepsKeys()       ? AttentionKernel::KeyGradients
                                 : AttentionKernel::QueryGradient,
             q.back(), v.back(), isPlain(),
-            getNumber("dropout").value_or(0) > 0};
+            getNumber("dropout").value_or(0) > 0, find("place") != nullptr};
   }
 
   std::string spellElement() const {

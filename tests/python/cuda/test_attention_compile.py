@@ -47,23 +47,24 @@ def test_attention_is_three_kernels_without_spills(tmp_path, width, options, arc
     assert not any(step["do"] == "matmul" for step in program["schedule"])
 
 
-@pytest.mark.parametrize(("width", "packed"), [(128, False), (128, True)])
-def test_the_parts_of_a_ring_have_no_spills(tmp_path, width, packed):
+@pytest.mark.parametrize(("packed", "architecture"), [(False, "sm_90a"), (True, "sm_80")])
+def test_the_parts_of_a_ring_have_no_spills(tmp_path, packed, architecture):
     def forward(m, documents):
         places = torch.arange(4096)
         mask = places[:, None] >= places
         if packed:
             mask = mask & (documents[:, None] == documents)
-        output = F.scaled_dot_product_attention(m.q, m.k, m.v, mask, 0.1 * packed, enable_gqa=True)
+        output = F.scaled_dot_product_attention(m.q, m.k, m.v, mask, enable_gqa=True)
         return output.sum()
 
     with torch.device("meta"):
-        q, k, v = (torch.empty(1, heads, 4096, width, dtype=torch.bfloat16) for heads in (4, 1, 1))
+        q, k, v = (torch.empty(1, heads, 4096, 128, dtype=torch.bfloat16) for heads in (4, 1, 1))
         documents = torch.empty(4096, dtype=torch.int64)
     sw.export(Function(forward, q=q, k=k, v=v), (documents,), tmp_path / "model.mlir")
     split = {"mesh": {"s": 2}, "shard": {name: [None, None, "s", None] for name in "qkv"}}
-    bundle = compile_bundle(tmp_path / "model.mlir", tmp_path, {"grad": True, **split})
-    assert_compiled_without_spills(bundle)
+    flag = f"--architectures={architecture}"
+    bundle = compile_bundle(tmp_path / "model.mlir", tmp_path, {"grad": True, **split}, flag)
+    assert_compiled_without_spills(bundle, [architecture])
     program = json.loads((bundle / "manifest.json").read_text())["program"]
     assert not any(step["do"] == "matmul" for step in program["schedule"])
 
