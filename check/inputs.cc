@@ -32,6 +32,10 @@ std::optional<int64_t> getIndexedSize(Operation *op, Value value) {
       .Case([&](nn::GatherOp gather) {
         return sizeIf(gather.getIndices(), gather.getInput(), gather.getDim());
       })
+      .Case([&](nn::ScatterOp scatter) {
+        return sizeIf(scatter.getIndices(), scatter.getInput(),
+                      scatter.getDim());
+      })
       .Case([&](nn::CrossEntropyOp loss) {
         return sizeIf(loss.getLabels(), loss.getLogits(),
                       nn::getRank(loss.getLabels()));

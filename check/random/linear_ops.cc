@@ -112,13 +112,35 @@ void writeGather(ProgramWriter &w) {
          {x, w.obtainIndices(type.shape, x.type.shape[dim])}, type);
 }
 
+/// The indices are consecutive, since any of equal ones could win. Those of an
+/// unchecked op may run past either end.
+void writeScatter(ProgramWriter &w) {
+  Variable x = w.pick(Kinds::All, 1);
+  int64_t dim = w.dice.below(x.type.rank()), size = x.type.shape[dim];
+  TensorType type = x.type.withSize(dim, w.dice.between(1, size));
+  TensorType indexType = type.withElement("i64");
+  Variable start = w.obtainBroadcastable(indexType.withSize(dim, 1));
+  Variable iota = w.define(
+      formatv("nn.iota dim {0} : {1}", dim, indexType.str()), indexType)[0];
+  Variable indices = w.emit("nn.add %, %", {iota, start}, indexType);
+  bool isChecked = w.dice.chance(0.6);
+  if (isChecked)
+    indices =
+        w.emit("nn.rem %, %",
+               {indices, w.constant({{}, "i64"}, static_cast<double>(size))},
+               indexType);
+  w.emit(formatv("nn.scatter %, %, % dim {0}{1}", dim,
+                 isChecked ? "" : " {unchecked}"),
+         {x, indices, w.obtain(type)}, x.type);
+}
+
 } // namespace
 
 void writeLinearOp(ProgramWriter &writer) {
   writer.dice.pick({writeReduce, writeReduce, writeReduce, writeReduce,
                     writeArgmax, writeCumsum, writeMatmul, writeMatmul,
-                    writeEinsum, writeEinsum, writeEmbedding,
-                    writeGather})(writer);
+                    writeEinsum, writeEinsum, writeEmbedding, writeGather,
+                    writeScatter})(writer);
 }
 
 Variable writeTotal(ProgramWriter &writer, Variable x, StringRef element) {

@@ -122,6 +122,29 @@ void writeAttention(ProgramWriter &w) {
            q.type.without(widthDim).withElement("f32")});
 }
 
+void writeCacheAttention(ProgramWriter &w) {
+  Variable q = w.pick(Kinds::Floats, 4);
+  if (q.type.rank() > 4)
+    q = w.obtain({w.pickShape(4, 4), q.type.element});
+  int64_t heads = q.type.shape[1], group = w.dice.between(1, 4);
+  int64_t keys = w.dice.between(1, 7), width = w.dice.between(1, 4);
+  TensorType key = q.type.withSize(2, keys).withSize(
+      1, heads % group ? heads : heads / group);
+  Variable length = w.obtain({{}, "i64"}), k = w.obtain(key);
+  if (w.dice.chance(0.3))
+    k = w.emit("nn.cache_prefix %, %", {k, length}, key);
+  OptionalParts op(w, "nn.cache_attention %, %, %, %",
+                   {q, k, w.obtain(key.withSize(3, width)), length});
+  if (w.dice.chance(0.6)) {
+    TensorType scores = q.type.withSize(3, keys);
+    op.addOperand("mask", w.obtainBroadcastable(w.dice.chance(0.6)
+                                                    ? scores.withElement("i1")
+                                                    : scores));
+  }
+  op.addAttribute(1, "scale = 0.4");
+  op.emit(q.type.withSize(3, width));
+}
+
 void writeLoss(ProgramWriter &w) {
   Variable x = w.pick(Kinds::Floats, 1);
   TensorType rows = x.type.without(x.type.rank() - 1);
@@ -163,7 +186,8 @@ void writeLoss(ProgramWriter &w) {
 void writeNeuralOp(ProgramWriter &writer) {
   writer.dice.pick({writeSoftmax, writeSoftmax, writeNorm, writeNorm,
                     writeUniform, writeDropout, writeDropout, writeAttention,
-                    writeAttention, writeLoss, writeLoss, writeLoss})(writer);
+                    writeAttention, writeCacheAttention, writeLoss, writeLoss,
+                    writeLoss})(writer);
 }
 
 } // namespace shardwright::check

@@ -8,6 +8,7 @@ mlir_library(
     hdrs = glob(["*.h"]),
     deps = [
         "//dialects/exec",
+        "//dialects/nn",
         "//dialects/spmd",
         "//passes/codegen/schedule:marks",
         "//passes/common",

@@ -2,6 +2,7 @@
 
 #include "mlir/IR/OwningOpRef.h"
 #include "mlir/IR/Threading.h"
+#include "shardwright/passes/codegen/cpu/cache_attention.h"
 #include "shardwright/passes/codegen/cpu/kernel_emitter.h"
 #include "shardwright/passes/codegen/cpu/linker.h"
 #include "shardwright/passes/codegen/cpu/llvm_lowering.h"
@@ -21,6 +22,10 @@ class CpuTarget final : public Target {
 public:
   TargetTraits getTraits() const override { return {}; }
 
+  ArrayAttr findKernel(Operation *op) const override {
+    return CacheAttention::findKernel(op);
+  }
+
   LogicalResult emit(ArrayRef<exec::KernelOp> kernels, ArrayRef<Pack> packs,
                      ArrayRef<exec::BuiltinOp> builtins, Location location,
                      runtime::Bundle &bundle) const override {
@@ -28,7 +33,7 @@ public:
     manifest.target = runtime::Target::Cpu;
     if (!packs.empty())
       return emitError(location, "the CPU cannot run launches as one");
-    if (kernels.empty())
+    if (kernels.empty() && builtins.empty())
       return success();
 
     cpu::loadCodegenDialects(*location.getContext());
@@ -46,6 +51,17 @@ public:
       manifest.kernels.push_back({.symbol = kernel.getName().str(),
                                   .workItems = plan.workItems,
                                   .grain = plan.grain});
+    }
+    for (exec::BuiltinOp builtin : builtins) {
+      if (builtin.getKind() != CacheAttention::kKind)
+        return builtin.emitOpError("is of a kind that the CPU does not have");
+      CacheAttention problem(builtin);
+      std::string symbol =
+          "sw_cache_attention_" + std::to_string(manifest.kernels.size());
+      cpu::emitCacheAttention(
+          problem, symbol, *modules.emplace_back(ModuleOp::create(location)));
+      manifest.kernels.push_back(
+          {.symbol = symbol, .workItems = problem.countItems()});
     }
 
     cpu::Processor processor = cpu::Processor::getHost();

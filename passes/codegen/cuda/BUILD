@@ -6,6 +6,7 @@ package(default_visibility = ["//passes:from_codegen"])
 
 DEVICE_SOURCES = [
     "attention",
+    "cache_attention",
     "prelude",
     "tiles",
     "warp_products",

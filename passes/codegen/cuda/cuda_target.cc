@@ -1,6 +1,7 @@
 #include "shardwright/passes/codegen/cuda/cuda_target.h"
 
 #include "shardwright/passes/codegen/cuda/attention_writer.h"
+#include "shardwright/passes/codegen/cuda/cache_attention_writer.h"
 #include "shardwright/passes/codegen/cuda/kernel_writer.h"
 #include "shardwright/passes/codegen/cuda/nvrtc_compiler.h"
 #include "shardwright/passes/codegen/cuda/pack_writer.h"
@@ -60,7 +61,7 @@ public:
 
   ArrayAttr findKernel(Operation *op) const override {
     if (!cuda::hasAttentionKernel(op))
-      return nullptr;
+      return CacheAttention::findKernel(op);
     return Builder(op).getStrArrayAttr({"", "attention"});
   }
 
@@ -164,9 +165,11 @@ private:
     std::string symbol =
         fmt::format("sw_{}_{}", op.getKind().str(), manifest.kernels.size());
     std::ranges::replace(symbol, '.', '_');
-    bundle.files[file] = kPrelude;
+    std::string &source = bundle.files[file] = kPrelude;
     manifest.kernels.push_back(
-        cuda::writeAttention(op, symbol, isForHopper, bundle.files[file]));
+        op.getKind() == CacheAttention::kKind
+            ? cuda::writeCacheAttention(CacheAttention(op), symbol, source)
+            : cuda::writeAttention(op, symbol, isForHopper, source));
     manifest.kernels.back().module = std::ssize(manifest.modules);
     manifest.modules.push_back({file});
   }

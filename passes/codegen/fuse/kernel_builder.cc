@@ -114,7 +114,8 @@ void KernelBuilder::buildTask(const Task &task) {
                               layout.offset, Value(), Value());
   else
     b.create<exec::StoreOp>(value, arrays[buffer], getStrides(layout, task),
-                            layout.offset, displacement, Value());
+                            layout.offset, displacement,
+                            evaluate(task.mask, task));
 }
 
 Value KernelBuilder::evaluate(const Expression *node, const Task &task) {

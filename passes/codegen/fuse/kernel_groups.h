@@ -35,7 +35,7 @@ struct Task {
   /// The points of a row, which are the last dimensions of `shape`.
   int64_t columns = 1;
   exec::Combiner combiner = exec::Combiner::Sum;
-  /// Of an accumulation's address.
+  /// Of the destination's address, in a scatter.
   const Expression *displacement = nullptr;
   const Expression *mask = nullptr;
   mlir::StringAttr message;

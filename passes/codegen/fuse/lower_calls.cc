@@ -15,7 +15,9 @@ LogicalResult Lowering::lowerCall(nn::KernelCallOp op) {
     return op.emitOpError(
         "is for no one target; run --nn-select-kernels first");
   if (op.isBuiltin())
-    return lowerAttention(op);
+    return op.getOpName() == nn::CacheAttentionOp::getOperationName()
+               ? lowerCacheAttention(op)
+               : lowerAttention(op);
   SmallVector<Value> inputs = getTensors(op.getInputs()), outputs;
   for (Type type : op.getResultTypes())
     outputs.push_back(

@@ -295,6 +295,29 @@ void Lowering::lowerGather(Operation *op) {
     values[result] = getView(result);
 }
 
+void Lowering::lower(nn::ScatterOp op) {
+  Value input = op.getInput(), indices = op.getIndices();
+  ArrayRef<int64_t> shape = nn::getShape(indices);
+  if (countElements(shape) == 0) {
+    values[op] = get(input);
+    return;
+  }
+  Destination table = overwrite(
+      fillsBuffer(input) ? get(input) : copy(input, uses.getOrder(op)));
+  Lookup lookup(op, shape.size());
+  const Expression *index = getIndices(pool, lookup, get(indices), indices);
+  groups.add(
+      {.kind = Task::Kind::Store,
+       .origin = op,
+       .shape = Shape(shape),
+       .value = get(op.getUpdates()),
+       .destination = {table.buffer, lookup.getLayout(table.layout),
+                       table.init},
+       .displacement = scale(pool, index, table.layout.strides[op.getDim()]),
+       .mask = isInRange(index, nn::getShape(op)[op.getDim()])});
+  values[op] = pool.load(table.buffer, table.layout);
+}
+
 bool Lowering::lowerScatter(Operation *op, Value addend, Value sum) {
   Value input = op->getOperand(0), result = op->getResult(0);
   ArrayRef<int64_t> shape = nn::getShape(input);

@@ -79,6 +79,10 @@ private:
   /// The order that the users of `value` like, with its last dimension last.
   Order getOrderWithAdjacentColumns(mlir::Value value) const;
 
+  // In lower_cache_attention.cc.
+
+  mlir::LogicalResult lowerCacheAttention(nn::KernelCallOp op);
+
   // Data movement, in lower_layout.cc.
 
   void lowerConstant(mlir::Value result, mlir::DenseElementsAttr elements);
@@ -104,6 +108,7 @@ private:
 
   mlir::LogicalResult lower(nn::ReduceOp op);
   void lower(nn::CumsumOp op);
+  void lower(nn::ScatterOp op);
   void lowerGather(mlir::Operation *op);
   bool lowerScatter(mlir::Operation *op, mlir::Value addend, mlir::Value sum);
   /// Reduces the dimensions of `shape` after those of `type`.

@@ -93,7 +93,8 @@ Demand Uses::getDemand(OpOperand &use) const {
     return {.memory = true, .order = getOperandOrder(einsum, use)};
   if (isa<nn::EmbeddingOp, nn::EmbeddingGradOp>(user) && !isFirst)
     return {.repeated = true};
-  if (isa<nn::EmbeddingOp, nn::GatherOp, nn::PadOp, nn::DynamicUpdateOp>(user))
+  if (isa<nn::EmbeddingOp, nn::GatherOp, nn::PadOp, nn::DynamicUpdateOp,
+          nn::ScatterOp>(user))
     return {.memory = isFirst};
   if (auto call = dyn_cast<nn::KernelCallOp>(user); call && call.isBuiltin())
     return {.memory = true};

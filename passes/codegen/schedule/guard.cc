@@ -11,9 +11,13 @@ namespace shardwright {
 #define GEN_PASS_DEF_GUARDPASS
 #include "shardwright/passes/codegen/schedule/passes.h.inc"
 
+/// Caches do not count: a guard would keep them from being written in place
+/// before the last check.
 static bool updatesArguments(func::FuncOp function) {
   return llvm::any_of(llvm::seq(function.getNumResults()), [&](unsigned index) {
-    return function.getResultAttr(index, spmd::kUpdatesAttr) != nullptr;
+    auto updated =
+        function.getResultAttrOfType<IntegerAttr>(index, spmd::kUpdatesAttr);
+    return updated && !function.getArgAttr(updated.getInt(), spmd::kCacheAttr);
   });
 }
 

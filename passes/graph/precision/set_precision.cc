@@ -1,4 +1,5 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "shardwright/dialects/nn/cache_ops.h"
 #include "shardwright/dialects/nn/custom_ops.h"
 #include "shardwright/dialects/nn/expansions/expansions.h"
 #include "shardwright/dialects/nn/graph_builder.h"
@@ -35,9 +36,11 @@ public:
       StringRef role = getRole(function, argument.getArgNumber());
       if (!isFloatTensor(argument) || getElementType(argument) != own)
         continue;
-      if (role == spmd::kParameterRole)
+      bool isRetyped =
+          role == spmd::kParameterRole || isCache(argument.getArgNumber());
+      if (isRetyped)
         retype(argument, compute);
-      if (role == spmd::kParameterRole || role == spmd::kInputRole)
+      if (isRetyped || role == spmd::kInputRole)
         activations.insert(argument);
     }
     convert(function.front());
@@ -47,6 +50,19 @@ public:
 private:
   static void retype(Value value, Type elementType) {
     value.setType(getTensorType(value).clone(elementType));
+  }
+
+  bool isCache(unsigned argument) {
+    return function.getArgAttr(argument, spmd::kCacheAttr) != nullptr;
+  }
+
+  /// Whether `operand` is returned as the next value of a cache.
+  bool updatesCache(OpOperand &operand) {
+    if (!isa<func::ReturnOp>(operand.getOwner()))
+      return false;
+    auto updated = function.getResultAttrOfType<IntegerAttr>(
+        operand.getOperandNumber(), spmd::kUpdatesAttr);
+    return updated && isCache(updated.getInt());
   }
 
   /// Whether `value` had the model's own type before the conversion.
@@ -67,12 +83,14 @@ private:
   void castOperands(Operation *op, Type elementType) {
     for (OpOperand &operand : op->getOpOperands())
       if (hadOwnType(operand.get()) && !takesAnyFloat(operand))
-        castOperand(operand, elementType);
+        castOperand(operand, updatesCache(operand) ? compute : elementType);
   }
 
   static bool takesAnyFloat(OpOperand &operand) {
     Operation *op = operand.getOwner();
     if (auto attention = dyn_cast<AttentionOp>(op))
+      return operand.get() == attention.getMask();
+    if (auto attention = dyn_cast<CacheAttentionOp>(op))
       return operand.get() == attention.getMask();
     if (auto loss = dyn_cast<CrossEntropyOp>(op))
       return operand.get() == loss.getWeights();

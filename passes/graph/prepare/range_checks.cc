@@ -91,6 +91,14 @@ void insertRangeChecks(func::FuncOp function) {
                                    "{0} has size {1}",
                                    gather.getDim(), size));
         })
+        .Case([&](ScatterOp scatter) {
+          int64_t size = getShape(scatter)[scatter.getDim()];
+          if (!scatter.getUnchecked())
+            checkRange(op, scatter.getIndices(), size,
+                       llvm::formatv("a scatter index is out of range: "
+                                     "dimension {0} has size {1}",
+                                     scatter.getDim(), size));
+        })
         .Case([](CrossEntropyOp loss) {
           checkLabels(loss, getShape(loss.getLogits()).back());
         })

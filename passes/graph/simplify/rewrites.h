@@ -16,6 +16,9 @@ namespace shardwright::nn {
 /// heads are not repeated. Leaves the replaced ops in place, without users.
 void recognizeAttention(mlir::func::FuncOp function);
 
+/// Makes attention over `nn.cache_prefix`es an `nn.cache_attention`.
+void recognizeCacheAttention(mlir::func::FuncOp function);
+
 /// Replaces index arithmetic whose outcome is known, and recognizes causal
 /// masks. Leaves the replaced ops in place, without users.
 void simplifyMasks(mlir::func::FuncOp function);

@@ -40,6 +40,7 @@ struct Simplify : impl::SimplifyPassBase<Simplify> {
       nn::recognizeAttention(function);
       nn::simplifyMasks(function);
       applyPatterns(function);
+      nn::recognizeCacheAttention(function);
       // Replicas share their shards with a caller who knows only plain ones.
       if (callers.useEmpty(function) && !chosen.replicas &&
           nn::viewFusedWeights(function, chosen))

@@ -13,7 +13,9 @@ namespace shardwright {
 namespace {
 
 bool isAnnotatable(const NamedTensor &tensor) {
-  return tensor.role != kStateRole && !tensor.attributes.contains(kLikeAttr) &&
+  return (tensor.role != kStateRole ||
+          tensor.attributes.contains(kCacheAttr)) &&
+         !tensor.attributes.contains(kLikeAttr) &&
          !tensor.attributes.contains(kUpdatesAttr);
 }
 
