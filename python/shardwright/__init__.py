@@ -9,6 +9,7 @@ from shardwright.errors import Error
 if TYPE_CHECKING:
     from shardwright.api import compile, export
     from shardwright.custom_op import register_op
+    from shardwright.generation.bundles import save_decoder
     from shardwright.layer_drop import LayerDrop
     from shardwright.loss import linear_cross_entropy
     from shardwright.native.files import join_checkpoint
@@ -33,6 +34,7 @@ __all__ = [
     "linear_cross_entropy",
     "parallelize",
     "register_op",
+    "save_decoder",
 ]
 
 # Where each name that needs PyTorch is defined. PyTorch is imported when one is first used.
@@ -49,6 +51,7 @@ _MODULES = {
     "linear_cross_entropy": "loss",
     "parallelize": "parallel.api",
     "register_op": "custom_op",
+    "save_decoder": "generation.bundles",
 }
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.

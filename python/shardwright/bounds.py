@@ -83,9 +83,9 @@ class SizeHistory:
     def _round_up(self, size: int, place: Dimension) -> int:
         """The example's size is a bound for as long as no call goes beyond it."""
         largest = self._largest[place]
-        top = largest if largest == self._example.get(place) else _round_to_step(largest)
+        top = largest if largest == self._example.get(place) else round_to_step(largest)
         unit = max(1, (1 << top.bit_length() - 1) // _FINEST_PART)
-        return min(top, _round_to_step(-(-size // unit) * unit))
+        return min(top, round_to_step(-(-size // unit) * unit))
 
 
 def pad_inputs(
@@ -112,8 +112,8 @@ def crop_results(
     return cropped
 
 
-def _round_to_step(size: int) -> int:
-    """The next of 2, 3, 4, 6, 8, 12, ..."""
+def round_to_step(size: int) -> int:
+    """The next of 1, 2, 3, 4, 6, 8, 12, ..."""
     power = 1 << (size - 1).bit_length()
     return power * 3 // 4 if size <= power * 3 // 4 else power
 

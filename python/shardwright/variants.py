@@ -101,7 +101,7 @@ class Tracer:
     def trace(
         self, call: Call, shapes: Shapes | None = None, varying: Sequence[Sequence[Dimension]] = ()
     ) -> Model:
-        inputs = Inputs(self.module, *call, shapes, varying)
+        inputs = Inputs(self.module, *call, shapes, varying, self._purpose.forward)
         with self._in_kept_modes(), contextlib.ExitStack() as autocasts:
             for device, dtype in self.autocast():
                 autocasts.enter_context(torch.autocast(device, dtype))

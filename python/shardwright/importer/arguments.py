@@ -27,7 +27,7 @@ class Inputs:
     """The arguments of an example call. Tensors are inputs; anything else is compiled in.
 
     `shapes` overrides those of the tensors. `varying` has the dimensions whose sizes are left open,
-    in groups of one size.
+    in groups of one size. The arguments are for `forward`, by default the module's.
     """
 
     def __init__(
@@ -37,11 +37,12 @@ class Inputs:
         kwargs: Mapping[str, Any],
         shapes: Mapping[str, Sequence[int]] | None = None,
         varying: Sequence[Sequence[tuple[str, int]]] = (),
+        forward: Callable[..., Any] | None = None,
     ):
         self.varying = varying
         if not isinstance(args, tuple | list):
             raise Error(f"args must be a tuple of forward's arguments, not a {type(args).__name__}")
-        self._signature = inspect.signature(module.forward)
+        self._signature = inspect.signature(forward or module.forward)
         device = next((parameter.device for parameter in module.parameters()), None)
 
         def stand_in(_: str, leaf: Any) -> Any:

@@ -80,6 +80,8 @@ class Builder:
         self.keeps_types = False
         self.lines: list[str] = []
         self.location_aliases: dict[Location, str] = {}
+        # By their names: the function's arguments for them, and their latest values.
+        self.caches: dict[str, tuple[Value, Value]] = {}
         self._numbers = itertools.count()
         self._indent = "  "
 
@@ -101,6 +103,13 @@ class Builder:
     def settled(self, x: Value) -> Value:
         """`x` with its padding as an input has it, for where nothing else is known of it."""
         return x
+
+    def read_cache(self, name: str, shape: Sequence[int], dtype: torch.dtype) -> Value:
+        argument = Value(f"%cache{len(self.caches)}", tuple(shape), dtype)
+        return self.caches.setdefault(name, (argument, argument))[1]
+
+    def write_cache(self, name: str, value: Value) -> None:
+        self.caches[name] = self.caches[name][0], value
 
     def write(self, text: str) -> None:
         """Adds the last line of an op."""

@@ -14,7 +14,7 @@ from shardwright.errors import Error
 from shardwright.importer import syntax
 from shardwright.importer.aliases import Variable
 from shardwright.importer.arguments import Inputs
-from shardwright.importer.builder import Builder, Value
+from shardwright.importer.builder import Builder, Shape, Value
 from shardwright.importer.locations import Location
 from shardwright.importer.sizes.builder import PaddedBuilder
 from shardwright.importer.sizes.ops import HANDLERS
@@ -106,20 +106,19 @@ class Function:
         results = dict(zip(result_names, values, strict=True))
         if isinstance(self._ir, PaddedBuilder):
             results = self._add_real_sizes(self._ir, results, gives_sizes=gives_sizes)
-        values = list(results.values())
-        attributes = [f"spmd.name = {syntax.string(name)}" for name in results]
-        for index, value in self._updates():
-            values.append(value)
-            attributes.append(f"spmd.updates = {index}")
-        self._ir.write(
-            f"return {', '.join(map(str, values))} : {', '.join(v.type for v in values)}"
-        )
+        returned = [(x, f"spmd.name = {syntax.string(name)}") for name, x in results.items()]
+        returned += [(x, f"spmd.updates = {index}") for index, x in self._updates()]
+        returned += declare_caches(self._ir, self._declarations)
+        return spell_function(self._ir, self._declarations, returned)
 
-        arguments = ",".join(f"\n    {declaration}" for declaration in self._declarations)
-        types = ", ".join(f"{v.type} {{{a}}}" for v, a in zip(values, attributes, strict=True))
-        locations = self._ir.location_aliases.items()
-        lines = [f"func.func @main({arguments}\n) -> ({types}) {{", *self._ir.lines, "}"]
-        return "\n".join([*lines, *(f"{alias} = loc({_spell(at)})" for at, alias in locations), ""])
+    @property
+    def caches(self) -> dict[str, tuple[Shape, torch.dtype]]:
+        return {name: (x.shape, x.dtype) for name, (x, _) in self._ir.caches.items()}
+
+    @property
+    def scopes(self) -> set[str]:
+        """The paths of the innermost modules that ops come from."""
+        return {location.module for location in self._ir.location_aliases}
 
     def written_constants(self) -> set[str]:
         """If there are any, the function that was built loses those writes."""
@@ -232,6 +231,30 @@ class Function:
                 updates.append((index, written))
                 self.written.append(name)
         return updates
+
+
+def declare_caches(ir: Builder, declarations: list[str]) -> list[tuple[Value, str]]:
+    """Appends the arguments for the caches that `ir` uses, and gives the results that update them."""
+    updates = []
+    for name, (argument, latest) in ir.caches.items():
+        if latest is not argument:
+            updates.append((latest, f"spmd.updates = {len(declarations)}"))
+        attributes = f'spmd.name = {syntax.string(name)}, spmd.role = "state", spmd.cache'
+        declarations.append(f"{argument}: {argument.type} {{{attributes}}}")
+    return updates
+
+
+def spell_function(
+    ir: Builder, declarations: Sequence[str], results: Sequence[tuple[Value, str]]
+) -> str:
+    """Ends the body that `ir` has written. Each result comes with its attributes."""
+    values = [value for value, _ in results]
+    ir.write(f"return {', '.join(map(str, values))} : {', '.join(v.type for v in values)}")
+    arguments = ",".join(f"\n    {declaration}" for declaration in declarations)
+    types = ", ".join(f"{value.type} {{{attributes}}}" for value, attributes in results)
+    lines = [f"func.func @main({arguments}\n) -> ({types}) {{", *ir.lines, "}"]
+    aliases = (f"{alias} = loc({_spell(at)})" for at, alias in ir.location_aliases.items())
+    return "\n".join([*lines, *aliases, ""])
 
 
 def _spell(location: Location) -> str:

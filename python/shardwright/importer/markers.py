@@ -29,6 +29,22 @@ LINEAR_CROSS_ENTROPY = _define(
     lambda x, *rest: x.new_empty((), dtype=rest[-1]),
 )
 
+# The names of a cache's tensors start so. They are state of the program, and not of the module.
+CACHE = "cache:"
+# The tensor of that name, on the device of `like`.
+READ_CACHE = _define(
+    "read_cache",
+    "Tensor like, str name, int[] shape, ScalarType dtype",
+    lambda like, _, shape, dtype: like.new_empty(shape, dtype=dtype),
+)
+# Writes the rows of `new [..., n, d]` to the `slots` that are not negative, and gives the whole.
+WRITE_CACHE = _define(
+    "write_cache",
+    "Tensor new, Tensor slots, str name, int capacity",
+    lambda new, *rest: new.new_empty((*new.shape[:-2], rest[-1], new.shape[-1])),
+)
+CACHE_PREFIX = _define("cache_prefix", "Tensor cache, Tensor length", lambda x, _: x.clone())
+
 
 def _autocast_loss(device: str, *arguments: Any) -> Any:
     """As autocast treats the two ops that this one stands for: narrow logits, and an f32 loss."""

@@ -51,6 +51,12 @@ class Model:
     differentiable: dict[str, int]
     # For those from which others are computed, the names of the others.
     dependents: dict[str, set[str]]
+    # The names of the results, the buffers that `ir` updates, and the modules that compute in it.
+    result_names: list[str]
+    written: list[str]
+    scopes: set[str]
+    # The shapes and types of the cache tensors, by their names.
+    caches: dict[str, tuple[tuple[int, ...], torch.dtype]]
     seconds: float = 0
 
     def edited_constants(self) -> set[int]:
@@ -81,7 +87,8 @@ def import_module(
     with first.effects.tried():
         if first.clock_reads or (first.effects and first.guards.find_broken()):
             is_same_state = not first.guards.find_broken()
-            again, second = import_once(Inputs(module, *inputs.call, varying=inputs.varying))
+            copied = Inputs(module, *inputs.call, varying=inputs.varying, forward=purpose.forward)
+            again, second = import_once(copied)
             _refuse_unsteady(second)
             if first.clock_reads and is_same_state and again.ir != model.ir:
                 raise Error(
@@ -143,6 +150,10 @@ def _build(
         symbols,
         traced.differentiable,
         traced.dependents,
+        traced.result_names,
+        function.written,
+        function.scopes,
+        function.caches,
     )
 
 

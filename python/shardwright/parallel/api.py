@@ -1,5 +1,6 @@
 """sw.parallelize."""
 
+import functools
 import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -9,6 +10,7 @@ from typing import Any
 import torch
 
 from shardwright.errors import Error
+from shardwright.generation.hosts import find_hosts
 from shardwright.importer.wrappers import refuse_wrapper
 from shardwright.native.gpus import architectures_at_hand
 from shardwright.parallel.forward import ParallelForward
@@ -72,6 +74,8 @@ def parallelize[Module: torch.nn.Module](
         # The ranks are on several GPUs, so whole tensors have no better place than the host.
         make_whole(find_initial_values(module, settings.initial_seed), torch.device("cpu"))
     _replace_forward(module, ParallelForward(module, vars(module).get("forward"), processes))
+    if find_hosts(module) and hasattr(type(module), "generate") and "generate" not in vars(module):
+        _replace_generate(module)
     return module
 
 
@@ -114,3 +118,11 @@ def _replace_forward(module: torch.nn.Module, parallel: ParallelForward) -> None
     vars(forward)["__signature__"] = signature.replace(parameters=parameters)
     forward.__doc__ = module.forward.__doc__
     vars(module).update({_ATTRIBUTE: parallel, "forward": MethodType(forward, module)})
+
+
+def _replace_generate(module: Any) -> None:
+    @functools.wraps(type(module).generate)
+    def generate(self: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        return vars(self)[_ATTRIBUTE].generator.generate(args, kwargs)
+
+    vars(module)["generate"] = MethodType(generate, module)

@@ -1,6 +1,6 @@
 """One call of a parallelized module, as one node of PyTorch's autograd graph."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -8,7 +8,19 @@ import torch
 from shardwright.errors import Error
 from shardwright.parallel.inner_results import InnerResults
 from shardwright.parallel.passes import Passes, Shared
+from shardwright.parallel.traces import Traces
 from shardwright.parallel.turns import Turn
+from shardwright.variants import Call
+
+
+def call_module(shared: Shared, traces: Traces, forward: Callable[..., Any], given: Call) -> Any:
+    """What `forward` gives, computed on the devices."""
+    with shared.lock:
+        call = ModuleCall(shared, *traces.select(forward, given))
+        results = call.run()
+        call.model.effects.apply(results)
+    assert call.model.result
+    return call.model.result.fill(results)
 
 
 class ModuleCall:

@@ -8,14 +8,16 @@ from typing import Any
 import torch
 
 from shardwright.errors import Error
+from shardwright.importer.markers import CACHE
 from shardwright.native.devices import DeviceTensor
 from shardwright.native.runtime import LoadedProgram
 from shardwright.parallel.processes import OneProcess
 from shardwright.program import Program
 
-RESIDUAL = "residual:"
+_KEPT = ("residual:", CACHE)
 
-# What a forward call keeps for its backward call, by name. It starts empty.
+# What a forward call keeps for its backward call, or a step of generation for the next, by name.
+# It starts empty.
 Residuals = dict[str, DeviceTensor]
 
 
@@ -42,30 +44,32 @@ class State:
 
 class Executable:
     def __init__(self, program: Program, processes: OneProcess, copies: Copies):
-        self._program = program
+        self.program = program
         self._processes = processes
         self._copies = copies
         self._own_copies: dict[str, DeviceTensor] = {}
         # For each tensor, where it was last seen, and the shards there if the ranks can use them.
         self._lent: dict[str, tuple[object, DeviceTensor | None]] = {}
         self._bound: dict[str, DeviceTensor | None] | None = None
+        # The `call` of the last complete run, and its residuals.
+        self._last: tuple[object, Residuals] | None = None
 
     def load(self) -> LoadedProgram:
-        if self._program.loaded:
-            return self._program.loaded
+        if self.program.loaded:
+            return self.program.loaded
         processes = self._processes
-        loaded = self._program.load(processes.settings.runtime, processes.ranks)
+        loaded = self.program.load(processes.settings.runtime, processes.ranks)
         processes.on_load(loaded)
         return loaded
 
     def unload(self) -> None:
-        self._own_copies, self._lent, self._bound = {}, {}, None
-        self._program.unload()
+        self._own_copies, self._lent, self._bound, self._last = {}, {}, None, None
+        self.program.unload()
 
     def release_residuals(self) -> None:
-        if self._bound and any(name.startswith(RESIDUAL) for name in self._bound):
+        if self._bound and any(name.startswith(_KEPT) for name in self._bound):
             self.load().unbind()
-            self._bound = None
+            self._bound = self._last = None
 
     def run(
         self,
@@ -78,13 +82,13 @@ class Executable:
 
         Any other run copies again, since an edit through `.data` leaves no sign.
         """
-        program = self.load()
+        program, self._last = self.load(), None
         gpu = next((x.device for x in inputs.values() if x.is_cuda), None)
         places: dict[str, DeviceTensor | None] = {}
         to_copy: dict[str, tuple[torch.Tensor, bool]] = {}
         for entry in program.persistent:
             name = entry["name"]
-            if name.startswith(RESIDUAL):
+            if name.startswith(_KEPT):
                 places[name] = residuals.get(name)
                 continue
             if name in state.snapshot:
@@ -103,7 +107,16 @@ class Executable:
             if source is None or self._copies.sources.get(place) is not source:
                 (place.write_own if is_shard else place.write)(value)
                 self._copies.sources[place] = source
+        self._last = call, residuals
         return program.run(inputs, local=False)
+
+    def repeat(
+        self, inputs: Mapping[str, torch.Tensor], residuals: Residuals, call: object
+    ) -> dict[str, torch.Tensor] | None:
+        """Runs on the state as it is, if the last `run` had these residuals and this `call`."""
+        if not (self._last and self._last[0] is call and self._last[1] is residuals):
+            return None
+        return self.load().run(inputs, local=False)
 
     def read(self, name: str) -> torch.Tensor:
         """The new value of a buffer that the last run has updated."""
@@ -136,12 +149,12 @@ class Executable:
         shared = self._copies.by_name
         offers = [[x] if x else list(shared.get(name, ())) for name, x in places.items()]
         bound = dict(zip(places, program.bind(offers), strict=True))
-        if any(bound[name] is not x for name, x in residuals.items()):
+        if any(bound.get(name, x) is not x for name, x in residuals.items()):
             raise Error(
-                "the backward program does not fit what the forward call has kept; if a file of "
-                "rules has changed since, build the module again"
+                "the program does not fit what an earlier call has kept for it; if the module's type "
+                "has changed since, start anew, and if a file of rules has, build the module again"
             )
-        residuals.update({name: x for name, x in bound.items() if name.startswith(RESIDUAL)})
+        residuals.update({name: x for name, x in bound.items() if name.startswith(_KEPT)})
         self._own_copies = {name: bound[name] for name in copied}
         for name, place in self._own_copies.items():
             shared.setdefault(name, weakref.WeakSet()).add(place)

@@ -1,17 +1,21 @@
 """What a parallelized module does in place of its own forward()."""
 
 import copy
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from types import MethodType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
-from shardwright.parallel.calls import ModuleCall
+from shardwright.parallel.calls import call_module
 from shardwright.parallel.passes import Shared
 from shardwright.parallel.processes import OneProcess
 from shardwright.parallel.programs import Programs
 from shardwright.parallel.traces import Traces
+
+if TYPE_CHECKING:
+    from shardwright.generation.generator import Generator
 
 
 class ParallelForward:
@@ -21,13 +25,19 @@ class ParallelForward:
         """`own` is the forward() that the module had as an attribute, if not that of its class."""
         self._module = module
         self._own = own
-        self._shared = Shared(processes, Programs(processes))
+        self.shared = Shared(processes, Programs(processes))
         self._traces = Traces(module, processes)
 
     @property
     def is_in_job(self) -> bool:
-        ranks = self._shared.processes.ranks
-        return ranks is not None and ranks.is_job
+        return self.shared.processes.is_job
+
+    @functools.cached_property
+    def generator(self) -> "Generator":
+        # It needs transformers, which only a module that generates is sure to have.
+        from shardwright.generation.generator import Generator
+
+        return Generator(self._module, self.shared, self._original)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         # Under sw.compile, or as a part of another parallelized module, it is what it was.
@@ -37,7 +47,7 @@ class ParallelForward:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "ParallelForward":
         module, own = copy.deepcopy((self._module, self._own), memo)
-        return ParallelForward(module, own, self._shared.processes.for_copy())
+        return ParallelForward(module, own, self.shared.processes.for_copy())
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         """A pickled module comes back as an ordinary one."""
@@ -48,12 +58,7 @@ class ParallelForward:
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _run(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        with self._shared.lock:
-            call = ModuleCall(self._shared, *self._traces.select(self._original(), (args, kwargs)))
-            results = call.run()
-            call.model.effects.apply(results)
-        assert call.model.result
-        return call.model.result.fill(results)
+        return call_module(self.shared, self._traces, self._original(), (args, kwargs))
 
 
 def _is_tracing_thread() -> bool:

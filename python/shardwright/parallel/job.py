@@ -149,10 +149,9 @@ class Job(OneProcess):
                 )
         self._compare_within_replicas([digests for _, digests in notes])
 
-    def share_seed(self, seed: int) -> int:
-        if not self._model_axes:
-            return seed
-        return int(self.ranks.meet("drawing a seed", seed)[self._leaders[self.ranks.rank]])
+    def share_within_replica[Note](self, call: str, note: Note) -> Note:
+        notes: list[Note] = self.ranks.meet(call, note) if self._model_axes else []
+        return notes[self._leaders[self.rank]] if notes else note
 
     def on_load(self, program: LoadedProgram) -> None:
         parameters = (x["name"] for x in program.persistent if x["role"] == "parameter")

@@ -40,9 +40,8 @@ class Passes:
         self._turn = turn
         processes = shared.processes
         self.is_own = processes.rank in turn.reals
-        allows_tf32 = torch.backends.cuda.matmul.fp32_precision == "tf32"
-        tf32 = allows_tf32 and processes.settings.target.name == "cuda"
-        self._pair = Pair(turn, _guess_roots(turn.traced, shared.last_roots), tf32)
+        roots = _guess_roots(turn.traced, shared.last_roots)
+        self._pair = Pair(turn, roots, allows_tf32(processes))
         self.has_gradients = bool(self._pair.results)
         self.tensors = processes.tensors_of(turn.traced.model)
         # The caller may refill its tensors before the backward pass.
@@ -62,9 +61,7 @@ class Passes:
         updated = [name for name in self.tensors if entries[name]["updated"]]
         self._snapshot = {name: self.tensors[name].detach().clone() for name in updated}
         if SEED in entries:
-            drawn = torch.randint(2**63 - 1, (), device="cpu")
-            seed = shared.processes.share_seed(int(drawn))
-            self._snapshot |= {SEED: torch.full_like(drawn, seed), STEP: torch.zeros_like(drawn)}
+            self._snapshot |= draw_generator(shared.processes)
         results = self._run_forward(executable)
         for name in updated if updates_buffers else ():
             for other in shared.pending:
@@ -145,6 +142,18 @@ class Passes:
                     f"'{name}' was changed in place between the module's call and its backward(); "
                     "call backward() before the optimizer's step, or call the module again"
                 )
+
+
+def allows_tf32(processes: OneProcess) -> bool:
+    is_asked = torch.backends.cuda.matmul.fp32_precision == "tf32"
+    return is_asked and processes.settings.target.name == "cuda"
+
+
+def draw_generator(processes: OneProcess) -> dict[str, torch.Tensor]:
+    """A state for a program's generator, from PyTorch's."""
+    drawn = torch.randint(2**63 - 1, (), device="cpu")
+    seed = processes.share_within_replica("drawing a seed", int(drawn))
+    return {SEED: torch.full_like(drawn, seed), STEP: torch.zeros_like(drawn)}
 
 
 def _with_prefix(prefix: str, results: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:

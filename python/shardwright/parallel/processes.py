@@ -49,6 +49,14 @@ class OneProcess:
         self.ranks: Ranks | None = None
         self.rank = 0
 
+    @property
+    def is_job(self) -> bool:
+        return self.ranks is not None and self.ranks.is_job
+
+    def meet(self, call: str, note: Any) -> list[Any]:
+        """Each process's `note`, which is JSON data."""
+        return self.ranks.meet(call, note) if self.ranks else [note]
+
     def for_copy(self) -> "OneProcess":
         """What a deep copy of the module runs on."""
         return OneProcess(self.settings)
@@ -77,8 +85,9 @@ class OneProcess:
     def agree(self, call: str, program: str, inputs: Mapping[str, torch.Tensor]) -> None:
         """All processes are about to run the program with this digest."""
 
-    def share_seed(self, seed: int) -> int:
-        return seed
+    def share_within_replica[Note](self, call: str, note: Note) -> Note:
+        """That of the first of the processes that split one copy of the module."""
+        return note
 
     def on_load(self, program: LoadedProgram) -> None:
         self.ranks = program.ranks

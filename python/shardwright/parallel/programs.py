@@ -1,6 +1,6 @@
 """Compiles the programs of a module's traces, and decides which of them hold memory."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import torch
@@ -48,26 +48,35 @@ class Programs:
         self._copies = Copies()
         # By their digests. The last used comes last.
         self._all: dict[str, Executable] = {}
-        # The digest of the forward program that ran last, and memory for its next residuals.
-        self._current = ""
+        # The family of the program that ran last, and memory for its next residuals.
+        self._current: object = None
         self._spare: Residuals = {}
 
     def get(self, pair: Pair, call: str, inputs: Mapping[str, torch.Tensor]) -> Executable:
         """The loaded program for the "forward" or the "backward" call on `inputs`."""
-        processes, digest = self._processes, pair.digest(call)
-        processes.agree(f"the module's {call} call", digest, inputs)
-        if (forward := pair.digest("forward")) != self._current:
-            self._current, self._spare = forward, {}
+        digest = pair.digest(call)
+        self._processes.agree(f"the module's {call} call", digest, inputs)
+        shapes = ", ".join(f"{k} {list(x.shape)}" for k, x in inputs.items() if x.dim())
+        work = f"compiling the {call} call" + (f" for {shapes}" if shapes else "")
+        return self.load(
+            digest, pair.digest("forward"), work, lambda: (pair.turn.ir, pair.describe(call))
+        )
+
+    def load(
+        self, digest: str, family: object, work: str, source: Callable[[], tuple[str, str]]
+    ) -> Executable:
+        """`source` gives the IR and the plan, if need be. A `family` shares residuals, or a cache."""
+        processes = self._processes
+        if family != self._current:
+            self._current, self._spare = family, {}
             for other in self._all.values():
                 other.release_residuals()
         executable = self._all.pop(digest, None)
         for other in list(self._all.values())[: 1 - _MAX_LOADED]:
             other.unload()
         if executable is None:
-            shapes = ", ".join(f"{k} {list(x.shape)}" for k, x in inputs.items() if x.dim())
-            work = f"compiling the {call} call" + (f" for {shapes}" if shapes else "")
             with announcing(work, is_quiet=processes.rank > 0):
-                program = Program(pair.turn.ir, pair.describe(call), processes.settings.target)
+                program = Program(*source(), processes.settings.target)
                 executable = Executable(program, processes, self._copies)
                 executable.load()
         self._all[digest] = executable
@@ -83,3 +92,8 @@ class Programs:
     def return_residuals(self, residuals: Residuals) -> None:
         """The backward program that `get` has just given is done with them."""
         self._spare = residuals
+
+    def offer_residuals(self, family: object, residuals: Residuals) -> None:
+        """They are kept if no other family's program has been loaded since."""
+        if family == self._current:
+            self._spare = residuals

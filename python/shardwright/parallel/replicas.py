@@ -13,7 +13,7 @@ def find_replica_axes(plan: Mapping[str, Any], weights: Mapping[str, int]) -> li
     """
     splitting: set[str] = set()
     for pattern, annotation in plan.get("shard", {}).items():
-        dims = _dimensions_of(annotation)
+        dims = dimensions_of(annotation)
         splitting |= set(name_axes(dims if fits_any(pattern, annotation, weights) else dims[1:]))
     splitting -= set(name_axes(plan.get("fsdp")))
     return [axis for axis in plan["mesh"] if axis not in splitting]
@@ -21,11 +21,11 @@ def find_replica_axes(plan: Mapping[str, Any], weights: Mapping[str, int]) -> li
 
 def fits_any(pattern: str, annotation: object, ranks: Mapping[str, int]) -> bool:
     """Whether the entry of `shard` is for those tensors, and not for their modules' outputs."""
-    entries = len(_dimensions_of(annotation))
+    entries = len(dimensions_of(annotation))
     return any(rank == entries and matches(pattern, name) for name, rank in ranks.items())
 
 
-def _dimensions_of(annotation: object) -> list[Any]:
+def dimensions_of(annotation: object) -> list[Any]:
     dims = annotation.get("dims") if isinstance(annotation, Mapping) else annotation
     return dims if isinstance(dims, list) else []
 

@@ -23,8 +23,9 @@ _MAX_TRACES = 64
 
 
 class Traces:
-    def __init__(self, module: torch.nn.Module, processes: OneProcess):
+    def __init__(self, module: torch.nn.Module, processes: OneProcess, *, is_of_part: bool = False):
         self._module = module
+        self._is_of_part = is_of_part
         self._processes = processes
         # The last used come first.
         self._all: list[Traced] = []
@@ -47,7 +48,7 @@ class Traces:
         alike = {
             x: fit for x in self._all if x.modes == modes and (fit := _fit(x, call)) is not None
         }
-        inputs = next(iter(alike.values())) if alike else _find_inputs(self._module, call)
+        inputs = next(iter(alike.values())) if alike else _find_inputs(self._module, forward, call)
         batches = self._processes.share_shapes(shapes_of(inputs))
         kind = frozenset((name, x.dim()) for name, x in inputs.items())
         history = self._histories.setdefault(kind, SizeHistory(batches[0]))
@@ -122,15 +123,23 @@ class Traces:
         return Traced(model, digest, plan, differentiated, _read_modes())
 
     def _plan_for(self, model: Model) -> dict[str, Any]:
-        """Without the patterns for arguments that this call leaves out, such as `labels`."""
+        """Without the patterns for arguments that this call leaves out, such as `labels`.
+
+        A call of a part of the module, such as its encoder, also lacks the others' outputs.
+        """
         given = model.inputs.examples.keys()
         self._input_names |= given
         known = self._input_names | set(inspect.signature(self._module.forward).parameters)
-        tensors = [name for x in model.tensors for name in (x.name, *x.aliases)]
+        present = {*given, *(name for x in model.tensors for name in (x.name, *x.aliases))}
+        if self._is_of_part:
+            known |= {"logits", "loss", *dict(self._module.named_modules())}
+            paths = (scope.split(".") for scope in model.scopes)
+            present |= {".".join(x[:end]) for x in paths for end in range(1, len(x) + 1)}
+            present |= set(model.result_names)
 
         def is_for_absent(pattern: str) -> bool:
             return any(matches(pattern, name) for name in known) and not any(
-                matches(pattern, name) for name in (*given, *tensors)
+                matches(pattern, name) for name in present
             )
 
         plan = self._processes.settings.plan
@@ -149,8 +158,10 @@ def _find_differentiated(inputs: Mapping[str, torch.Tensor]) -> tuple[str, ...]:
     return tuple(name for name, x in inputs.items() if is_enabled and x.requires_grad)
 
 
-def _find_inputs(module: torch.nn.Module, call: Call) -> dict[str, torch.Tensor]:
-    arguments = Inputs(module, *call)
+def _find_inputs(
+    module: torch.nn.Module, forward: Callable[..., Any], call: Call
+) -> dict[str, torch.Tensor]:
+    arguments = Inputs(module, *call, forward=forward)
     leaves = arguments.leaves_of(*call)
     return {name: leaves[name] for name in arguments.examples}
 
@@ -175,7 +186,8 @@ def _refuse_caches(call: Call) -> None:
         if is_cache(value):
             raise Error(
                 f"the argument {name!r} is a cache of keys and values, which a parallelized module "
-                "cannot fill; pass the whole sequence and use_cache=False, also to generate()"
+                "cannot fill; call its generate() without one, which makes its own, or pass the "
+                "whole sequence and use_cache=False"
             )
 
 

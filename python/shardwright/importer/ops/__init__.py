@@ -1,6 +1,7 @@
 """The meaning of ATen ops in nn ops, one module per kind. Importing them fills the table."""
 
 from shardwright.importer.ops import (  # noqa: F401
+    caches,
     clamp,
     creation,
     distributions,

@@ -1,14 +1,14 @@
 """Ops that pick elements by the values of another tensor."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 
 from shardwright.importer.builder import Builder, Value, resized
 from shardwright.importer.ops.table import Result, translates
-from shardwright.importer.syntax import UnsupportedError
+from shardwright.importer.syntax import Scalar, UnsupportedError
 
 
 @translates("embedding")
@@ -38,6 +38,63 @@ def _gather(ir: Builder, result: Result, x: Value, dim: int, indices: Value, **_
         if other != dim % x.rank:
             x = ir.slice(x, other, 0, indices.shape[other])
     return ir.reshape(gather(ir, x, dim % x.rank, indices), result.shape)
+
+
+def scatter(
+    ir: Builder, x: Value, dim: int, indices: Value, updates: Value, *, is_checked: bool = True
+) -> Value:
+    text = f"scatter {x}, {indices}, {updates} dim {dim}{'' if is_checked else ' {unchecked}'}"
+    return ir.op(text, [x, indices, updates], x.shape)
+
+
+@translates("scatter.src scatter.value")
+def _scatter(
+    ir: Builder, result: Result, x: Value, dim: int, indices: Value, updates: Value | Scalar
+) -> Value:
+    if 0 in indices.shape:
+        return x
+    x, indices = (ir.reshape(value, value.shape or (1,)) for value in (x, indices))
+    dim, updates = dim % x.rank, ir.cast(updates, x.dtype)
+    for other in range(updates.rank):
+        updates = ir.slice(updates, other, 0, indices.shape[other])
+
+    def write(part: Value, first: int) -> Value:
+        """The indices may cover only a corner of `x`, in the dimensions from `first` on."""
+        if first == x.rank:
+            return scatter(ir, part, dim, indices, ir.broadcast(updates, indices.shape))
+        size, covered = x.shape[first], indices.shape[first]
+        if first == dim or size == covered:
+            return write(part, first + 1)
+        corner = write(ir.slice(part, first, 0, covered), first + 1)
+        return ir.concat([corner, ir.slice(part, first, covered, size)], first)
+
+    return ir.reshape(write(x, 0), result.shape)
+
+
+def _put(ir: Builder, x: Value, dim: int, indices: Value, updates: Value) -> Value:
+    """`updates` broadcasts to `x` with the shape of `indices` in place of `dim`."""
+    count = math.prod(indices.shape)
+    shape = resized(x.shape, dim, count)
+    updates = ir.broadcast(updates, (*x.shape[:dim], *indices.shape, *x.shape[dim + 1 :]))
+    indices = ir.broadcast(ir.reshape(indices, [count]), shape, [dim])
+    return scatter(ir, x, dim, indices, ir.reshape(updates, shape))
+
+
+@translates("index_copy.default")
+def _index_copy(
+    ir: Builder, result: Result, x: Value, dim: int, indices: Value, updates: Value
+) -> Value:
+    x, indices = (ir.reshape(value, value.shape or (1,)) for value in (x, indices))
+    return ir.reshape(_put(ir, x, dim % x.rank, indices, updates), result.shape)
+
+
+@translates("index_fill.int_Scalar index_fill.int_Tensor")
+def _index_fill(
+    ir: Builder, result: Result, x: Value, dim: int, indices: Value, value: Value | Scalar
+) -> Value:
+    x = ir.reshape(x, x.shape or (1,))
+    indices = _from_end(ir, indices, x.shape[dim])
+    return ir.reshape(_put(ir, x, dim % x.rank, indices, ir.cast(value, x.dtype)), result.shape)
 
 
 def _take(ir: Builder, x: Value, dim: int, indices: Value) -> Value:
@@ -79,6 +136,18 @@ def _form_grid(indices: Sequence[Value]) -> bool:
     return all(len(some) <= 1 for some in varying) and dims == sorted(set(dims))
 
 
+def _join_indices(ir: Builder, x: Value, indices: Mapping[int, Value]) -> Value:
+    """One index into those dimensions of `x`, were they flattened."""
+    first, *others = indices
+    row = indices[first]
+    for dim in others:
+        index, size = indices[dim], x.shape[dim]
+        inside = ir.map("and", ir.compare("ge", index, 0), ir.compare("lt", index, size))
+        ir.check(inside, f"an index is out of range for a dimension {_describe(size)}")
+        row = ir.map("add", ir.map("mul", row, size), index)
+    return row
+
+
 @translates("index.Tensor _unsafe_index.Tensor")
 def _index(ir: Builder, result: Result, x: Value, subscripts: Sequence[Value | None]) -> Value:
     given = {dim: index for dim, index in enumerate(subscripts) if index is not None}
@@ -95,12 +164,7 @@ def _index(ir: Builder, result: Result, x: Value, subscripts: Sequence[Value | N
             x = _take(ir, x, dim, index)
         return ir.reshape(ir.transpose(x, others[:place] + dims + others[place:]), result.shape)
 
-    row = indices[dims[0]]
-    for dim in dims[1:]:
-        index, size = indices[dim], x.shape[dim]
-        inside = ir.map("and", ir.compare("ge", index, 0), ir.compare("lt", index, size))
-        ir.check(inside, f"an index is out of range for a dimension {_describe(size)}")
-        row = ir.map("add", ir.map("mul", row, size), index)
+    row = _join_indices(ir, x, indices)
     rest = [x.shape[dim] for dim in others]
     table_shape = (math.prod(x.shape[dim] for dim in dims), math.prod(rest))
     table = ir.reshape(ir.transpose(x, dims + others), table_shape)
@@ -108,6 +172,22 @@ def _index(ir: Builder, result: Result, x: Value, subscripts: Sequence[Value | N
     tail = list(range(row.rank, len(result.shape)))
     order = [*tail[:place], *range(row.rank), *tail[place:]]
     return ir.transpose(ir.reshape(rows, (*row.shape, *rest)), order)
+
+
+def _put_at(ir: Builder, x: Value, given: Mapping[int, Value], values: Value) -> Value:
+    """As in `_index`, dimensions that are not adjacent move to the front."""
+    indices = {dim: _from_end(ir, index, x.shape[dim]) for dim, index in given.items()}
+    row, dims = _join_indices(ir, x, indices), list(indices)
+    others = [dim for dim in range(x.rank) if dim not in indices]
+    place = dims[0] if dims[-1] - dims[0] + 1 == len(dims) else 0
+    order = others[:place] + dims + others[place:]
+    moved = ir.transpose(x, order)
+    sizes = [x.shape[dim] for dim in others]
+    flat = ir.reshape(moved, (*sizes[:place], math.prod(x.shape[d] for d in dims), *sizes[place:]))
+    # PyTorch drops the leading dimensions of size 1 that the values have too many.
+    values = ir.reshape(values, values.shape[max(0, values.rank - len(others) - row.rank) :])
+    written = ir.reshape(_put(ir, flat, place, row, values), moved.shape)
+    return ir.transpose(written, [order.index(dim) for dim in range(x.rank)])
 
 
 @translates("index_put.default")
@@ -119,9 +199,12 @@ def _index_put(
     values: Value,
     accumulate: bool = False,
 ) -> Value:
+    given = {dim: index for dim, index in enumerate(subscripts) if index is not None}
+    if not accumulate and all(index.dtype != torch.bool for index in given.values()):
+        return _put_at(ir, x, given, ir.cast(values, x.dtype))
     *whole, mask = subscripts
     if any(whole) or not mask or mask.dtype != torch.bool or math.prod(values.shape) != 1:
-        raise UnsupportedError("other than x[mask] = number")
+        raise UnsupportedError("other than x[indices] = values, or x[mask] = number")
     mask = ir.reshape(mask, mask.shape + (1,) * (x.rank - len(whole) - mask.rank))
     value = ir.cast(ir.reshape(values, ()), x.dtype)
     return ir.select(mask, ir.map("add", x, value) if accumulate else value, x)

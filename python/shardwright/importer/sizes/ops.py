@@ -211,6 +211,20 @@ def _gather(ir: PaddedBuilder, op: WrittenOp) -> list[Value]:
     return ir.emit(op, x, indices, padding=Padding(stale_sizes(x)))
 
 
+@_handles("scatter")
+def _scatter(ir: PaddedBuilder, op: WrittenOp) -> list[Value]:
+    """The padding's indices repeat real ones, so they are made ones that the op drops."""
+    dim = op.number("dim")
+    x, indices, updates = map(ir.settled, op.operands)
+    indices, size = ir.cast(indices, torch.int64), x.shape[dim]
+    if "unchecked" not in op.text:
+        inside = ir.map("and", ir.compare("ge", indices, 0), ir.compare("lt", indices, size))
+        ir.check(inside, "an index is out of range for the dimension that it writes to")
+        op = replace(op, text=f"{op.text} {{unchecked}}")
+    (result,) = ir.emit(op, x, ir.masked(indices, [dim], -1), updates)
+    return [stale_in(result, size)]
+
+
 def _counted(ir: PaddedBuilder, op: WrittenOp, shape: Shape) -> WrittenOp:
     """Has a random op count the elements of `shape` as if there were no padding."""
     last = max((dim for dim, size in enumerate(shape) if varies(size)), default=0)

@@ -1,0 +1,72 @@
+"""sw.save_decoder."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from shardwright.errors import Error
+from shardwright.generation.hosts import find_hosts
+from shardwright.parallel.api import find_forward
+from shardwright.program import Program
+
+
+def save_decoder(
+    module: torch.nn.Module,
+    path: str | PathLike[str],
+    *,
+    batch: int = 1,
+    capacity: int = 1024,
+    head: Callable[..., Mapping[str, torch.Tensor]] | None = None,
+    head_inputs: Mapping[str, torch.Tensor] | None = None,
+) -> None:
+    """Writes the bundles `prefill` and `decode` of a parallelized language model into `path`.
+
+    `head(logits, **head_inputs)` makes their results from the last token's logits.
+    docs/generation.md has their signature.
+    """
+    parallel = find_forward(module) if isinstance(module, torch.nn.Module) else None
+    hosts: list[Any] = find_hosts(module) if parallel else []
+    if parallel is None or len(hosts) != 1 or hosts[0].config.is_encoder_decoder:
+        raise Error(
+            "sw.save_decoder takes a decoder-only model of Hugging Face's, after sw.parallelize"
+        )
+    if parallel.is_in_job:
+        raise Error("sw.save_decoder runs in one process; spmd-run can run its bundles in a job")
+    for name, size in ("batch", batch), ("capacity", capacity):
+        if type(size) is not int or size < 1:
+            raise Error(f"{name}= takes a positive integer, not {size!r}")
+
+    # These need transformers, which is now known to be there.
+    from transformers import DynamicCache
+
+    from shardwright.generation.generator import count_cached_layers
+    from shardwright.generation.step import Geometry, Step
+    from shardwright.generation.tokens import Tokens
+
+    config, shared = hosts[0].config.get_text_config(decoder=True), parallel.shared
+    forward, steps = parallel.generator.forward_of(hosts[0]), parallel.generator.steps_of(hosts[0])
+    geometry = Geometry(count_cached_layers(DynamicCache(config=config)), batch, 1, capacity)
+    names = [x for x in ("input_ids", "position_ids") if x in inspect.signature(forward).parameters]
+    zeros = torch.zeros(batch, 1, dtype=torch.int64)
+    tokens = Tokens({**dict.fromkeys(names, zeros), "use_cache": True}, has_encoder=False)
+    further = dict(head_inputs or {})
+    programs = {}
+    with shared.lock, torch.no_grad():
+        for name, width in ("prefill", steps.choose_prompt_width(geometry)), ("decode", 1):
+            step = Step(geometry, width, tokens.options, True, (), head, tuple(further))
+            pair = steps.select(forward, step, tokens.cut(step, 0, 0, 1) | further)
+            target = shared.processes.settings.target
+            programs[name] = Program(pair.turn.ir, pair.describe("forward"), target)
+            steps.note_layouts(geometry, programs[name])
+    with programs["prefill"].sharded.unpacked(), programs["decode"].sharded.unpacked():
+        # Both have compiled by now, so an error in either leaves nothing written.
+        try:
+            Path(path).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise Error(f"cannot make the folder '{path}': {error.strerror}") from None
+        for name, program in programs.items():
+            program.write_bundle(Path(path, name), {})
