@@ -87,20 +87,23 @@ def gpt2_demo(prompt: str, count: int) -> float:
     start = tokenizer.encode(prompt or tokenizer.bos_token)
     if len(start) + count > model.config.n_positions:
         sys.exit(f"GPT-2 takes at most {model.config.n_positions} tokens, prompt included")
-    # Shapes are static. Attention is causal, so the zeros after the text do not affect it.
-    tokens = torch.tensor([start + [0] * count])
     plan = read_plan("gpt2_megatron.yaml") | {"mesh": {"data": 1, "model": 4}}
-    step = sw.compile(model, (tokens,), **plan)
-    show(
-        "What the compiler made of it, with data=1 and model=4 for one prompt", step.format_report()
-    )
-
-    print(f"\n{prompt}", end="", flush=True)
-    for position in range(len(start), tokens.shape[1]):
-        tokens[0, position] = step(tokens).logits[0, position - 1].argmax()
-        print(tokenizer.decode(tokens[0, position]), end="", flush=True)
-    error = relative_error(step(tokens).logits, model(tokens).logits)
-    show(f"\nThe logits differ from PyTorch's by {error:.1e} of the largest.")
+    sharded = sw.parallelize(copy.deepcopy(model), **plan)
+    tokens = torch.tensor([start])
+    options = {
+        "attention_mask": torch.ones_like(tokens),
+        "max_new_tokens": count,
+        "pad_token_id": tokenizer.eos_token_id,
+        "return_dict_in_generate": True,
+        "output_logits": True,
+    }
+    show("model.generate() with data=1 and model=4 for one prompt, and the cache split by heads")
+    ours = sharded.generate(tokens, streamer=transformers.TextStreamer(tokenizer), **options)
+    theirs = model.generate(tokens, **options)
+    if not torch.equal(ours.sequences, theirs.sequences):
+        sys.exit(f"PyTorch generates other tokens: {tokenizer.decode(theirs.sequences[0])}")
+    error = relative_error(torch.stack(ours.logits), torch.stack(theirs.logits))
+    show(f"The tokens are PyTorch's, and the logits differ by {error:.1e} of the largest.")
     return error
 
 
@@ -110,6 +113,8 @@ def main() -> None:
     parser.add_argument("--prompt", default="Alan Turing theorized that computers would one day")
     parser.add_argument("--tokens", type=int, default=20, help="how many GPT-2 generates")
     arguments = parser.parse_args()
+    if arguments.tokens < 1:
+        parser.error("--tokens must be at least 1")
     torch.manual_seed(0)
     try:
         error = (

@@ -123,9 +123,14 @@ void writeAttention(ProgramWriter &w) {
 }
 
 void writeCacheAttention(ProgramWriter &w) {
-  Variable q = w.pick(Kinds::Floats, 4);
-  if (q.type.rank() > 4)
-    q = w.obtain({w.pickShape(4, 4), q.type.element});
+  Variable q = w.pick(Kinds::Floats, 3);
+  if (q.type.rank() != 4) {
+    TensorType type = q.type;
+    type.shape.assign(q.type.shape.end() - 2, q.type.shape.end());
+    type.shape.insert(type.shape.begin(),
+                      {1, q.type.size() / type.size()});
+    q = w.emit("nn.reshape %", q, type);
+  }
   int64_t heads = q.type.shape[1], group = w.dice.between(1, 4);
   int64_t keys = w.dice.between(1, 7), width = w.dice.between(1, 4);
   TensorType key = q.type.withSize(2, keys).withSize(

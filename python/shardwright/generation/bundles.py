@@ -1,6 +1,7 @@
 """sw.save_decoder."""
 
 import inspect
+import json
 from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -49,19 +50,27 @@ def save_decoder(
 
     config, shared = hosts[0].config.get_text_config(decoder=True), parallel.shared
     forward, steps = parallel.generator.forward_of(hosts[0]), parallel.generator.steps_of(hosts[0])
-    geometry = Geometry(count_cached_layers(DynamicCache(config=config)), batch, 1, capacity)
+    geometry = Geometry(count_cached_layers(DynamicCache(config=config)), batch, capacity)
     names = [x for x in ("input_ids", "position_ids") if x in inspect.signature(forward).parameters]
     zeros = torch.zeros(batch, 1, dtype=torch.int64)
     tokens = Tokens({**dict.fromkeys(names, zeros), "use_cache": True}, has_encoder=False)
     further = dict(head_inputs or {})
-    programs = {}
+
+    def compile_step(width: int, like: Program | None) -> Program:
+        step = Step(geometry, width, tokens.options, True, (), head, tuple(further))
+        pair = steps.select(forward, step, tokens.cut(step, 0, 0, 1) | further)
+        plan, target = json.loads(pair.describe("forward")), shared.processes.settings.target
+        program = Program(pair.turn.ir, json.dumps(plan), target)
+        # The two share their memory, so what the compiler has inferred must be the same.
+        own, wanted = _read_layouts(program), _read_layouts(like) if like else {}
+        if pins := {name: x for name, x in wanted.items() if own.get(name, x) != x}:
+            plan["shard"] |= pins
+            program = Program(pair.turn.ir, json.dumps(plan), target)
+        return program
+
     with shared.lock, torch.no_grad():
-        for name, width in ("prefill", steps.choose_prompt_width(geometry)), ("decode", 1):
-            step = Step(geometry, width, tokens.options, True, (), head, tuple(further))
-            pair = steps.select(forward, step, tokens.cut(step, 0, 0, 1) | further)
-            target = shared.processes.settings.target
-            programs[name] = Program(pair.turn.ir, pair.describe("forward"), target)
-            steps.note_layouts(geometry, programs[name])
+        programs = {"decode": compile_step(1, None)}
+        programs["prefill"] = compile_step(steps.choose_prompt_width(geometry), programs["decode"])
     with programs["prefill"].sharded.unpacked(), programs["decode"].sharded.unpacked():
         # Both have compiled by now, so an error in either leaves nothing written.
         try:
@@ -70,3 +79,8 @@ def save_decoder(
             raise Error(f"cannot make the folder '{path}': {error.strerror}") from None
         for name, program in programs.items():
             program.write_bundle(Path(path, name), {})
+
+
+def _read_layouts(program: Program) -> dict[str, Any]:
+    tensors = json.loads(program.sharded.report("json"))["tensors"]
+    return {x["name"]: x["sharding"] for x in tensors if x["role"] not in ("input", "result")}

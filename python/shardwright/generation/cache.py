@@ -15,7 +15,10 @@ class DeviceCache(Cache):
     """A row's keys fill its first `length` slots. The first call of the model gives it memory."""
 
     def __init__(self, owner: object, layers: int, beams: int, needed: int, chosen: int | None):
-        """It will hold up to `needed` tokens. `chosen` is the user's capacity, if any."""
+        """Each `beams` adjacent rows continue one prompt, up to `needed` tokens.
+
+        `chosen` is the user's capacity, if any.
+        """
         super().__init__(layers=[])
         self.owner, self.layer_count, self.beams = owner, layers, beams
         self.needed, self.chosen = needed, chosen

@@ -58,7 +58,7 @@ class Session:
         self._shared, self._steps, self._forward = shared, steps, forward
         self._config = config
         self._programs: dict[object, tuple[Model, _Runnable]] = {}
-        self._movers: dict[Geometry, _Runnable] = {}
+        self._movers: dict[tuple[Geometry, int], _Runnable] = {}
         self._call = object()
 
     def run(self, cache: DeviceCache, arguments: Mapping[str, Any]) -> Any:
@@ -75,7 +75,7 @@ class Session:
         geometry = self._fit(cache, own, needs)
         for start in range(0, max(x.moved_slots for x in needs), reorder.SLOTS):
             some = slots[start : start + reorder.SLOTS]
-            inputs = reorder.make_inputs(geometry.rows, geometry.beams, order, some)
+            inputs = reorder.make_inputs(geometry.rows, cache.beams, order, some)
             self._execute(self._find_mover(cache, geometry), cache, inputs)
 
         done, parts = 0, []
@@ -132,7 +132,6 @@ class Session:
         return Geometry(
             cache.layer_count,
             round_to_step(prompts) * cache.beams,
-            cache.beams,
             cache.chosen
             if cache.chosen and cache.chosen >= needed
             else round_up(needed, _LEAST_CAPACITY),
@@ -164,7 +163,8 @@ class Session:
         )
 
     def _find_mover(self, cache: DeviceCache, geometry: Geometry) -> _Runnable:
-        if geometry not in self._movers:
+        key = geometry, (beams := cache.beams)
+        if key not in self._movers:
             # A plan's precision may have changed the types that the trace gave.
             types = {
                 name: (shape, cache.tensors[name].dtype)
@@ -174,14 +174,14 @@ class Session:
             whole = self._shared.processes.settings.plan
             plan = {key: whole.get(key) for key in ("mesh", "replicas")}
             text = to_json(plan | {"shard": self._steps.layouts_for(geometry, types)})
-            digest = hashlib.sha256(f"{types}{geometry}{text}".encode()).hexdigest()[:24]
-            self._movers[geometry] = _Runnable(
+            digest = hashlib.sha256(f"{types}{key}{text}".encode()).hexdigest()[:24]
+            self._movers[key] = _Runnable(
                 digest,
                 "compiling the reordering of beams",
-                lambda: (reorder.write_program(types, geometry.beams), text),
+                lambda: (reorder.write_program(types, beams), text),
                 {},
             )
-        return self._movers[geometry]
+        return self._movers[key]
 
     def _execute(
         self,

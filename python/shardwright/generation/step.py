@@ -26,11 +26,10 @@ Head = Callable[..., Mapping[str, torch.Tensor]]
 
 @dataclass(frozen=True)
 class Geometry:
-    """The sizes of a cache. Each `beams` adjacent rows continue one prompt."""
+    """The sizes of a cache."""
 
     layers: int
     rows: int
-    beams: int
     capacity: int
     # For the encoder's output; 0 if there is no encoder.
     source_capacity: int = 0

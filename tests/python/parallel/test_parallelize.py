@@ -387,13 +387,3 @@ def test_a_meta_module_without_an_initializer_names_the_way_out():
         sw.parallelize(module)
     sw.parallelize(module.to_empty(device="cpu")).load_state_dict({"w": torch.ones(4, 3)})
     assert torch.equal(module(torch.ones(1, 4)), torch.full((1, 3), 4.0))
-
-
-def test_generation_needs_the_cache_turned_off():
-    ours, theirs = twins(tiny_gpt2(layers=1).eval())
-    ids, options = token_batch()["input_ids"][:1, :3], {"max_new_tokens": 1, "pad_token_id": 0}
-    with pytest.raises(sw.Error, match="use_cache=False, also to generate"):
-        ours.generate(ids, **options)
-    assert torch.equal(
-        ours.generate(ids, use_cache=False, **options), theirs.generate(ids, **options)
-    )
