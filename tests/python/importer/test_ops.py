@@ -21,6 +21,19 @@ def write_through_views(x, ids):
     return y + rows.sum(0)
 
 
+def distinct(ids):
+    """Three different indices below 5 for each of `ids`."""
+    return (ids[..., None] + torch.arange(3)) % 5
+
+
+def write_at_indices(x, ids):
+    y, columns = x.clone(), distinct(ids)[0, 0]
+    y[:, :, columns - 5] = x[:1, :, :3].sin()
+    y[torch.arange(3), ids[:, 0]] = x[0, 0]
+    y[torch.arange(2)[:, None], :, columns] = x[1, :, 0].cos()
+    return y
+
+
 def write_under_no_grad(x, ids):
     y = x * 2
     with torch.no_grad():
@@ -87,6 +100,11 @@ CASES = {
         "adjacent indices": lambda x, ids: x[:, ids, ids[0] - 1],
         "separate indices": lambda x, ids: x[ids % 3, :, ids],
         "grid": lambda x, ids: x[ids[:, :1] % 3, :, ids[0]],
+        "scatter": lambda x, ids: x.scatter(2, distinct(ids)[:2, :3, :2], x.cos()),
+        "scatter of a number": lambda x, ids: x.scatter(-1, distinct(ids), 2.0),
+        "index_copy": lambda x, ids: x.index_copy(2, distinct(ids)[0, 0], x[..., 1:4].cos()),
+        "index_fill": lambda x, ids: x.index_fill(1, ids[0] - 4, 3.0),
+        "assignment by indices": write_at_indices,
         "index_select": lambda x, ids: x.index_select(-1, ids[1]),
         "gather": lambda x, ids: x.gather(2, ids[:2, :, None]),
         "embedding": lambda x, ids: functional.embedding(ids, x[0], padding_idx=1),

@@ -228,3 +228,20 @@ def test_spmd_run_takes_any_size_within_the_bundles_bounds(tmp_path):
         assert_close(results, {"logits": model(part).logits.detach()})
     assert "has the size 22, but the bundle takes 1 to 11" in run(ids.repeat(1, 2)).stderr
     assert "the program is for sizes with size(input_ids,0) >= 2" in run(ids[:1]).stderr
+
+
+def test_padding_writes_nothing_by_index():
+    def reverse_and_mark(self, x, marked):
+        y = (x * self.w).index_copy(1, x.shape[1] - 1 - torch.arange(x.shape[1]), x.cos() * self.w)
+        return (y.scatter(1, marked, self.w.square().expand(marked.shape)) * x).sum()
+
+    def batch(rows, length):
+        return torch.randn(rows, length), torch.rand(rows, length).argsort()[:, : length - 3]
+
+    model = Function(reverse_and_mark, w=torch.tensor(1.5))
+    step = sw.compile(model, batch(4, 12), grad=True)
+    for sizes in [(4, 9), (3, 10), (2, 7)]:
+        inputs = batch(*sizes)
+        loss, gradients = step(*inputs)
+        expected_loss, expected = pytorch_gradients(model, *inputs)
+        assert_close({"loss": loss, **gradients}, {"loss": expected_loss, **expected})

@@ -19,3 +19,16 @@ func.func @without_state_there_is_nothing_to_guard(%ok: tensor<3xi1>) {
   nn.check %ok, "no" : tensor<3xi1>
   return
 }
+
+// -----
+
+// CHECK-LABEL: @a_cache_is_written_in_place_before_a_check
+// CHECK:      exec.launch @scatter{{.*}} outs(%arg0 :
+// CHECK-NEXT: exec.launch @check
+// CHECK-NEXT: return %arg0
+func.func @a_cache_is_written_in_place_before_a_check(%cache: tensor<64xf32> {spmd.role = "state", spmd.cache},
+    %at: tensor<2xi64>, %new: tensor<2xf32>, %ok: tensor<3xi1>) -> (tensor<64xf32> {spmd.updates = 0}) {
+  %next = nn.scatter %cache, %at, %new dim 0 : (tensor<64xf32>, tensor<2xi64>, tensor<2xf32>) -> tensor<64xf32>
+  nn.check %ok, "no" : tensor<3xi1>
+  return %next : tensor<64xf32>
+}

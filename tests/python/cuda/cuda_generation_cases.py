@@ -1,0 +1,37 @@
+"""generate() on the CUDA back end, against PyTorch. test_cuda.py runs these."""
+
+import hugging_face
+import pytest
+from cuda_support import ROOT, run
+from generating import assert_generates_alike, prompts, tiny_llama, twins
+
+
+def test_a_token_is_one_graph_replay(journal):
+    models = twins(tiny_llama(), target="cuda", tf32=False)
+    # The second run of a program is captured, and a later cache takes the first one's memory.
+    for _ in range(2):
+        assert_generates_alike(*models, prompts(2, 5), tokens=4, max_cache_len=12)
+    journal()
+    assert_generates_alike(*models, prompts(2, 7), tokens=5, max_cache_len=12)
+    assert (
+        journal("cuGraphLaunch", "cuLaunchKernel", "cuStreamBeginCapture") == ["cuGraphLaunch"] * 5
+    )
+
+
+@pytest.mark.multigpu
+def test_beams_move_between_gpus():
+    plan = hugging_face.plan("llama", {"data": 2, "model": 2})
+    models = twins(tiny_llama(), target="cuda", tf32=False, **plan)
+    assert_generates_alike(*models, prompts(1, 1), tokens=5, num_beams=2, max_cache_len=8)
+
+
+@pytest.mark.parametrize(
+    ("queries", "width", "length", "element"), [(1, 16, 277, "bf16"), (7, 5, 299, "f32")]
+)
+def test_attention_to_a_cache(queries, width, length, element, tmp_path):
+    """In several parts with packets, and in one part of several rounds without."""
+    text = (ROOT / "tests/passes/codegen/cpu/cache.mlir").read_text()
+    for old, new in {"QUERIES": queries, "WIDTH": width, "LENGTH": length, "f32": element}.items():
+        text = text.replace(old, str(new))
+    (tmp_path / "cache.mlir").write_text(text)
+    run("spmd-check", tmp_path / "cache.mlir", "--target=cuda")
