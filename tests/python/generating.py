@@ -57,5 +57,7 @@ def assert_generates_alike(ours, theirs, batch, tokens=6, seeds=(0, 0), **option
     if expected.get("attentions"):
         real = batch["attention_mask"][:, None, :, None]
         assert_close(actual.attentions[0][0] * real, expected.attentions[0][0] * real)
-        assert_close(actual.attentions[-1][0], expected.attentions[-1][0])
+        # PyTorch's cache forgets the keys before a window.
+        window = expected.attentions[-1][0]
+        assert_close(actual.attentions[-1][0][..., -window.shape[-1] :], window)
     return actual

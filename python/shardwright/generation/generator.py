@@ -76,10 +76,14 @@ class Generator:
             session.is_idle = bool(is_finished)
             return not all(processes.meet("deciding whether to generate on", session.is_idle))
 
+        # The library would warn that it ignores this for a cache of its own.
+        capacity = kwargs.pop("max_cache_len", None)
+        if not (capacity is None or (type(capacity) is int and capacity > 0)):
+            raise Error(f"max_cache_len= takes a positive integer, not {capacity!r}")
         twin = self._make_twin(host, forward)
         vars(twin).update(
             _has_unfinished_sequences=has_unfinished_sequences,
-            _prepare_cache_for_generation=functools.partial(_prepare_cache, twin, steps),
+            _prepare_cache_for_generation=functools.partial(_prepare_cache, twin, steps, capacity),
         )
         if host.config.is_encoder_decoder:
             encoder = host.get_encoder()
@@ -144,6 +148,7 @@ def count_cached_layers(cache: Any) -> int:
 def _prepare_cache(
     twin: Any,
     steps: Steps,
+    capacity: int | None,
     config: Any,
     arguments: dict[str, Any],
     mode: Any,
@@ -161,5 +166,5 @@ def _prepare_cache(
         needed = max_cache_length + (virtual or 0)
         layers = count_cached_layers(usual)
         arguments["past_key_values"] = DeviceCache(
-            steps, layers, config.num_beams, needed, config.max_cache_len
+            steps, layers, config.num_beams, needed, capacity or config.max_cache_len
         )

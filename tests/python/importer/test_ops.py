@@ -100,7 +100,7 @@ CASES = {
         "adjacent indices": lambda x, ids: x[:, ids, ids[0] - 1],
         "separate indices": lambda x, ids: x[ids % 3, :, ids],
         "grid": lambda x, ids: x[ids[:, :1] % 3, :, ids[0]],
-        "scatter": lambda x, ids: x.scatter(2, distinct(ids)[:2, :3, :2], x.cos()),
+        "scatter": lambda x, ids: x.scatter(2, distinct(ids)[:2, :3, :2], x[:2, :3, :2].cos()),
         "scatter of a number": lambda x, ids: x.scatter(-1, distinct(ids), 2.0),
         "index_copy": lambda x, ids: x.index_copy(2, distinct(ids)[0, 0], x[..., 1:4].cos()),
         "index_fill": lambda x, ids: x.index_fill(1, ids[0] - 4, 3.0),

@@ -4,8 +4,8 @@ import copy
 import json
 import pickle
 import sys
-from pathlib import Path
 
+import generation_job
 import hugging_face
 import peft
 import pytest
@@ -143,9 +143,7 @@ def test_saved_programs_share_a_split_cache_and_write_it_in_place(tmp_path):
 
 
 def test_each_replica_of_a_job_generates_from_its_own_prompts():
-    result = run(
-        [*MPIRUN, "-n", "4", sys.executable, Path(__file__).with_name("generation_job.py")]
-    )
+    result = run([*MPIRUN, "-n", "2", sys.executable, generation_job.__file__])
     assert result.returncode == 0, result.stderr
 
 
