@@ -127,8 +127,7 @@ void writeCacheAttention(ProgramWriter &w) {
   if (q.type.rank() != 4) {
     TensorType type = q.type;
     type.shape.assign(q.type.shape.end() - 2, q.type.shape.end());
-    type.shape.insert(type.shape.begin(),
-                      {1, q.type.size() / type.size()});
+    type.shape.insert(type.shape.begin(), {1, q.type.size() / type.size()});
     q = w.emit("nn.reshape %", q, type);
   }
   int64_t heads = q.type.shape[1], group = w.dice.between(1, 4);

@@ -417,6 +417,7 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned gridX, unsigned gridY,
                         unsigned gridZ, unsigned blockX, unsigned blockY,
                         unsigned blockZ, unsigned sharedBytes, CUstream stream,
                         void **arguments, void **) {
+  note("cuLaunchKernel");
   return apiCall([&] {
     const auto &function = *reinterpret_cast<Function *>(handle);
     requireCurrent(*function.context, "kernel " + function.name);

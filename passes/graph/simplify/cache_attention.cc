@@ -22,8 +22,8 @@ static void replaceIfCached(AttentionOp op) {
   auto k = op.getK().getDefiningOp<CachePrefixOp>();
   auto v = op.getV().getDefiningOp<CachePrefixOp>();
   if (!k || !v || k.getLength() != v.getLength() || getRank(op.getQ()) != 4 ||
-      op.getCausal() || op.getQueryDocuments() || op.getDropout() > 0 || !op.getLogSumExp().use_empty() ||
-      op->hasAttr(spmd::kShardingAttr))
+      op.getCausal() || op.getQueryDocuments() || op.getDropout() > 0 ||
+      !op.getLogSumExp().use_empty() || op->hasAttr(spmd::kShardingAttr))
     return;
   double scale = op.getScale().value_or(
       1 / std::sqrt(static_cast<double>(getShape(op.getQ()).back())));

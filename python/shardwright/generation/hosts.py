@@ -6,7 +6,7 @@ import torch
 
 
 def find_hosts(module: torch.nn.Module) -> list[torch.nn.Module]:
-    """The outermost modules that have Hugging Face's generate(), such as the one that peft wraps."""
+    """The outermost modules that have Hugging Face's generate(), such as what peft wraps."""
     library = sys.modules.get("transformers.generation.utils")
     if library is None:
         return []

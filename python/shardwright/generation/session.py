@@ -78,7 +78,8 @@ class Session:
             inputs = reorder.make_inputs(geometry.rows, cache.beams, order, some)
             self._execute(self._find_mover(cache, geometry), cache, inputs)
 
-        done, parts = 0, []
+        done = 0
+        parts: list[tuple[Step, int, dict[str, torch.Tensor]]] = []
         while any(x.tokens > done for x in needs):
             width = self._choose_width(geometry, needs, done)
             stored = [x for x in cache.types if cache.has_source and x[0].startswith(CROSS)]
@@ -203,7 +204,7 @@ class Session:
         if not cache.tensors:
             # The memory of the last cache, to which the programs and their graphs are still bound.
             cache.tensors = programs.take_residuals()
-            weakref.finalize(cache, programs.offer_residuals, family, cache.tensors).atexit = False
+            weakref.finalize(cache, programs.offer_residuals, family, cache.tensors)
         snapshot = draw_generator(processes) if SEED in executable.load().tensors else {}
         state = State(runnable.tensors, snapshot)
         results = executable.run(inputs, state, cache.tensors, self._call)

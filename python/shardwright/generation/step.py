@@ -1,4 +1,4 @@
-"""What a program for a few tokens is traced from: the model's forward(), on a cache of fixed size."""
+"""What a step of a few tokens is traced from: the model's forward(), on a cache of fixed size."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -146,7 +146,7 @@ def run_step(forward: Callable[..., Any], step: Step, /, **inputs: torch.Tensor)
 
 
 def _read_source(step: Step, length: torch.Tensor, given: torch.Tensor | None) -> tuple[Cache, Any]:
-    """The cache of cross-attention, and the encoder's output, which only the first step is given."""
+    """The cache of cross-attention, and the encoder's output, which only the first step gets."""
     capacity, name = step.geometry.source_capacity, f"{CROSS}states"
     slots = torch.arange(capacity, device=length.device)
     stored = {key: markers.READ_CACHE(length, key, shape, kind) for key, shape, kind in step.stored}

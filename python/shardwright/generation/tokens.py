@@ -119,7 +119,7 @@ class Tokens:
 
 
 def _pad(x: torch.Tensor, geometry: Geometry, width: int) -> torch.Tensor:
-    """Further columns are zeros, which is a valid token and position. Further rows repeat the first."""
+    """Further columns are 0, a valid token and position. Further rows repeat the first."""
     if x.shape[1] < width:
         x = functional.pad(x, (0, 0) * (x.dim() - 2) + (0, width - x.shape[1]))
     if missing := geometry.rows - x.shape[0]:

@@ -234,7 +234,7 @@ class Function:
 
 
 def declare_caches(ir: Builder, declarations: list[str]) -> list[tuple[Value, str]]:
-    """Appends the arguments for the caches that `ir` uses, and gives the results that update them."""
+    """Appends an argument for each cache that `ir` uses, and gives the results that update them."""
     updates = []
     for name, (argument, latest) in ir.caches.items():
         if latest is not argument:

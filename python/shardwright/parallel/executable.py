@@ -151,8 +151,8 @@ class Executable:
         bound = dict(zip(places, program.bind(offers), strict=True))
         if any(bound.get(name, x) is not x for name, x in residuals.items()):
             raise Error(
-                "the program does not fit what an earlier call has kept for it; if the module's type "
-                "has changed since, start anew, and if a file of rules has, build the module again"
+                "the program does not fit what an earlier call has kept for it; if the module's "
+                "type has changed since, start anew, and if a file of rules has, build it again"
             )
         residuals.update({name: x for name, x in bound.items() if name.startswith(_KEPT)})
         self._own_copies = {name: bound[name] for name in copied}

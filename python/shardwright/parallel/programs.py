@@ -65,7 +65,7 @@ class Programs:
     def load(
         self, digest: str, family: object, work: str, source: Callable[[], tuple[str, str]]
     ) -> Executable:
-        """`source` gives the IR and the plan, if need be. A `family` shares residuals, or a cache."""
+        """`source` gives the IR and the plan. A `family` shares residuals, or a cache."""
         processes = self._processes
         if family != self._current:
             self._current, self._spare = family, {}

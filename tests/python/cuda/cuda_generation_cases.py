@@ -6,15 +6,14 @@ from cuda_support import ROOT, run
 from generating import assert_generates_alike, prompts, tiny_llama, twins
 
 
-def test_a_token_is_one_graph_replay(journal, streams):
+def test_a_token_is_one_graph_replay(journal):
     models = twins(tiny_llama(), target="cuda", tf32=False)
     # The second run of a program is captured, and a later cache takes the first one's memory.
     for _ in range(2):
         assert_generates_alike(*models, prompts(2, 5), tokens=4, max_cache_len=12)
-    journal(), streams()
+    journal()
     assert_generates_alike(*models, prompts(2, 7), tokens=5, max_cache_len=12)
-    assert journal("cuGraphLaunch") == ["cuGraphLaunch"] * 5
-    print(streams())
+    assert journal("cuGraphLaunch", "cuLaunchKernel") == ["cuGraphLaunch"] * 5
 
 
 @pytest.mark.multigpu
