@@ -417,10 +417,11 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned gridX, unsigned gridY,
                         unsigned gridZ, unsigned blockX, unsigned blockY,
                         unsigned blockZ, unsigned sharedBytes, CUstream stream,
                         void **arguments, void **) {
-  note("cuLaunchKernel");
   return apiCall([&] {
     const auto &function = *reinterpret_cast<Function *>(handle);
     requireCurrent(*function.context, "kernel " + function.name);
+    if (!Stream::get(stream).capture)
+      note("cuLaunchKernel");
     Stream::get(stream).enqueue(makeLaunch(function, {gridX, gridY, gridZ},
                                            {blockX, blockY, blockZ},
                                            sharedBytes, arguments));
