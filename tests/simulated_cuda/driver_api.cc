@@ -420,6 +420,8 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned gridX, unsigned gridY,
   return apiCall([&] {
     const auto &function = *reinterpret_cast<Function *>(handle);
     requireCurrent(*function.context, "kernel " + function.name);
+    if (!Stream::get(stream).capture)
+      note("cuLaunchKernel");
     Stream::get(stream).enqueue(makeLaunch(function, {gridX, gridY, gridZ},
                                            {blockX, blockY, blockZ},
                                            sharedBytes, arguments));
