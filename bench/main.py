@@ -32,7 +32,7 @@ SECTIONS = {
     "meta": meta_start.peak_memory,
     "bytes": communication.bytes_sent,
     "cuda": cuda_step.launches_and_memory,
-    "long": long_sequences.shares,
+    "long": long_sequences.shares_and_skipping,
     "compile": compile_time.beside_jax,
     "restart": second_start.second_start,
     "scaling": compile_time.scaling,

@@ -9,8 +9,9 @@ namespace shardwright::spmd {
 namespace {
 
 constexpr StringLiteral kClauses[] = {
-    "reduce",  "masks", "whole", "expand", "positional", "keeps",    "defers",
-    "product", "inner", "tile",  "length", "size",       "multiple", "bind", "ring"};
+    "reduce", "masks",  "whole",    "expand", "positional",
+    "keeps",  "defers", "product",  "inner",  "tile",
+    "length", "size",   "multiple", "bind",   "ring"};
 
 bool isNumber(StringRef name) {
   return !name.empty() && llvm::all_of(name, llvm::isDigit);
@@ -318,7 +319,8 @@ private:
     RulePattern::Name &traveller = rule.names[ring.traveller];
     if (std::exchange(traveller.factor.kind, FactorKind::Ring) !=
         FactorKind::Parallel)
-      return fail("'" + traveller.text + "' travels round a ring, so it cannot "
+      return fail("'" + traveller.text +
+                  "' travels round a ring, so it cannot "
                   "be 'reduce', 'whole' or 'expand'");
     if (!expect("=") || !parseRingFactor(ring.leader, ring.traveller))
       return false;

@@ -207,8 +207,8 @@ static LogicalResult verifyDocuments(Operation *op, Value documents,
   return success();
 }
 
-/// Where the keys are split, a mask, the documents and the scores' gradient still
-/// have all of them.
+/// Where the keys are split, a mask, the documents and the scores' gradient
+/// still have all of them.
 template <typename OpT>
 static int64_t countAllKeys(OpT op) {
   return spmd::Position(op)

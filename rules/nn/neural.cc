@@ -46,8 +46,8 @@ void addNeuralRules(spmd::RuleTable &rules) {
   rules.add("nn.dropout_grad",
             "dy(...), mask(...) -> dx(...)  keeps sum: dy -> dx");
 
-  // Each of g key heads serves r query heads. A mask keeps all its keys, so that
-  // it need not travel with them.
+  // Each of g key heads serves r query heads. A mask keeps all its keys, so
+  // that it need not travel with them.
   const std::string qkv = "q(... (g r) s d), k(... g t d), v(... g t e), ";
   const std::string options = "mask(... (g r) s _)?, key(n...)?, "
                               "qdoc(... _ s _)?, kdoc(... _ _ _)? -> ";

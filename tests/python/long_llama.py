@@ -1,10 +1,8 @@
-"""A small Llama with dropout, for splitting its sequence. As a script it is one rank of a job."""
-
-import sys
+"""A small Llama with dropout, for splitting its sequence."""
 
 import hugging_face
 import torch
-from support import VOCABULARY, assert_close
+from support import VOCABULARY
 
 import shardwright as sw
 
@@ -38,9 +36,3 @@ def gradients(model, batch, **plan):
     """With the loss among them."""
     loss, found = sw.compile(model, (), batch, grad=True, seed=3, **plan)(**batch)
     return {"loss": loss, **found}
-
-
-if __name__ == "__main__":
-    model, batch = make_model(), make_batch()
-    expected = torch.load(sys.argv[2])
-    assert_close(gradients(model, batch, **split(int(sys.argv[1]))), expected)

@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from support import Function
 
+import shardwright as sw
+
 MASKS = [
     "none",
     "causal",
@@ -59,7 +61,9 @@ def masks(queries, keys, window, dtype):
         "window and documents": lambda m, real, documents: band() & same(documents) & real,
         "penalty": lambda m, real, documents: penalized(causal() & real),
         "bias": lambda m, real, documents: m.bias,
-        "causal bias": lambda m, real, documents: m.bias + torch.where(band(), 0, -torch.inf).to(dtype),
+        "causal bias": lambda m, real, documents: (
+            m.bias + torch.where(band(), 0, -torch.inf).to(dtype)
+        ),
         "dense": lambda m, real, documents: causal() & (distance() % 3 != 1),
     }
 
@@ -99,3 +103,19 @@ def make_case(seed, kind, dtype=torch.float32, length=None, dropout=None, groups
     inputs = real, documents, torch.randn(batch, heads, queries, value_width)
     mesh, dims = choose.choice(SPLITS)
     return model, inputs, {"mesh": mesh, "shard": {name: [*dims, None] for name in "qkv"}}
+
+
+def assert_skips_other_documents(dtype, size, **plan):
+    """NaN in one of two documents of that size would reach the other through a weight of 0."""
+
+    def forward(m, documents):
+        output = F.scaled_dot_product_attention(m.q, m.k, m.v, documents[:, None] == documents)
+        return output.float().square().sum()
+
+    parameters = {name: torch.randn(1, 1, 2 * size, 8).to(dtype) for name in "qkv"}
+    for x in parameters.values():
+        x[:, :, :size] = torch.nan
+    documents = torch.arange(2 * size) // size
+    step = sw.compile(Function(forward, **parameters), (documents,), grad=True, **plan)
+    for gradient in step(documents)[1].values():
+        assert gradient[:, :, size:].isfinite().all() and gradient[:, :, size:].any()

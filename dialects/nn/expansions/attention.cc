@@ -298,9 +298,10 @@ private:
     if (!AttentionTiles::isLoop(block))
       return buildTile(block, sums);
     Values shares = buildZeros(block.keys - block.firstKey);
-    Values rows = tiles.forEachTile(
-        block, rowsLike, shares,
-        [&](Tile tile, Values &own) { return buildTile(tile, own); });
+    Values rows =
+        tiles.forEachTile(block, rowsLike, shares, [&](Tile tile, Values &own) {
+          return buildTile(tile, own);
+        });
     for (auto [sum, share] : llvm::zip_equal(sums, shares))
       addShare(sum, share, block);
     return rows;

@@ -28,7 +28,8 @@ public:
                     .getShape()[rowDim]),
         ring(createRing(op, chooseRingSchedule(op))) {
     // They travel as one message.
-    keysAndValues = g.make<ConcatOp>(ValueRange{inputs.k, inputs.v}, rowDim + 1);
+    keysAndValues =
+        g.make<ConcatOp>(ValueRange{inputs.k, inputs.v}, rowDim + 1);
     keysAndValues = ring.arrange(ring.clearPadding(keysAndValues), rowDim);
     inputs.q = ring.arrange(inputs.q, rowDim);
     if (inputs.mask) {

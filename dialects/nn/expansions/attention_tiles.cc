@@ -86,9 +86,9 @@ Value AttentionTiles::index(int64_t number) {
 void AttentionTiles::buildLoop(int64_t end, int64_t step, Values &carried,
                                function_ref<void(Value, Values &)> build) {
   Value first = index(0), last = index(end), stride = index(step);
-  auto loop = g.create<scf::ForOp>(
-      first, last, stride, carried,
-      [](OpBuilder &, Location, Value, ValueRange) {});
+  auto loop =
+      g.create<scf::ForOp>(first, last, stride, carried,
+                           [](OpBuilder &, Location, Value, ValueRange) {});
   g.builder.setInsertionPointToStart(loop.getBody());
   llvm::copy(loop.getRegionIterArgs(), carried.begin());
   build(loop.getInductionVar(), carried);

@@ -202,9 +202,9 @@ Value Ring::runAround(Value travelling, Values &state, Value sum, Visit visit) {
       sum = shift(sum, 1, kSharesCause);
     Values shares;
     for (const Meeting &meeting : meetings)
-      shares.push_back(visit(
-          meeting, take(held, dim, meeting.keys.start, meeting.keys.size),
-          state));
+      shares.push_back(
+          visit(meeting, take(held, dim, meeting.keys.start, meeting.keys.size),
+                state));
     for (auto [meeting, share] : llvm::zip_equal(meetings, shares))
       if (sum)
         sum = addShare(sum, meeting.keys.start, share);

@@ -77,17 +77,20 @@ private:
   }
 
   bool isPlain() const {
-    return !find("mask") && !find("key_documents") && q.end()[-2] % 64 == 0 && getKeys() % 64 == 0 &&
-           q.back() % 8 == 0 && v.back() % 8 == 0 && find("q")->isAligned &&
-           find("k")->isAligned && find("v")->isAligned;
+    return !find("mask") && !find("key_documents") && q.end()[-2] % 64 == 0 &&
+           getKeys() % 64 == 0 && q.back() % 8 == 0 && v.back() % 8 == 0 &&
+           find("q")->isAligned && find("k")->isAligned && find("v")->isAligned;
   }
 
   AttentionShape getShape() {
     return {kernel == "forward" ? AttentionKernel::Forward
             : keepsKeys()       ? AttentionKernel::KeyGradients
                                 : AttentionKernel::QueryGradient,
-            q.back(), v.back(), isPlain(),
-            getNumber("dropout").value_or(0) > 0, find("place") != nullptr};
+            q.back(),
+            v.back(),
+            isPlain(),
+            getNumber("dropout").value_or(0) > 0,
+            find("place") != nullptr};
   }
 
   std::string spellElement() const {

@@ -8,8 +8,8 @@
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "shardwright/dialects/spmd/position.h"
 #include "shardwright/dialects/spmd/signature.h"
-#include "llvm/ADT/StringSwitch.h"
 #include "shardwright/passes/codegen/fuse/builtins.h"
+#include "llvm/ADT/StringSwitch.h"
 
 using namespace mlir;
 
@@ -65,17 +65,16 @@ Order Lowering::getOrderWithAdjacentColumns(Value value) const {
 
 LogicalResult Lowering::lowerAttention(nn::KernelCallOp op) {
   using Names = SmallVector<StringRef>;
-  auto names =
-      llvm::StringSwitch<Names>(op.getOpName())
-          .Case(nn::AttentionOp::getOperationName(), {"q", "k", "v"})
-          .Case(nn::AttentionPartOp::getOperationName(),
-                {"q", "k", "v", "place"})
-          .Case(nn::AttentionGradOp::getOperationName(),
-                {"grad", "q", "k", "v", "output", "log_sum_exp"})
-          .Case(nn::AttentionPartGradOp::getOperationName(),
-                {"grad", "q", "k", "v", "largest", "total", "expected",
-                 "place"})
-          .Default({});
+  auto names = llvm::StringSwitch<Names>(op.getOpName())
+                   .Case(nn::AttentionOp::getOperationName(), {"q", "k", "v"})
+                   .Case(nn::AttentionPartOp::getOperationName(),
+                         {"q", "k", "v", "place"})
+                   .Case(nn::AttentionGradOp::getOperationName(),
+                         {"grad", "q", "k", "v", "output", "log_sum_exp"})
+                   .Case(nn::AttentionPartGradOp::getOperationName(),
+                         {"grad", "q", "k", "v", "largest", "total", "expected",
+                          "place"})
+                   .Default({});
   bool isForward = !llvm::is_contained(names, "grad");
   bool isPart = llvm::is_contained(names, "place");
   size_t matrices = isForward ? 3 : isPart ? 4 : 5;

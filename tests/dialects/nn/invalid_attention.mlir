@@ -87,3 +87,23 @@ func.func @f(%q: !heads) {
   %0:2 = nn.attention %q, %q, %q : (!heads, !heads, !heads) -> (!heads, !rows)
   return
 }
+
+// -----
+
+func.func @f(%q: tensor<2x4x8xf32>, %rows: tensor<1x4x1xi64>) {
+  // expected-error @below {{needs documents of the shape [1, 1, 4]}}
+  %0:2 = nn.attention %q, %q, %q documents %rows, %rows
+      : (tensor<2x4x8xf32>, tensor<2x4x8xf32>, tensor<2x4x8xf32>, tensor<1x4x1xi64>, tensor<1x4x1xi64>)
+      -> (tensor<2x4x8xf32>, tensor<2x4xf32>)
+  return
+}
+
+// -----
+
+func.func @f(%q: tensor<2x4x8xf32>, %place: tensor<2xi64>) {
+  // expected-error @below {{needs place of shape [3], not [2]}}
+  %0:3 = nn.attention_part %q, %q, %q at %place {all_queries = 8, all_keys = 8}
+      : (tensor<2x4x8xf32>, tensor<2x4x8xf32>, tensor<2x4x8xf32>, tensor<2xi64>)
+      -> (tensor<2x4x8xf32>, tensor<2x4xf32>, tensor<2x4xf32>)
+  return
+}

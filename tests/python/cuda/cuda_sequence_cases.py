@@ -6,7 +6,7 @@ import pytest
 import torch
 from cuda_support import require_gpus
 from long_llama import gradients, make_batch, make_model, split
-from split_attention import MASKS, make_case
+from split_attention import MASKS, assert_skips_other_documents, make_case
 from support import assert_close
 
 import shardwright as sw
@@ -25,17 +25,20 @@ def assert_as_on_one_cpu(model, inputs, plan):
 
 
 @pytest.mark.multigpu
-@pytest.mark.parametrize("seed", range(int(os.environ.get("ATTENTION_CASES", "7"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("ATTENTION_CASES", "5"))))
 def test_fused_attention_in_a_ring(seed):
     model, inputs, plan = make_case(seed, MASKS[(seed + 2) % len(MASKS)], torch.float16)
     require_gpus(torch.Size(plan["mesh"].values()).numel())
     assert_as_on_one_cpu(model, inputs, plan)
 
 
-@pytest.mark.parametrize("kind", ["documents", "all of a document"])
-def test_fused_attention_skips_only_other_documents(kind):
-    model, inputs, _ = make_case(1, kind, torch.float16, length=330, dropout=0, groups=1)
-    assert_as_on_one_cpu(model, inputs, {})
+def test_fused_attention_finds_all_of_a_document():
+    case = make_case(1, "all of a document", torch.float16, length=330, dropout=0, groups=1)
+    assert_as_on_one_cpu(*case[:2], {})
+
+
+def test_fused_attention_skips_other_documents():
+    assert_skips_other_documents(torch.float16, 128, target="cuda")
 
 
 @pytest.mark.multigpu

@@ -48,7 +48,7 @@ def test_attention_is_three_kernels_without_spills(tmp_path, width, options, arc
 
 
 @pytest.mark.parametrize(("packed", "architecture"), [(False, "sm_90a"), (True, "sm_80")])
-def test_the_parts_of_a_ring_have_no_spills(tmp_path, packed, architecture):
+def test_a_ring_overlaps_its_shifts_and_has_no_spills(tmp_path, packed, architecture):
     def forward(m, documents):
         places = torch.arange(4096)
         mask = places[:, None] >= places
@@ -61,12 +61,21 @@ def test_the_parts_of_a_ring_have_no_spills(tmp_path, packed, architecture):
         q, k, v = (torch.empty(1, heads, 4096, 128, dtype=torch.bfloat16) for heads in (4, 1, 1))
         documents = torch.empty(4096, dtype=torch.int64)
     sw.export(Function(forward, q=q, k=k, v=v), (documents,), tmp_path / "model.mlir")
-    split = {"mesh": {"s": 2}, "shard": {name: [None, None, "s", None] for name in "qkv"}}
+    split = {"mesh": {"s": 4}, "shard": {name: [None, None, "s", None] for name in "qkv"}}
     flag = f"--architectures={architecture}"
     bundle = compile_bundle(tmp_path / "model.mlir", tmp_path, {"grad": True, **split}, flag)
     assert_compiled_without_spills(bundle, [architecture])
     program = json.loads((bundle / "manifest.json").read_text())["program"]
-    assert not any(step["do"] == "matmul" for step in program["schedule"])
+    loops = [step["body"] for step in program["schedule"] if step["do"] == "loop"]
+    assert len(loops) == 2
+    for body in loops:
+        symbols = [program["kernels"][x["kernel"]]["symbol"] if "kernel" in x else "" for x in body]
+        work = [at for at, symbol in enumerate(symbols) if "attention" in symbol]
+        starts, waits = (
+            [at for at, x in enumerate(body) if x["do"] == kind] for kind in ("collective", "wait")
+        )
+        assert len(starts) == len(waits) > 0
+        assert max(starts) < min(work) and max(work) < min(waits)
 
 
 def llama_8b_report(batch, length, target, **keys):

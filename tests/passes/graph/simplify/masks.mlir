@@ -144,3 +144,33 @@ func.func @only_a_small_penalty_outlives_a_causal_mask(%x: !heads) -> (!heads, !
   %z:2 = nn.attention %x, %x, %x mask %soft : (!heads, !heads, !heads, tensor<8x8xf32>) -> (!heads, !rows)
   return %y#0, %z#0 : !heads, !heads
 }
+
+!numbered = tensor<2x1x8x1xi64>
+!across = tensor<2x1x1x8xi64>
+
+// Each query sees itself, so the penalty goes too.
+// CHECK-LABEL: @equal_numbers_are_documents
+// CHECK-DAG:  %[[ROWS:.*]] = nn.reshape %arg1 {{.*}} -> tensor<2x1x8x1xi64>
+// CHECK-DAG:  %[[COLUMNS:.*]] = nn.reshape %arg1 {{.*}} -> tensor<2x1x1x8xi64>
+// CHECK-NEXT: nn.attention %arg0, %arg0, %arg0 documents %[[ROWS]], %[[COLUMNS]] :
+func.func @equal_numbers_are_documents(%x: !heads, %ids: tensor<2x8xi64>) -> !heads {
+  %q = nn.reshape %ids : (tensor<2x8xi64>) -> !numbered
+  %k = nn.reshape %ids : (tensor<2x8xi64>) -> !across
+  %same = nn.compare eq %k, %q : (!across, !numbered) -> tensor<2x1x8x8xi1>
+  %zero = nn.constant dense<0.0> : !numbers
+  %lowest = nn.constant dense<0xFF7FFFFF> : !numbers
+  %mask = nn.select %same, %zero, %lowest : (tensor<2x1x8x8xi1>, !numbers, !numbers) -> tensor<2x1x8x8xf32>
+  %y, %lse = nn.attention %x, %x, %x mask %mask : (!heads, !heads, !heads, tensor<2x1x8x8xf32>) -> (!heads, !rows)
+  return %y : !heads
+}
+
+// CHECK-LABEL: @unrelated_documents_keep_the_penalty
+// CHECK-NEXT: nn.attention %arg0, %arg0, %arg0 documents %arg1, %arg2 {penalty = -3.40
+func.func @unrelated_documents_keep_the_penalty(%x: !heads, %q: !numbered, %k: !across) -> !heads {
+  %same = nn.compare eq %q, %k : (!numbered, !across) -> tensor<2x1x8x8xi1>
+  %zero = nn.constant dense<0.0> : !numbers
+  %lowest = nn.constant dense<0xFF7FFFFF> : !numbers
+  %mask = nn.select %same, %zero, %lowest : (tensor<2x1x8x8xi1>, !numbers, !numbers) -> tensor<2x1x8x8xf32>
+  %y, %lse = nn.attention %x, %x, %x mask %mask : (!heads, !heads, !heads, tensor<2x1x8x8xf32>) -> (!heads, !rows)
+  return %y : !heads
+}
