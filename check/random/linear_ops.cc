@@ -31,6 +31,15 @@ void writeArgmax(ProgramWriter &w) {
          x.type.without(dim).withElement("i64"));
 }
 
+void writeTopK(ProgramWriter &w) {
+  Variable x = w.pick(Kinds::Numbers, 1);
+  int64_t dim = w.dice.below(x.type.rank());
+  TensorType type = x.type.withSize(dim, w.dice.between(1, x.type.shape[dim]));
+  w.emitAll(formatv("nn.top_k % dim {0}{1}", dim,
+                    w.dice.chance(0.3) ? " {smallest}" : ""),
+            x, {type, type.withElement("i64")});
+}
+
 void writeCumsum(ProgramWriter &w) {
   Variable x = w.pick(Kinds::Numbers, 1);
   w.emit(formatv("nn.cumsum % dim {0}", w.dice.below(x.type.rank())), x,
@@ -116,7 +125,7 @@ void writeGather(ProgramWriter &w) {
 
 void writeLinearOp(ProgramWriter &writer) {
   writer.dice.pick({writeReduce, writeReduce, writeReduce, writeReduce,
-                    writeArgmax, writeCumsum, writeMatmul, writeMatmul,
+                    writeArgmax, writeTopK, writeCumsum, writeMatmul, writeMatmul,
                     writeEinsum, writeEinsum, writeEmbedding,
                     writeGather})(writer);
 }

@@ -76,6 +76,14 @@ void writeUniform(ProgramWriter &w) {
   op.emit(type);
 }
 
+void writeCategorical(ProgramWriter &w) {
+  Variable x = w.pick(Kinds::Floats, 1);
+  int64_t draws = w.dice.chance(0.5) ? 1 : w.dice.between(1, x.type.shape.back());
+  OptionalParts op(w, "nn.categorical %", {x});
+  op.addRealSizes(x.type.rank());
+  op.emit(x.type.withSize(x.type.rank() - 1, draws).withElement("i64"));
+}
+
 void writeDropout(ProgramWriter &w) {
   Variable x = w.pick(Kinds::Floats);
   OptionalParts op(w, "nn.dropout %", {x});
@@ -162,7 +170,7 @@ void writeLoss(ProgramWriter &w) {
 
 void writeNeuralOp(ProgramWriter &writer) {
   writer.dice.pick({writeSoftmax, writeSoftmax, writeNorm, writeNorm,
-                    writeUniform, writeDropout, writeDropout, writeAttention,
+                    writeUniform, writeCategorical, writeDropout, writeDropout, writeAttention,
                     writeAttention, writeLoss, writeLoss, writeLoss})(writer);
 }
 

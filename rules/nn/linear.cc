@@ -47,6 +47,11 @@ static std::string writeEinsumRule(Operation *op) {
 
 void addLinearRules(spmd::RuleTable &rules) {
   rules.add("nn.reduce", writeReduceRule);
+  rules.add("nn.top_k", [](Operation *op) {
+    return std::string("x(a... n b...) -> y(a... _ b...), ids(a... _ b...)"
+                       "  length a... = dim; ") +
+           (cast<TopKOp>(op).getWhole() ? "whole n" : "expand n");
+  });
   rules.add("nn.argmax",
             "x(a... k b...) -> y(a... b...)  length a... = dim; expand k");
   rules.add("nn.cumsum", "x(a... k b...) -> y(a... k b...)"

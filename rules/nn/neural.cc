@@ -26,6 +26,8 @@ void addNeuralRules(spmd::RuleTable &rules) {
                 norm + "; reduce sum rows...");
 
   rules.add("nn.uniform", "key(n...)? -> y(...)  whole n...; positional");
+  rules.add("nn.categorical", "x(... c), key(n...)? -> y(... _)"
+                              "  whole n...; expand c; positional");
   rules.add("nn.dropout", "x(...), key(n...)? -> y(...), mask(...)"
                           "  whole n...; positional; keeps sum: x -> y");
   rules.add("nn.dropout_grad",

@@ -17,6 +17,13 @@ func.func @reductions(%x: !f, %n: tensor<3x5xi32>, %b: tensor<5x2xi1>) {
 // The first of equal maxima wins, on whichever device it lies.
 func.func @ties(%x: tensor<5xf32> {check.value = dense<[-3.0, -1.0, -2.0, -1.0, -1.0]> : tensor<5xf32>}) {
   %argmax = nn.argmax %x dim 0 : (tensor<5xf32>) -> tensor<i64>
+  %top, %ids = nn.top_k %x dim 0 : (tensor<5xf32>) -> (tensor<2xf32>, tensor<2xi64>)
+  return
+}
+
+func.func @top_k(%x: !f, %n: tensor<7x2xi32>) {
+  %top, %ids = nn.top_k %x dim 1 : (!f) -> (tensor<3x4xf32>, tensor<3x4xi64>)
+  %low, %rows = nn.top_k %n dim 0 {smallest} : (tensor<7x2xi32>) -> (tensor<3x2xi32>, tensor<3x2xi64>)
   return
 }
 

@@ -22,6 +22,8 @@ func.func @norms(%x: !f, %w: !h, %b: !h, %grad: !f) {
 
 func.func @random(%x: !f, %grad: !f) {
   %draw = nn.uniform : () -> !f
+  %class = nn.categorical %x : (!f) -> tensor<3x1xi64>
+  %classes = nn.categorical %x : (!f) -> tensor<3x2xi64>
   %y, %mask = nn.dropout %x {p = 0.5} : (!f) -> (!f, tensor<3x5xi1>)
   %dx = nn.dropout_grad %grad, %mask {p = 0.5} : (!f, tensor<3x5xi1>) -> !f
   return

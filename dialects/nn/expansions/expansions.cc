@@ -23,6 +23,7 @@ void registerExpansions(DialectRegistry &registry) {
     attachOptimizerExpansions(*context);
     attachPositionalExpansions(*context);
     attachRandomExpansions(*context);
+    attachTopKExpansion(*context);
   });
 }
 

@@ -66,6 +66,32 @@ static Values buildExpansion(GraphBuilder &g, UniformOp op) {
   return {g.mul(g.toF32(low), 0x1p-24)};
 }
 
+/// `-log(-log(1 - u))` for a uniform `u`. The large values decide a draw among
+/// many classes, so they come from `u` near 0, where floats are dense.
+static Value buildGumbelNoise(GraphBuilder &g, Value bits) {
+  Value low = g.make<AndOp>(bits, g.scalar(getElementType(bits), 0x1p31 - 1));
+  Value u = g.mul(g.add(g.toF32(low), 0.5), 0x1p-31);
+  Value rest = g.make<MaximumOp>(g.sub(1.0, u),
+                                 g.scalar(getElementType(u), 0x1p-25));
+  Value series = g.mul(u, g.add(g.mul(u, g.add(g.div(u, 3.0), 0.5)), 1.0));
+  Value wait = g.select(g.compare(Comparison::Lt, u, 0x1p-6), series,
+                        g.make<NegOp>(g.make<LogOp>(rest)));
+  return g.make<NegOp>(g.make<LogOp>(wait));
+}
+
+static Values buildExpansion(GraphBuilder &g, CategoricalOp op) {
+  Value logits = op.getLogits();
+  Window window(g, spmd::Position(op).operand(0), getShape(logits));
+  Value bits = buildRandomBits(g, window, op.getKey(), 0, op.getStream());
+  Value scores = g.add(g.toF32(logits), buildGumbelNoise(g, bits));
+  int64_t last = getRank(logits) - 1, draws = getShape(op).back();
+  if (draws != 1)
+    return {g.create<TopKOp>(scores, last, draws).getIndices()};
+  Value winner = g.make<ArgmaxOp>(op.getType().clone(getShape(op).drop_back()),
+                                  scores, last);
+  return {g.reshape(winner, getShape(op))};
+}
+
 /// Dropout is linear given its mask, so this is also its gradient.
 template <typename OpT>
 static Value applyMask(GraphBuilder &g, OpT op, Value x, Value mask) {
@@ -100,7 +126,7 @@ static Values buildExpansion(GraphBuilder &g, DropoutGradOp op) {
 }
 
 void attachRandomExpansions(MLIRContext &context) {
-  attachExpansions<DropoutGradOp, DropoutOp, UniformOp>(context);
+  attachExpansions<CategoricalOp, DropoutGradOp, DropoutOp, UniformOp>(context);
 }
 
 } // namespace shardwright::nn

@@ -77,9 +77,14 @@ static void differentiate(Backward &b, GatherOp op, Value grad) {
                                              op.getIndices(), op.getDim()));
 }
 
+static void differentiate(Backward &b, TopKOp op, Value grad) {
+  b.give(op.getInput(), b.make<GatherGradOp>(op.getInput().getType(), grad,
+                                             op.getIndices(), op.getDim()));
+}
+
 void attachLinearGradients(MLIRContext &context) {
   attachGradients<CumsumOp, EinsumOp, EmbeddingOp, GatherOp, MatmulOp,
-                  ReduceOp>(context);
+                  ReduceOp, TopKOp>(context);
 }
 
 } // namespace shardwright::nn

@@ -147,10 +147,11 @@ private:
     // A product of narrower operands has their type or f32, and no other.
     if (auto einsum = dyn_cast<EinsumOp>(op))
       return !hadOwnType(einsum.getLhs()) && getElementType(einsum) == own;
-    // Ops with several results are converted only if the others are statistics.
+    // Ops with several results are converted only if the others are statistics
+    // or indices.
     if (op->getNumResults() > 1)
       return !isa<AttentionOp, CrossEntropyOp, DropoutOp, LayerNormOp,
-                  RmsNormOp>(op);
+                  RmsNormOp, TopKOp>(op);
     return isa<ElementwiseOpInterface>(op) &&
            llvm::any_of(op->getOperands(),
                         [&](Value value) { return losesPrecision(value); });

@@ -1,4 +1,4 @@
-"""Draws from a distribution, which are made of nn.uniform's counted numbers."""
+"""Draws from a distribution, which are made of counted random numbers."""
 
 import math
 from typing import Any
@@ -10,10 +10,14 @@ from shardwright.importer.ops.table import Result, translates
 from shardwright.importer.syntax import UnsupportedError
 
 
-def _draw(ir: Builder, result: Result, generator: Any) -> Value:
-    """In f32, from 0 to below 1."""
+def _refuse(generator: Any) -> None:
     if generator is not None:
         raise UnsupportedError("with its own generator")
+
+
+def _draw(ir: Builder, result: Result, generator: Any) -> Value:
+    """In f32, from 0 to below 1."""
+    _refuse(generator)
     return ir.op("uniform", [], result.shape, torch.float32)
 
 
@@ -62,3 +66,26 @@ def _normal_like(
     ir: Builder, result: Result, _: Value, mean: float = 0, std: float = 1, generator: Any = None
 ) -> Value:
     return _draw_normal(ir, result, mean, std, generator)
+
+
+@translates("multinomial.default")
+def _multinomial(
+    ir: Builder,
+    result: Result,
+    weights: Value,
+    count: int,
+    replacement: bool = False,
+    generator: Any = None,
+) -> Value:
+    _refuse(generator)
+    weights = ir.cast(ir.map("detach", weights), torch.float32)
+    is_valid = ir.map("and", ir.compare("ge", weights, 0), ir.compare("lt", weights, math.inf))
+    ir.check(is_valid, "a probability is negative, infinite or NaN")
+    largest = ir.reduce("max", weights, [weights.rank - 1])
+    ir.check(ir.compare("gt", largest, 0), "all probabilities of a row are 0")
+    logits, shape = ir.map("log", weights), result.shape
+    if replacement and count != 1:
+        # Each draw gets a row of its own.
+        dims = [*range(logits.rank - 1), logits.rank]
+        logits, shape = ir.broadcast(logits, (*shape, logits.shape[-1]), dims), (*shape, 1)
+    return ir.reshape(ir.op(f"categorical {logits}", [logits], shape, torch.int64), result.shape)

@@ -108,6 +108,24 @@ translates("argmax")(lambda *args: _extremes(False, *args)[1])
 translates("argmin")(lambda *args: _extremes(True, *args)[1])
 
 
+@translates("topk.default")
+def _top_k(
+    ir: Builder,
+    result: Result,
+    x: Value,
+    k: int,
+    dim: int = -1,
+    largest: bool = True,
+    *_: Any,
+    **__: Any,
+) -> list[Value]:
+    x = ir.reshape(x, x.shape or (1,))
+    shape = result.shape or (1,)
+    text = f"top_k {x} dim {dim % x.rank}{'' if largest else ' {smallest}'}"
+    picked = ir.ops(text, [x], (shape, x.dtype), (shape, torch.int64))
+    return [ir.reshape(part, result.shape) for part in picked]
+
+
 def _along(name: str, ir: Builder, result: Result, x: Value, dim: int, *_: Any, **__: Any) -> Value:
     x = ir.reshape(ir.cast(x, result.dtype), x.shape or (1,))
     return ir.reshape(ir.op(f"{name} {x} dim {dim % x.rank}", [x], x.shape), result.shape)

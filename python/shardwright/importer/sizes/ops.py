@@ -165,6 +165,23 @@ def _argmax(ir: PaddedBuilder, op: WrittenOp) -> list[Value]:
     return ir.emit(op, ir.masked(x, dims, _extreme(x.dtype, is_lowest=True)))
 
 
+@_handles("top_k")
+def _top_k(ir: PaddedBuilder, op: WrittenOp) -> list[Value]:
+    """The padding ranks last, and loses a tie by its index."""
+    dim = op.number("dim")
+    x = ir.compact(op.operands[0], [dim])
+    last = _extreme(x.dtype, is_lowest="smallest" not in op.text)
+    _check_choice(ir, op.shape[dim], x.shape[dim])
+    return ir.emit(op, ir.masked(x, [dim], math.nan if last == math.inf else last))
+
+
+def _check_choice(ir: PaddedBuilder, count: int, size: int) -> None:
+    _refuse_varying([count], "number of picks")
+    if varies(size):
+        enough = ir.compare("ge", ir.constant(size, torch.int64), count)
+        ir.check(enough, f"a dimension whose size varies has fewer than {count} elements to pick")
+
+
 @_handles("cumsum")
 def _cumsum(ir: PaddedBuilder, op: WrittenOp) -> list[Value]:
     dim = op.number("dim")
@@ -224,6 +241,14 @@ def _counted(ir: PaddedBuilder, op: WrittenOp, shape: Shape) -> WrittenOp:
 def _uniform(ir: PaddedBuilder, op: WrittenOp) -> list[Value]:
     op = _counted(ir, op, op.shape)
     return ir.emit(op, *op.operands)
+
+
+@_handles("categorical")
+def _categorical(ir: PaddedBuilder, op: WrittenOp) -> list[Value]:
+    x = ir.compact(op.operands[0])
+    _check_choice(ir, op.shape[-1], x.shape[-1])
+    op = _counted(ir, replace(op, operands=(ir.masked(x, [x.rank - 1], -math.inf),)), x.shape)
+    return [stale_in(drawn, *drawn.shape) for drawn in ir.emit(op, *op.operands)]
 
 
 @_handles("dropout")
