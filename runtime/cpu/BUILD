@@ -45,6 +45,8 @@ sw_cc_library(
         "onednn_product.cc",
         "process_communicator.cc",
         "product.cc",
+        "streamed_product.cc",
+        "streams.cc",
         "tiled_product.cc",
     ],
     hdrs = [
@@ -55,6 +57,7 @@ sw_cc_library(
         "kernels.h",
         "process_communicator.h",
         "product.h",
+        "streams.h",
         "tiles.h",
     ],
     linkopts = ["-ldl"],

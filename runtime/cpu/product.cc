@@ -28,7 +28,7 @@ public:
     Status failure;
     auto body = [&](int64_t begin, int64_t end, int64_t thread) {
       for (int64_t index = begin; index < end; ++index) {
-        Status status = single->run(at(operands, index),
+        Status status = single->run(operands.at(problem, index),
                                     scratch + thread * single->scratchBytes());
         if (!status.ok()) {
           std::scoped_lock lock(mutex);
@@ -42,17 +42,6 @@ public:
   }
 
 private:
-  Operands at(const Operands &first, int64_t index) const {
-    auto offset = [&](const MatrixStrides &strides, ElementType type) {
-      return (index / problem.batch[1] * strides.batch[0] +
-              index % problem.batch[1] * strides.batch[1]) *
-             byteWidth(type);
-    };
-    return {first.a + offset(problem.a, problem.operandType),
-            first.b + offset(problem.b, problem.operandType), first.bias,
-            first.c + offset(problem.c, problem.resultType)};
-  }
-
   MatMulProblem problem;
   int64_t threads;
   std::unique_ptr<Product> single;
@@ -182,6 +171,18 @@ private:
 
 } // namespace
 
+Product::Operands Product::Operands::at(const MatMulProblem &problem,
+                                        int64_t index) const {
+  auto offset = [&](const MatrixStrides &strides, ElementType type) {
+    return (index / problem.batch[1] * strides.batch[0] +
+            index % problem.batch[1] * strides.batch[1]) *
+           byteWidth(type);
+  };
+  return {a + offset(problem.a, problem.operandType),
+          b + offset(problem.b, problem.operandType), bias,
+          c + offset(problem.c, problem.resultType)};
+}
+
 Result<std::unique_ptr<Product>> planProduct(const MatMulProblem &problem,
                                              int64_t threads) {
   if (problem.c.column != 1 && problem.c.row == 1 && !problem.hasBias) {
@@ -189,6 +190,8 @@ Result<std::unique_ptr<Product>> planProduct(const MatMulProblem &problem,
                   planProduct(TransposedProduct::swap(problem), threads));
     return std::make_unique<TransposedProduct>(std::move(swapped));
   }
+  if (suitsStreamedProduct(problem))
+    return planStreamedProduct(problem, threads);
   int64_t matrices = problem.batch[0] * problem.batch[1];
   if (!suitsTiledProduct(problem)) {
     if (auto direct =

@@ -14,6 +14,9 @@ public:
   struct Operands {
     const std::byte *a, *b, *bias;
     std::byte *c;
+
+    /// The matrices at a row-major index of the problem's batch.
+    Operands at(const MatMulProblem &problem, int64_t index) const;
   };
 
   virtual ~Product() = default;
@@ -35,6 +38,13 @@ Result<std::unique_ptr<Product>> planProduct(const MatMulProblem &problem,
 std::unique_ptr<Product> planOneDnnProduct(const MatMulProblem &problem,
                                            int64_t threads,
                                            bool allowReference);
+
+/// Whether the problem has so few rows that `planStreamedProduct` is fastest.
+bool suitsStreamedProduct(const MatMulProblem &problem);
+
+/// For a problem that suits it.
+std::unique_ptr<Product> planStreamedProduct(const MatMulProblem &problem,
+                                             int64_t threads);
 
 /// Whether `planTiledProduct` is the faster for this CPU and these matrices.
 bool suitsTiledProduct(const MatMulProblem &problem);

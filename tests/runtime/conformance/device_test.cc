@@ -171,6 +171,25 @@ TEST_F(DeviceConformance, MultipliesMatricesOfSeveralBlocks) {
   }
 }
 
+TEST_F(DeviceConformance, MultipliesFewRowsByLargeMatrices) {
+  constexpr std::array kTypes = {ElementType::F32, ElementType::BF16,
+                                 ElementType::F16};
+  for (int trial = 0; trial < 54; ++trial) {
+    SCOPED_TRACE(trial);
+    ElementType type = kTypes[trial % 3];
+    bool isWide = trial % 7 == 0;
+    checkProduct({.operandType = type,
+                  .resultType = draw(0, 2) == 0 ? ElementType::F32 : type,
+                  .batch = {1, trial % 5 == 0 ? 2 : 1},
+                  .m = 1 + trial / 6,
+                  .n = isWide ? draw(4097, 4200) : draw(150, 260),
+                  .k = isWide ? draw(1, 35) : draw(150, 260),
+                  .alpha = draw(0, 2) == 0 ? -0.5f : 1,
+                  .hasBias = draw(0, 1) == 0,
+                  .accumulate = draw(0, 1) == 0});
+  }
+}
+
 TEST_F(DeviceConformance, MultipliesBF16) {
   checkRandomProducts(ElementType::BF16, ElementType::BF16);
   checkRandomProducts(ElementType::BF16, ElementType::F32);
