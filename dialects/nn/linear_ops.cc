@@ -70,6 +70,10 @@ LogicalResult ArgmaxOp::verify() {
 
 LogicalResult CumsumOp::verify() { return verifyDim(*this, getDim(), *this); }
 
+LogicalResult CumsumGradOp::verify() {
+  return verifyDim(*this, getDim(), *this);
+}
+
 /// Null if the operands do not fit.
 static RankedTensorType getProductType(Value lhs, Value rhs) {
   ArrayRef<int64_t> left = getShape(lhs);
@@ -187,6 +191,11 @@ void GatherOp::build(OpBuilder &builder, OperationState &state, Value input,
 LogicalResult GatherOp::verify() {
   return verifyGather(*this, getInput(), getIndices(), getDim(), "result",
                       *this);
+}
+
+LogicalResult ScatterOp::verify() {
+  return verifyGather(*this, getInput(), getIndices(), getDim(), "updates",
+                      getUpdates());
 }
 
 LogicalResult GatherGradOp::verify() {

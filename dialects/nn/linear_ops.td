@@ -60,6 +60,13 @@ def NN_CumsumOp : NN_Op<"cumsum", "$input `dim` $dim",
   let results = (outs NN_NumberTensor:$result);
 }
 
+def NN_CumsumGradOp : NN_Op<"cumsum_grad", "$input `dim` $dim",
+                            [Pure, AllTypesMatch<["input", "result"]>]> {
+  let summary = "Running sum along `dim` from its end";
+  let arguments = (ins NN_FloatTensor:$input, NN_IntAttr:$dim);
+  let results = (outs NN_FloatTensor:$result);
+}
+
 def NN_MatmulOp : NN_Op<"matmul", "$lhs `,` $rhs"> {
   let summary = "Matrix product: `[..., m, k]` by `[..., k, n]`";
   let description = [{
@@ -138,6 +145,25 @@ def NN_GatherGradOp : NN_Op<"gather_grad", "$grad `,` $indices `dim` $dim"> {
   let arguments = (ins NN_FloatTensor:$grad, NN_IntegerTensor:$indices,
                        NN_IntAttr:$dim);
   let results = (outs NN_FloatTensor:$result);
+}
+
+def NN_ScatterOp : NN_Op<"scatter", "$input `,` $indices `,` $updates `dim` $dim",
+                         [Pure, AllTypesMatch<["input", "result"]>]> {
+  let summary = "`input` with `updates` written at `indices`, as `torch.scatter`";
+  let description = [{
+    For `dim` 1, `result[i, indices[i, j]] = updates[i, j]`. Of several updates to
+    one element, any may stay. An index out of range is dropped; unless the op is
+    `unchecked`, `--nn-prepare` makes it an error instead. If nothing else needs
+    `input`, it is written in place.
+
+    ```mlir
+    %y = nn.scatter %x, %at, %new dim 1
+        : (tensor<4x8xf32>, tensor<4x1xi64>, tensor<4x1xf32>) -> tensor<4x8xf32>
+    ```
+  }];
+  let arguments = (ins NN_Tensor:$input, NN_IntegerTensor:$indices,
+                       NN_Tensor:$updates, NN_IntAttr:$dim, UnitAttr:$unchecked);
+  let results = (outs NN_Tensor:$result);
 }
 
 #endif // SHARDWRIGHT_DIALECTS_NN_LINEAR_OPS_TD

@@ -56,6 +56,9 @@ void addLinearRules(spmd::RuleTable &rules) {
             "x(a... k b...) -> y(a... b...)  length a... = dim; expand k");
   rules.add("nn.cumsum", "x(a... k b...) -> y(a... k b...)"
                          "  length a... = dim; whole k; keeps sum: x -> y");
+  rules.add("nn.cumsum_grad",
+            "dy(a... k b...) -> dx(a... k b...)"
+            "  length a... = dim; whole k; keeps sum: dy -> dx");
   rules.add("nn.matmul", "a(... m k), b(... k n) -> c(... m n)"
                          "  reduce sum k; product ... m k n;"
                          " keeps sum: a | b -> c");
@@ -82,6 +85,10 @@ void addLinearRules(spmd::RuleTable &rules) {
       "nn.gather_grad",
       "dy(a... n b...), ids(a... n b...) -> dx(a... v b...)"
       "  length a... = dim; reduce sum n; positional; keeps sum: dy -> dx");
+  rules.add("nn.scatter",
+            "x(a... v b...), ids(a... n b...), u(a... n b...) -> y(a... v b...)"
+            "  length a... = dim; whole n; positional;"
+            " keeps sum max min: x & u -> y");
 }
 
 } // namespace shardwright::nn

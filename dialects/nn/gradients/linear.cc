@@ -25,15 +25,11 @@ static void differentiate(Backward &b, ReduceOp op, Value grad) {
   b.give(x, b.select(wins, b.spread(b.castLike(share, x), x, dims), 0.0));
 }
 
-/// The gradient is a cumulative sum from the end. Computing it as the total
-/// minus the sum from the start would lose digits to cancellation.
 static void differentiate(Backward &b, CumsumOp op, Value grad) {
-  int64_t dim = op.getDim();
-  Value mirror =
-      b.sub(b.integer(getShape(grad)[dim] - 1), b.iota(getShape(grad), dim));
-  Value reversed = b.make<GatherOp>(b.toF32(grad), mirror, dim);
-  Value sums = b.make<CumsumOp>(reversed.getType(), reversed, dim);
-  b.give(op.getInput(), b.castLike(b.make<GatherOp>(sums, mirror, dim), op));
+  grad = b.toF32(grad);
+  b.give(
+      op.getInput(),
+      b.castLike(b.make<CumsumGradOp>(grad.getType(), grad, op.getDim()), op));
 }
 
 /// `op` is a product of its two operands, which `product` may have reshaped.
@@ -82,9 +78,19 @@ static void differentiate(Backward &b, TopKOp op, Value grad) {
                                              op.getIndices(), op.getDim()));
 }
 
+static void differentiate(Backward &b, ScatterOp op, Value grad) {
+  Value indices = op.getIndices(), updates = op.getUpdates();
+  if (b.wants(op.getInput()))
+    b.give(op.getInput(), b.make<ScatterOp>(grad.getType(), grad, indices,
+                                            b.fill(updates.getType(), 0),
+                                            op.getDim(), /*unchecked=*/true));
+  if (b.wants(updates))
+    b.give(updates, b.make<GatherOp>(grad, indices, op.getDim()));
+}
+
 void attachLinearGradients(MLIRContext &context) {
   attachGradients<CumsumOp, EinsumOp, EmbeddingOp, GatherOp, MatmulOp,
-                  ReduceOp, TopKOp>(context);
+                  ReduceOp, ScatterOp, TopKOp>(context);
 }
 
 } // namespace shardwright::nn
