@@ -17,6 +17,7 @@ constexpr const char *kOverview = R"(Runs a bundle that spmd-compile wrote.
 
   spmd-run BUNDLE --weights model.safetensors --inputs in.safetensors -o out.safetensors
   spmd-run BUNDLE --weights model.safetensors --tokens train.bin --steps 1000
+  spmd-run DECODER --weights model.safetensors --prompt 464,3290 --generate 20
   spmd-run --join CHECKPOINT -o model.safetensors
 
 The ranks are threads. Under torchrun, mpirun or srun, each process runs one rank.
@@ -76,6 +77,32 @@ Status setDevices(RunOptions &options, const std::string &value) {
     SW_TRY(parseNumber(std::string_view(word.begin(), word.end()),
                        options.program.ranks.devices.emplace_back()));
   return {};
+}
+
+/// Appends token ids, which commas or white space separate.
+Status addIds(std::vector<int64_t> &ids, std::string_view value) {
+  constexpr std::string_view kSeparators = ", \t\r\n";
+  size_t start = value.find_first_not_of(kSeparators);
+  if (start == std::string_view::npos)
+    return error("it takes token ids, such as 464,3290");
+  while (start != std::string_view::npos) {
+    size_t end = value.find_first_of(kSeparators, start);
+    std::string_view word = value.substr(start, end - start);
+    if (!parseNumber(word, ids.emplace_back()).ok() || ids.back() < 0)
+      return error("'{}' is not a token id", word);
+    start = value.find_first_not_of(kSeparators, end);
+  }
+  return {};
+}
+
+Status setTemperature(RunOptions &options, const std::string &value) {
+  SW_TRY(parseNumber(value, options.temperature));
+  return options.temperature >= 0 ? Status() : error("it must not be negative");
+}
+
+Status setTopP(RunOptions &options, const std::string &value) {
+  SW_TRY(parsePositive(value, options.topP));
+  return options.topP <= 1 ? Status() : error("it must be at most 1");
 }
 
 Status setTokenBytes(RunOptions &options, const std::string &value) {
@@ -152,6 +179,30 @@ void declareOptions(CLI::App &app, RunOptions &options) {
             "append a JSON line with each step's scalar results",
             store(options.log));
 
+  app.option_defaults()->group("Generating");
+  addOption(app, "--generate", "N",
+            "continue the prompts by up to N tokens, and print their ids",
+            store(options.generate));
+  addOption(app, "--prompt", "ID,ID,...", "a prompt; repeat it for a batch",
+            [&options](const std::string &value) {
+              return addIds(options.prompts.emplace_back(), value);
+            });
+  addOption(app, "--stop", "ID,ID,...", "tokens that end a sequence",
+            std::bind_front(addIds, std::ref(options.stops)));
+  addOption(app, "--temperature", "T",
+            "sample at this temperature (0, which is greedy)",
+            std::bind_front(setTemperature, std::ref(options)));
+  addOption(app, "--top-k", "K",
+            "sample among the K likeliest (all the decoder's candidates)",
+            store(options.topK));
+  addOption(app, "--top-p", "P",
+            "and among the fewest of those whose probability reaches P (1)",
+            std::bind_front(setTopP, std::ref(options)));
+  addOption(app, "--seed", "N", "the seed of the draws (0)",
+            [&options](const std::string &value) {
+              return parseNumber(value, options.seed);
+            });
+
   ProgramOptions &program = options.program;
   app.option_defaults()->group("Devices");
   addOption(app, "--threads", "N",
@@ -217,6 +268,24 @@ Status addWord(const CLI::App &app, const std::string &word,
   return {};
 }
 
+Status checkGenerating(const RunOptions &options, const CLI::App &app) {
+  bool generates = options.generate > 0;
+  for (const CLI::Option *option : app.parse_order()) {
+    std::string flag = option->get_name(), group = option->get_group();
+    if (!generates && group == "Generating")
+      return error("{} needs --generate", flag);
+    if (generates && flag != "--weights" &&
+        (group == "Running" || group == "Training"))
+      return error("--generate does not take {}", flag);
+  }
+  if (generates && (options.prompts.empty() || options.weights.empty()))
+    return error("--generate needs --prompt and --weights");
+  for (const char *flag : {"--top-k", "--top-p", "--seed"})
+    if (app.count(flag) > 0 && app.count("--temperature") == 0)
+      return error("{} is for sampling, and needs --temperature", flag);
+  return {};
+}
+
 Status checkCombination(const RunOptions &options, const CLI::App &app) {
   if (options.path.empty())
     return error("no {} was given", options.join ? "checkpoint" : "bundle");
@@ -227,6 +296,7 @@ Status checkCombination(const RunOptions &options, const CLI::App &app) {
                                                option->nonpositional() &&
                                                flag != "--join" && flag != "-o")
       return error("--join does not take {}", flag);
+  SW_TRY(checkGenerating(options, app));
   for (const char *flag : {"--token-bytes", "--token-input", "--target-input"})
     if (app.count(flag) > 0 && options.tokens.empty())
       return error("{} needs --tokens", flag);

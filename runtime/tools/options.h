@@ -24,6 +24,14 @@ struct RunOptions {
   bool resume = false;
   std::string saveWeights, log;
 
+  /// The most new tokens; 0 unless the path is a decoder's.
+  int64_t generate = 0;
+  std::vector<std::vector<int64_t>> prompts;
+  std::vector<int64_t> stops;
+  /// A temperature of 0 is greedy, and a `topK` of 0 takes all candidates.
+  double temperature = 0, topP = 1;
+  int64_t topK = 0, seed = 0;
+
   ProgramOptions program;
 };
 

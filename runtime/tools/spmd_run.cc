@@ -4,6 +4,8 @@
 #include "shardwright/runtime/storage/weights.h"
 #include "shardwright/runtime/support/error.h"
 #include "shardwright/runtime/support/version.h"
+#include "shardwright/runtime/tools/decoder.h"
+#include "shardwright/runtime/tools/generation.h"
 #include "shardwright/runtime/tools/output_paths.h"
 #include "shardwright/runtime/tools/training.h"
 
@@ -126,6 +128,14 @@ Result<int> runCommand(std::span<const char *const> arguments) {
   // files.
   SW_TRY(checkLauncher());
   options->program.processes = launchedProcessCount() > 1;
+  if (options->generate > 0) {
+    SW_TRY(generate(*options));
+    return 0;
+  }
+  if (Decoder::isAt(options->path))
+    return error("'{}' is a decoder; give --generate, or name one of the "
+                 "bundles in it",
+                 options->path);
   SW_TRY_ASSIGN(std::unique_ptr<Program> program,
                 loadProgram(options->path, options->program));
   if (options->describe) {

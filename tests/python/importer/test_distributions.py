@@ -1,4 +1,4 @@
-"""Normal and uniform draws in forward()."""
+"""Normal, uniform and categorical draws in forward()."""
 
 import math
 
@@ -66,3 +66,43 @@ def test_draws_for_sizes_that_vary_are_those_of_an_exact_program():
             drawn.append(function(x))
         torch.testing.assert_close(*drawn, rtol=0, atol=0)
         assert step.layout("size(inputs.0,1)").shape == (), "the length was compiled in"
+
+
+WEIGHTS = torch.tensor([0.5, 0, 4, 1, 0, 2.5, 0.02])
+CHOICES = {
+    "one": lambda w: torch.multinomial(w, 1),
+    "distinct": lambda w: torch.multinomial(w, 3),
+    "replaced": lambda w: torch.multinomial(w, 2, replacement=True),
+    "of a vector": lambda w: torch.multinomial(w[0], len(w), replacement=True)[:, None],
+}
+CHOOSE = Function(lambda _, w: {name: choose(w) for name, choose in CHOICES.items()})
+
+
+def test_categorical_draws_have_pytorchs_distribution_on_every_mesh():
+    weights = WEIGHTS.repeat(20001, 1)
+    step = sw.compile(CHOOSE, (weights,), seed=1)
+    drawn = step(weights)
+    keys = {"mesh": {"a": 2, "b": 3}, "shard": {"*": ["a", "b"]}}
+    torch.testing.assert_close(sw.compile(CHOOSE, (weights,), seed=1, **keys)(weights), drawn)
+    assert not torch.equal(step(weights)["one"], drawn["one"])
+    for name, expected in CHOOSE(weights).items():
+        assert (WEIGHTS[drawn[name]] > 0).all()
+        # As the digits of one number, a row's draws show how they depend on each other.
+        digits = len(WEIGHTS) ** torch.arange(expected.shape[1])
+        assert_drawn_alike(drawn[name] @ digits, expected @ digits, name)
+
+    for spoiled, message in (-weights, "negative, infinite or NaN"), (0 * weights, "a row are 0"):
+        with pytest.raises(sw.Error, match=message):
+            step(spoiled)
+
+
+def test_categorical_draws_for_sizes_that_vary_are_those_of_an_exact_program():
+    model = Function(lambda _, w: (torch.multinomial(w, 1), torch.multinomial(w, 3)))
+    step = sw.compile(model, (torch.ones(7, 13),))
+    for seed, shape in enumerate([(5, 9), (3, 11)]):
+        weights, drawn = torch.rand(shape), []
+        for function in (step, sw.compile(model, (weights,))):
+            torch.manual_seed(seed)
+            drawn.append(function(weights))
+        torch.testing.assert_close(*drawn)
+    assert step.layout("size(inputs.0,1)").shape == (), "the length was compiled in"
