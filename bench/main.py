@@ -9,7 +9,9 @@ import chart
 import communication
 import compile_time
 import cuda_step
+import decoding
 import jax_peer
+import llama_cpp_peer
 import memory
 import meta_start
 import norms
@@ -25,6 +27,9 @@ SECTIONS = {
     "step": speed.one_rank,
     "ranks": speed.two_ranks,
     "llama": speed.small_llama,
+    "step-bf16": speed.one_rank_in_bf16,
+    "decode": lambda: decoding.one_sequence(torch.float32, "f32"),
+    "decode-bf16": lambda: decoding.one_sequence(torch.bfloat16, "bf16"),
     "parallelize": own_loop.beside_the_step,
     "sizes": varying_sizes.many_lengths,
     "memory": memory.resident,
@@ -52,10 +57,15 @@ def main() -> None:
         action="store_true",
         help="first install JAX beside the toolchain; without it, its columns are left out",
     )
+    parser.add_argument(
+        "--install-llama-cpp", action="store_true", help="the same for llama.cpp, from conda-forge"
+    )
     parser.add_argument("--chart", type=Path, help="draw the ratios in this SVG file")
     arguments = parser.parse_args()
     if arguments.install_jax:
         jax_peer.install()
+    if arguments.install_llama_cpp:
+        llama_cpp_peer.install()
     # A program from the cache would pass for a fast compile.
     os.environ["SHARDWRIGHT_PROGRAM_CACHE"] = "off"
     transformers.logging.set_verbosity_error()

@@ -14,6 +14,10 @@ Contenders = Mapping[str, Callable[[], object]]
 PAUSE_SECONDS = 0.25
 
 
+class OwnTime(float):
+    """Seconds that a contender returns, if only a part of its call counts."""
+
+
 class Worker:
     """A contender in other processes. Each runs a step per line of input, and answers `done`."""
 
@@ -42,8 +46,10 @@ def race(title: str, contenders: Contenders, rounds: int) -> dict[str, float]:
         for name, run in contenders.items():
             time.sleep(PAUSE_SECONDS)
             start = time.perf_counter()
-            run()
-            seconds[name].append(time.perf_counter() - start)
+            result = run()
+            taken = time.perf_counter() - start
+            seconds[name].append(result if isinstance(result, OwnTime) else taken)
+            del result
     table = Table(f"{title}; {rounds} rounds", ["", "Median s", "Fastest s", "Slowest s"])
     medians = {}
     for name, (_, *times) in seconds.items():

@@ -1,17 +1,20 @@
 """Whole models beside PyTorch and JAX, on the same cores and in alternation."""
 
 import copy
+import gc
 import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import chart
 import jax_peer
 import torch
 import transformers
 from race import Contenders, Worker, race
-from workload import LLAMA, TIMED_GPT2, Sizes, Strategy, gpt2, llama, token_batch
+from timeline import print_profile
+from workload import LLAMA, TIMED_GPT2, Sizes, Strategy, gpt2, llama, step_flops, token_batch
 
 import shardwright as sw
 
@@ -29,31 +32,36 @@ def forward() -> None:
     chart.record("GPT-2 forward", seconds[OURS] / seconds["Eager PyTorch"], 1)
 
 
-def _shape(sizes: Sizes) -> str:
-    return f"f32, batch {sizes.batch}, sequence {sizes.length}"
+def _shape(sizes: Sizes, dtype: torch.dtype = torch.float32) -> str:
+    precision = "f32" if dtype == torch.float32 else "products in bf16"
+    return f"{precision}, batch {sizes.batch}, sequence {sizes.length}"
 
 
-def _our_step(model: torch.nn.Module, sizes: Sizes, strategy: Strategy) -> Callable[[], object]:
+def _our_step(model: torch.nn.Module, sizes: Sizes, **plan: Any) -> Callable[[], object]:
     model, batch = copy.deepcopy(model), token_batch(sizes)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
-    step = sw.compile(model, (), batch, optimizer=optimizer, **strategy.plan())
+    step = sw.compile(model, (), batch, optimizer=optimizer, **plan)
     return lambda: step(**batch)
 
 
-def _one_device_peers(name: str, model: transformers.PreTrainedModel, sizes: Sizes) -> Contenders:
+def _one_device_peers(
+    model: transformers.PreTrainedModel, sizes: Sizes, dtype: torch.dtype
+) -> Contenders:
     model, batch = copy.deepcopy(model), token_batch(sizes)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
-    compiled = torch.compile(model)
+    compiled, is_f32 = torch.compile(model), dtype == torch.float32
 
     def train(module: Callable) -> None:
-        module(**batch).loss.backward()
+        with torch.autocast("cpu", torch.bfloat16, enabled=not is_f32):
+            loss = module(**batch).loss
+        loss.backward()
         optimizer.step()
         optimizer.zero_grad()
 
     return {
         "Eager PyTorch, fused AdamW": lambda: train(model),
         "torch.compile, fused AdamW": lambda: train(compiled),
-        **jax_peer.contender("JAX", name, sizes, Strategy()),
+        **(jax_peer.contender("JAX", model.config.model_type, sizes, Strategy()) if is_f32 else {}),
     }
 
 
@@ -62,42 +70,64 @@ class _Product(torch.nn.Module):
         return a @ b
 
 
-def _products_alone(sizes: Sizes) -> tuple[Contenders, float]:
-    """Large products by each library, and what turns their time into that of GPT-2's products."""
+def _products_alone(dtype: torch.dtype) -> tuple[Contenders, int]:
+    """Large products by each library, and their FLOPs."""
     side, repeats = 2048, 8
-    a, b = torch.randn(2, side, side)
+    a, b = torch.randn(2, side, side, dtype=dtype)
     ours = sw.compile(_Product(), (a, b))
-    per_token = (12 * sizes.width + 2 * sizes.length) * sizes.layers + sizes.vocabulary
-    flops = 6 * sizes.batch * sizes.length * sizes.width * per_token
     contenders = {
         f"{repeats} products of {side}^3, {name}": lambda f=f: [f(a, b) for _ in range(repeats)]
         for name, f in (("PyTorch", torch.mm), (OURS, ours))
     }
-    return contenders, flops / (repeats * 2 * side**3)
+    return contenders, repeats * 2 * side**3
+
+
+def _step_on_one_rank(
+    name: str, model: transformers.PreTrainedModel, sizes: Sizes, dtype: torch.dtype = torch.float32
+) -> None:
+    plan = {} if dtype == torch.float32 else {"precision": {"compute": dtype}}
+    peers = _one_device_peers(model, sizes, dtype)
+    products, flops = _products_alone(dtype)
+    seconds = race(
+        f"{name}, with AdamW, {_shape(sizes, dtype)}",
+        {**peers, OURS: _our_step(model, sizes, **plan), **products},
+        ROUNDS,
+    )
+    chart.record(f"{name}, one rank", seconds[OURS] / min(map(seconds.get, peers)), 0.85)
+    rate = flops / min(map(seconds.get, products))
+    floor = step_flops(sizes) / rate
+    print(
+        f"Its products at the faster of those rates, {rate / 1e9:.0f} GFLOP/s, take {floor:.3f} s, "
+        f"{floor / seconds[OURS]:.0%} of the step; the target is 90% or more"
+    )
+
+    with tempfile.TemporaryDirectory() as folder:
+        trace, calls = Path(folder, "trace.json"), 3
+        step = _our_step(model, sizes, runtime={"trace": str(trace)}, **plan)
+        for _ in range(calls):
+            step()
+        del step  # Freeing it writes the trace.
+        gc.collect()
+        print_profile(f"{name}, traced", trace, calls, skipped=1)
 
 
 def one_rank() -> None:
-    model = gpt2(TIMED_GPT2)
-    peers = _one_device_peers("gpt2", model, TIMED_GPT2)
-    products, scale = _products_alone(TIMED_GPT2)
-    seconds = race(
-        f"GPT-2 small, AdamW step with dropout, {_shape(TIMED_GPT2)}",
-        {**peers, OURS: _our_step(model, TIMED_GPT2, Strategy()), **products},
-        ROUNDS,
-    )
-    chart.record("GPT-2 step, one rank", seconds[OURS] / min(map(seconds.get, peers)), 0.85)
-    floor = scale * min(map(seconds.get, products))
-    print(
-        f"Its products at the faster of those rates take {floor:.3f} s, "
-        f"{floor / seconds[OURS]:.0%} of the step; the target is 85% or more"
-    )
+    _step_on_one_rank("GPT-2 step", gpt2(TIMED_GPT2), TIMED_GPT2)
+
+
+def one_rank_in_bf16() -> None:
+    _step_on_one_rank("GPT-2 step in bf16", gpt2(TIMED_GPT2), TIMED_GPT2, torch.bfloat16)
+
+
+def small_llama() -> None:
+    _step_on_one_rank("Llama step", llama(LLAMA), LLAMA)
 
 
 def two_ranks() -> None:
     model = gpt2(TIMED_GPT2)
     strategies = {"data": Strategy(data=2), "tensor": Strategy(model=2)}
     ours = {
-        f"{OURS}, {x} parallel": _our_step(model, TIMED_GPT2, strategies[x]) for x in strategies
+        f"{OURS}, {x} parallel": _our_step(model, TIMED_GPT2, **strategies[x].plan()) for x in strategies
     }
     with tempfile.TemporaryDirectory() as folder:
         ddp = [sys.executable, Path(__file__).with_name("torch_ddp.py"), Path(folder, "store"), "2"]
@@ -109,14 +139,3 @@ def two_ranks() -> None:
     for kind, name in zip(strategies, ours, strict=True):
         ratio = seconds[name] / min(map(seconds.get, peers))
         chart.record(f"GPT-2 step, two ranks, {kind} parallel", ratio, 0.85)
-
-
-def small_llama() -> None:
-    model = llama(LLAMA)
-    peers = _one_device_peers("llama", model, LLAMA)
-    seconds = race(
-        f"Llama of {LLAMA.layers} layers and width {LLAMA.width}, AdamW step, {_shape(LLAMA)}",
-        {**peers, OURS: _our_step(model, LLAMA, Strategy())},
-        ROUNDS,
-    )
-    chart.record("Llama step, one rank", seconds[OURS] / min(map(seconds.get, peers)), 0.85)

@@ -24,6 +24,8 @@ class Sizes:
 
 TIMED_GPT2 = Sizes(vocabulary=50257, batch=4, length=128)
 LLAMA = Sizes(layers=6, width=512, heads=8, vocabulary=32000, batch=1, key_heads=4, hidden=1408)
+# The shape of SmolLM2-135M, whose embedding is tied.
+DECODER = Sizes(layers=30, width=576, heads=9, vocabulary=49152, batch=1, key_heads=3, hidden=1536)
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ def gpt2(sizes: Sizes) -> transformers.GPT2LMHeadModel:
     return transformers.GPT2LMHeadModel(config).train()
 
 
-def llama(sizes: Sizes) -> transformers.LlamaForCausalLM:
+def llama(sizes: Sizes, **settings: Any) -> transformers.LlamaForCausalLM:
     torch.manual_seed(0)
     config = transformers.LlamaConfig(
         num_hidden_layers=sizes.layers,
@@ -90,7 +92,7 @@ def llama(sizes: Sizes) -> transformers.LlamaForCausalLM:
         num_attention_heads=sizes.heads,
         num_key_value_heads=sizes.key_heads,
         vocab_size=sizes.vocabulary,
-        use_cache=False,
+        **{"use_cache": False} | settings,
     )
     return transformers.LlamaForCausalLM(config).train()
 
@@ -98,6 +100,16 @@ def llama(sizes: Sizes) -> transformers.LlamaForCausalLM:
 def token_batch(sizes: Sizes) -> dict[str, torch.Tensor]:
     ids = torch.randint(sizes.vocabulary, (sizes.batch, sizes.length))
     return {"input_ids": ids, "labels": ids}
+
+
+def step_flops(sizes: Sizes) -> int:
+    """Of the products in a training step, with the whole square of attention's scores."""
+    if sizes.hidden:
+        weights = 2 * (1 + sizes.key_heads / sizes.heads) * sizes.width + 3 * sizes.hidden
+    else:
+        weights = 12 * sizes.width
+    per_token = (weights + 2 * sizes.length) * sizes.layers + sizes.vocabulary
+    return round(6 * sizes.batch * sizes.length * sizes.width * per_token)
 
 
 def gpt2_on_meta(sizes: Sizes) -> tuple[torch.nn.Module, dict[str, torch.Tensor]]:
