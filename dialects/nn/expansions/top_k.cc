@@ -6,6 +6,7 @@
 // full, and finding them is a top-k of a shorter row.
 
 #include "shardwright/dialects/nn/expansions/model.h"
+#include "shardwright/dialects/spmd/mesh.h"
 #include "shardwright/dialects/spmd/ops.h"
 
 #include <cmath>
