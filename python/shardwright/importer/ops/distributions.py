@@ -81,8 +81,8 @@ def _multinomial(
     weights = ir.cast(ir.map("detach", weights), torch.float32)
     is_valid = ir.map("and", ir.compare("ge", weights, 0), ir.compare("lt", weights, math.inf))
     ir.check(is_valid, "a probability is negative, infinite or NaN")
-    largest = ir.reduce("max", weights, [weights.rank - 1])
-    ir.check(ir.compare("gt", largest, 0), "all probabilities of a row are 0")
+    has_class = ir.reduce("max", ir.compare("ne", weights, 0), [weights.rank - 1])
+    ir.check(has_class, "all probabilities of a row are 0")
     logits, shape = ir.map("log", weights), result.shape
     if replacement and count != 1:
         # Each draw gets a row of its own.
