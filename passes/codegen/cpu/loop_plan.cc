@@ -1,5 +1,6 @@
 #include "shardwright/passes/codegen/cpu/loop_plan.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "llvm/Support/MathExtras.h"
 
@@ -11,6 +12,8 @@ namespace shardwright::cpu {
 constexpr int64_t kWidth = 16;
 /// Lanes that walk down a matrix's columns take several cache lines a step.
 constexpr int64_t kStridedWidth = 64;
+/// Four lanes share Philox's rounds, which then fill a register.
+constexpr int64_t kDrawingWidth = 64;
 constexpr int64_t kChunk = 4096;
 constexpr int64_t kCostPerThread = 1 << 18;
 constexpr int64_t kMaxKeptBytes = 256 << 10;
@@ -30,6 +33,11 @@ static int64_t getBodyCost(exec::KernelOp kernel) {
   for (Operation &op : *kernel.getBody())
     cost += getCost(op);
   return cost;
+}
+
+/// Whether the kernel has the multiplications of Philox's ten rounds.
+static bool drawsBits(exec::KernelOp kernel) {
+  return llvm::count_if(*kernel.getBody(), llvm::IsaPred<arith::MulIOp>) >= 18;
 }
 
 /// The cost of one point if the lanes run through `dimension`.
@@ -116,6 +124,10 @@ LoopPlan::LoopPlan(exec::KernelOp kernel, const exec::KernelStages &stages)
   width = walksColumns && size >= 4 * kStridedWidth && bodyCost < 48
               ? kStridedWidth
               : std::clamp<int64_t>(llvm::PowerOf2Ceil(size), 2, kWidth);
+
+  if (drawsBits(kernel) &&
+      (size % kDrawingWidth == 0 || size >= 4 * kDrawingWidth))
+    width = kDrawingWidth;
 
   if (along) {
     chooseKept(*this, kernel, stages);
