@@ -47,6 +47,57 @@ private:
   std::unique_ptr<Product> single;
 };
 
+/// Computes the rows of a tall matrix in bands, and then those that are left.
+class BandedProduct final : public Product {
+public:
+  static constexpr int64_t kRows = 1024;
+
+  /// oneDNN's threads reach half their rate on 16 bits with this many rows, as
+  /// in the gradient of a vocabulary's weight.
+  static bool suits(const MatMulProblem &p, int64_t threads) {
+    return p.operandType != ElementType::F32 && p.batch[0] * p.batch[1] == 1 &&
+           p.m >= 8 * kRows * std::max<int64_t>(threads, 2);
+  }
+
+  static Result<std::unique_ptr<Product>> plan(MatMulProblem p,
+                                               int64_t threads) {
+    int64_t left = p.m % kRows;
+    p.batch = {1, p.m / kRows};
+    p.m = kRows;
+    for (MatrixStrides *strides : {&p.a, &p.c})
+      strides->batch = {0, kRows * strides->row};
+    p.b.batch = {0, 0};
+    auto product = std::make_unique<BandedProduct>();
+    product->inBands = p;
+    p.batch = {1, 1};
+    SW_TRY_ASSIGN(std::unique_ptr<Product> band, planProduct(p, 1));
+    product->bands = std::make_unique<LoopedProduct>(product->inBands, threads,
+                                                     std::move(band));
+    if (p.m = left; left > 0) {
+      SW_TRY_ASSIGN(product->rest, planProduct(p, threads));
+    }
+    return product;
+  }
+
+  int64_t scratchBytes() const override {
+    return std::max(bands->scratchBytes(), rest ? rest->scratchBytes() : 0);
+  }
+
+  Status run(const Operands &operands, std::byte *scratch) const override {
+    SW_TRY(bands->run(operands, scratch));
+    if (!rest)
+      return {};
+    // The rest starts where one more band would.
+    MatMulProblem further = inBands;
+    ++further.batch[1];
+    return rest->run(operands.at(further, inBands.batch[1]), scratch);
+  }
+
+private:
+  MatMulProblem inBands;
+  std::unique_ptr<Product> bands, rest;
+};
+
 /// The dense f32 copy of a matrix, in scratch memory and in the same order.
 class DenseCopy {
 public:
@@ -192,6 +243,8 @@ Result<std::unique_ptr<Product>> planProduct(const MatMulProblem &problem,
   }
   if (suitsStreamedProduct(problem))
     return planStreamedProduct(problem, threads);
+  if (BandedProduct::suits(problem, threads))
+    return BandedProduct::plan(problem, threads);
   int64_t matrices = problem.batch[0] * problem.batch[1];
   if (!suitsTiledProduct(problem)) {
     if (auto direct =

@@ -190,6 +190,16 @@ TEST_F(DeviceConformance, MultipliesFewRowsByLargeMatrices) {
   }
 }
 
+TEST_F(DeviceConformance, MultipliesTallMatricesOfBF16) {
+  for (int64_t rows : {16384, 16389, 17000})
+    checkProduct({.operandType = ElementType::BF16,
+                  .m = rows,
+                  .n = 5,
+                  .k = 3,
+                  .hasBias = rows % 2 == 0,
+                  .accumulate = rows > 16384});
+}
+
 TEST_F(DeviceConformance, MultipliesBF16) {
   checkRandomProducts(ElementType::BF16, ElementType::BF16);
   checkRandomProducts(ElementType::BF16, ElementType::F32);
