@@ -89,8 +89,8 @@ static void differentiate(Backward &b, ScatterOp op, Value grad) {
 }
 
 void attachLinearGradients(MLIRContext &context) {
-  attachGradients<CumsumOp, EinsumOp, EmbeddingOp, GatherOp, MatmulOp,
-                  ReduceOp, ScatterOp, TopKOp>(context);
+  attachGradients<CumsumOp, EinsumOp, EmbeddingOp, GatherOp, MatmulOp, ReduceOp,
+                  ScatterOp, TopKOp>(context);
 }
 
 } // namespace shardwright::nn
