@@ -1,8 +1,10 @@
 """Holds generate() of a parallelized module to that of a plain one."""
 
 import copy
+import subprocess
 
 import hugging_face
+import safetensors.torch
 import torch
 import transformers
 from support import VOCABULARY, assert_close, perturbed
@@ -61,3 +63,28 @@ def assert_generates_alike(ours, theirs, batch, tokens=6, seeds=(0, 0), **option
         window = expected.attentions[-1][0]
         assert_close(actual.attentions[-1][0][..., -window.shape[-1] :], window)
     return actual
+
+
+def save_decoder(model, folder, plan, **options):
+    """Gives the start of the spmd-run command."""
+    weights = folder / "model.safetensors"
+    sw.save_decoder(twins(model, **plan)[0], folder / "decoder", **options)
+    safetensors.torch.save_model(model, weights)
+    return ["spmd-run", folder / "decoder", "--weights", weights]
+
+
+def spell_prompts(batch):
+    rows = zip(batch["input_ids"], batch["attention_mask"].bool(), strict=True)
+    return [f"--prompt={','.join(map(str, ids[mask].tolist()))}" for ids, mask in rows]
+
+
+def decode(*command):
+    """The new ids that an spmd-run command prints."""
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
+    assert done.returncode == 0, done.stderr
+    return [list(map(int, line.split(","))) for line in done.stdout.splitlines()]
+
+
+def continue_greedily(model, batch, tokens):
+    made = model.generate(**batch, max_new_tokens=tokens, eos_token_id=None, pad_token_id=0)
+    return made[:, -tokens:].tolist()

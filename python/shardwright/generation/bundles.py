@@ -2,7 +2,6 @@
 
 import inspect
 import json
-from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -21,13 +20,12 @@ def save_decoder(
     *,
     batch: int = 1,
     capacity: int = 1024,
-    head: Callable[..., Mapping[str, torch.Tensor]] | None = None,
-    head_inputs: Mapping[str, torch.Tensor] | None = None,
+    candidates: int | None = 50,
 ) -> None:
     """Writes the bundles `prefill` and `decode` of a parallelized language model into `path`.
 
-    `head(logits, **head_inputs)` makes their results from the last token's logits.
-    docs/generation.md has their signature.
+    They choose a token among the `candidates` likeliest, or with None among all. With 0 they give
+    the logits. docs/generation.md has their signature.
     """
     parallel = find_forward(module) if isinstance(module, torch.nn.Module) else None
     hosts: list[Any] = find_hosts(module) if parallel else []
@@ -40,11 +38,14 @@ def save_decoder(
     for name, size in ("batch", batch), ("capacity", capacity):
         if type(size) is not int or size < 1:
             raise Error(f"{name}= takes a positive integer, not {size!r}")
+    if candidates is not None and (type(candidates) is not int or candidates < 0):
+        raise Error(f"candidates= takes a number of tokens or None, not {candidates!r}")
 
     # These need transformers, which is now known to be there.
     from transformers import DynamicCache
 
     from shardwright.generation.generator import count_cached_layers
+    from shardwright.generation.sampling import make_head
     from shardwright.generation.step import Geometry, Step
     from shardwright.generation.tokens import Tokens
 
@@ -54,7 +55,7 @@ def save_decoder(
     names = [x for x in ("input_ids", "position_ids") if x in inspect.signature(forward).parameters]
     zeros = torch.zeros(batch, 1, dtype=torch.int64)
     tokens = Tokens({**dict.fromkeys(names, zeros), "use_cache": True}, has_encoder=False)
-    further = dict(head_inputs or {})
+    head, further = make_head(candidates)
 
     def compile_step(width: int, like: Program | None) -> Program:
         step = Step(geometry, width, tokens.options, True, (), head, tuple(further))

@@ -2,8 +2,14 @@
 
 import hugging_face
 import pytest
+import torch
 from cuda_support import ROOT, run
-from generating import assert_generates_alike, prompts, tiny_llama, twins
+from support import Function
+from generating import (
+ assert_generates_alike, continue_greedily, decode, prompts, save_decoder, spell_prompts, tiny_llama, twins,
+)
+
+import shardwright as sw
 
 
 def test_a_token_is_one_graph_replay(journal, streams):
@@ -34,3 +40,18 @@ def test_attention_to_a_cache(queries, width, length, element, tmp_path):
         text = text.replace(old, str(new))
     (tmp_path / "cache.mlir").write_text(text)
     run("spmd-check", tmp_path / "cache.mlir", "--target=cuda")
+
+
+def test_spmd_run_decodes(tmp_path):
+    model, batch = tiny_llama(), prompts(2, 5)
+    plan = {"target": "cuda", "tf32": False}
+    command = save_decoder(model, tmp_path, plan, batch=2, capacity=8, candidates=4)
+    tokens = decode(*command, *spell_prompts(batch), "--generate=4")
+    assert tokens == continue_greedily(model, batch, 4)
+
+
+def test_top_k_of_long_rows_and_the_cpus_draws():
+    model = Function(lambda _, x: (*x.topk(5), torch.multinomial(x.exp(), 2)))
+    x = torch.randn(2, 601, generator=torch.Generator().manual_seed(0))
+    on_gpu, on_cpu = (sw.compile(model, (x,), seed=1, target=name)(x) for name in ("cuda", "cpu"))
+    torch.testing.assert_close(on_gpu, (*x.topk(5), on_cpu[2]))

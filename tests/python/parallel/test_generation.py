@@ -111,7 +111,7 @@ def test_saved_programs_share_a_split_cache_and_write_it_in_place(tmp_path):
     ours, theirs = twins(tiny_gpt2(layers=1), **gpt2_plan({"data": 2, "model": 2}))
     with pytest.raises(sw.Error, match="capacity= takes a positive integer"):
         sw.save_decoder(ours, tmp_path, capacity=0)
-    sw.save_decoder(ours, tmp_path, batch=2, capacity=12)
+    sw.save_decoder(ours, tmp_path, batch=2, capacity=12, candidates=0)
     prefill = LoadedProgram(tmp_path / "prefill", {}, None, unbound=True)
     decode = LoadedProgram(tmp_path / "decode", {}, prefill.ranks, unbound=True)
     decode.bind([[x] for x in prefill.bind([() for _ in prefill.persistent])])
