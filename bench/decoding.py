@@ -9,7 +9,7 @@ from pathlib import Path
 
 import bandwidth
 import chart
-import llama_cpp_peer
+import decoding_peers
 import safetensors.torch
 import torch
 import transformers
@@ -62,7 +62,8 @@ def _compare(dtype: torch.dtype, name: str, folder: Path) -> None:
 
     peers = {
         "Eager PyTorch": lambda: _generate(model, ids),
-        **llama_cpp_peer.contenders(model, PROMPT, TOKENS, folder),
+        **decoding_peers.onnx_runtime(model, ids, TOKENS, folder),
+        **decoding_peers.llama_cpp(model, ids, TOKENS, folder),
     }
     contenders = {
         **peers,

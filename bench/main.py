@@ -10,8 +10,8 @@ import communication
 import compile_time
 import cuda_step
 import decoding
+import decoding_peers
 import jax_peer
-import llama_cpp_peer
 import memory
 import meta_start
 import norms
@@ -58,14 +58,14 @@ def main() -> None:
         help="first install JAX beside the toolchain; without it, its columns are left out",
     )
     parser.add_argument(
-        "--install-llama-cpp", action="store_true", help="the same for llama.cpp, from conda-forge"
+        "--install-decoders", action="store_true", help="the same for ONNX Runtime, and for what a llama-bench on the PATH needs"
     )
     parser.add_argument("--chart", type=Path, help="draw the ratios in this SVG file")
     arguments = parser.parse_args()
     if arguments.install_jax:
         jax_peer.install()
-    if arguments.install_llama_cpp:
-        llama_cpp_peer.install()
+    if arguments.install_decoders:
+        decoding_peers.install()
     # A program from the cache would pass for a fast compile.
     os.environ["SHARDWRIGHT_PROGRAM_CACHE"] = "off"
     transformers.logging.set_verbosity_error()

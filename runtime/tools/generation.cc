@@ -13,19 +13,18 @@ namespace {
 /// The new ids of each prompt, up to its first stop.
 class Continuations {
 public:
-  Continuations(const RunOptions &options, bool prints)
-      : stops(options.stops), prints(prints), lines(options.prompts.size()) {}
+  explicit Continuations(const RunOptions &options)
+      : stops(options.stops), lines(options.prompts.size()) {}
 
   void add(std::span<const int64_t> tokens) {
     for (size_t row = 0; row < lines.size(); ++row) {
       Line &line = lines[row];
       if (line.hasStopped)
         continue;
-      line.unprinted += text("{}{}", count > 0 ? "," : "", tokens[row]);
+      line.ids += text("{}{}", count > 0 ? "," : "", tokens[row]);
       line.hasStopped = std::ranges::count(stops, tokens[row]) > 0;
     }
     ++count;
-    print(lines.front());
   }
 
   int64_t length() const { return count; }
@@ -33,29 +32,18 @@ public:
     return std::ranges::all_of(lines, &Line::hasStopped);
   }
 
-  void finish() {
-    for (Line &line : lines) {
-      line.unprinted += '\n';
-      print(line);
-    }
+  void print() const {
+    for (const Line &line : lines)
+      std::puts(line.ids.c_str());
   }
 
 private:
   struct Line {
-    std::string unprinted;
+    std::string ids;
     bool hasStopped = false;
   };
 
-  void print(Line &line) const {
-    if (prints) {
-      std::fputs(line.unprinted.c_str(), stdout);
-      std::fflush(stdout);
-    }
-    line.unprinted.clear();
-  }
-
   std::span<const int64_t> stops;
-  bool prints;
   std::vector<Line> lines;
   int64_t count = 0;
 };
@@ -66,8 +54,7 @@ Status generate(const RunOptions &options) {
   using Clock = std::chrono::steady_clock;
   using Milliseconds = std::chrono::duration<double, std::milli>;
   SW_TRY_ASSIGN(std::unique_ptr<Decoder> decoder, Decoder::open(options));
-  bool isFirst = decoder->program().team().hasFirstRank();
-  Continuations made(options, isFirst);
+  Continuations made(options);
 
   Clock::time_point start = Clock::now();
   SW_TRY_ASSIGN(std::span<const int64_t> tokens, decoder->start());
@@ -78,15 +65,16 @@ Status generate(const RunOptions &options) {
     made.add(tokens);
   }
   Milliseconds later = Clock::now() - first;
-  made.finish();
 
   std::string summary = text("the first token took {:.1f} ms",
                              Milliseconds(first - start).count());
   if (int64_t more = made.length() - 1; more > 0)
     summary += text(", and {} more took {:.3f} ms each", more,
                     later.count() / static_cast<double>(more));
-  if (isFirst)
+  if (decoder->program().team().hasFirstRank()) {
+    made.print();
     std::fputs((summary + "\n").c_str(), stderr);
+  }
   return decoder->program().writeTrace();
 }
 

@@ -6,7 +6,7 @@
 namespace shardwright::runtime {
 
 /// Does what `--generate` asks. The first process prints a line of new ids for
-/// each prompt; those of the first prompt appear as they are made.
+/// each prompt.
 Status generate(const RunOptions &options);
 
 } // namespace shardwright::runtime

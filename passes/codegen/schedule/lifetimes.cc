@@ -53,7 +53,8 @@ private:
   /// How many loops enclose each lifetime's definition.
   std::vector<unsigned> depths;
   DenseMap<uint64_t, Ids> heldByEvent;
-  unsigned numArguments = 0;
+  /// The arguments that a failed call leaves as they were: all but caches.
+  Ids guarded;
   bool followsDeviceGuard = false;
 };
 
@@ -94,8 +95,9 @@ LifetimeId Analysis::transfer(LifetimeId source, Operation *before,
 }
 
 LogicalResult Analysis::visitFunction(func::FuncOp function) {
-  numArguments = function.getNumArguments();
   for (BlockArgument argument : function.getArguments()) {
+    if (!function.getArgAttr(argument.getArgNumber(), spmd::kCacheAttr))
+      guarded.push_back(argument.getArgNumber());
     Lifetime &lifetime = at(define(argument));
     lifetime.home = Lifetime::Home::Argument;
     lifetime.index = argument.getArgNumber();
@@ -115,7 +117,7 @@ LogicalResult Analysis::visitFunction(func::FuncOp function) {
       continue;
     }
     uint64_t argument = updates.getValue().getLimitedValue();
-    if (argument >= numArguments || !at(argument).isReadOnly ||
+    if (argument >= function.getNumArguments() || !at(argument).isReadOnly ||
         at(argument).type != function.getResultTypes()[index])
       return function.emitOpError("has a result ")
              << index
@@ -168,7 +170,7 @@ LogicalResult Analysis::visitOp(Operation *op) {
 
   if (isa<exec::GuardOp>(op)) {
     followsDeviceGuard = op->hasAttr(kOnDeviceAttr);
-    for (LifetimeId argument : llvm::seq(numArguments))
+    for (LifetimeId argument : guarded)
       extend(argument);
   } else if (auto wait = dyn_cast<exec::WaitOp>(op)) {
     for (LifetimeId id : heldByEvent.lookup(wait.getEvent()))

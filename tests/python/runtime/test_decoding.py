@@ -1,5 +1,6 @@
 """spmd-run --generate, against Hugging Face's generate()."""
 
+import json
 import re
 
 import hugging_face
@@ -53,6 +54,12 @@ def test_a_seed_gives_the_same_samples_on_every_mesh_and_in_processes(commands):
     assert decode(*four, "--seed=7") == decode(*MPIRUN, "-n", "4", *four, "--seed=7") == drawn
     assert decode(*one, "--seed=8") != drawn
     assert all(len(set(row)) > 3 for row in drawn), "a row's draws are not new at each token"
+
+
+def test_a_token_copies_no_cache(commands):
+    """The draws' counter is state that a failed check must leave alone, and the cache is not."""
+    manifest = json.loads((commands[0][1] / "decode/manifest.json").read_text())["program"]
+    assert all(step["bytes"] <= 8 for step in manifest["schedule"] if step["do"] == "copy")
 
 
 def test_candidates_are_weighted_as_hugging_face_does():
