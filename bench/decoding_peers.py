@@ -26,6 +26,8 @@ def install() -> None:
 
 def _run(*command: object) -> str:
     variables = os.environ | {"PYTHONPATH": str(_PACKAGES), "ORT_DISABLE_TELEMETRY": "1"}
+    # The wheels would load the system's, which may be too old for the toolchain's PyTorch.
+    variables["LD_PRELOAD"] = str(Path(sys.prefix, "lib", "libstdc++.so.6"))
     words = list(map(str, command))
     peer = subprocess.run(words, env=variables, capture_output=True, text=True, check=False)
     if peer.returncode:

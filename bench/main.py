@@ -69,6 +69,7 @@ def main() -> None:
     # A program from the cache would pass for a fast compile.
     os.environ["SHARDWRIGHT_PROGRAM_CACHE"] = "off"
     transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     print(f"{processor()}, {torch.get_num_threads()} threads, PyTorch {torch.__version__}")
     for name in arguments.sections or SECTIONS:
         SECTIONS[name]()
