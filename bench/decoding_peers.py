@@ -45,7 +45,9 @@ def onnx_runtime(
     model.save_pretrained(source)
     # The builder asks for a tokenizer.
     words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"a": 0}, "a"))
-    transformers.PreTrainedTokenizerFast(tokenizer_object=words, eos_token="a").save_pretrained(source)
+    transformers.PreTrainedTokenizerFast(tokenizer_object=words, eos_token="a").save_pretrained(
+        source
+    )
     builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-p", "fp32", "-e", "cpu"]
     _run(*builder, "-i", source, "-o", built, "-c", folder, "--extra_options", "hf_token=false")
     command = [sys.executable, _PEERS / "onnx_decode.py", built, torch.get_num_threads(), tokens]

@@ -58,7 +58,9 @@ def main() -> None:
         help="first install JAX beside the toolchain; without it, its columns are left out",
     )
     parser.add_argument(
-        "--install-decoders", action="store_true", help="the same for ONNX Runtime, and for what a llama-bench on the PATH needs"
+        "--install-decoders",
+        action="store_true",
+        help="the same for ONNX Runtime, and for what a llama-bench on the PATH needs",
     )
     parser.add_argument("--chart", type=Path, help="draw the ratios in this SVG file")
     arguments = parser.parse_args()

@@ -127,7 +127,8 @@ def two_ranks() -> None:
     model = gpt2(TIMED_GPT2)
     strategies = {"data": Strategy(data=2), "tensor": Strategy(model=2)}
     ours = {
-        f"{OURS}, {x} parallel": _our_step(model, TIMED_GPT2, **strategies[x].plan()) for x in strategies
+        f"{OURS}, {x} parallel": _our_step(model, TIMED_GPT2, **strategies[x].plan())
+        for x in strategies
     }
     with tempfile.TemporaryDirectory() as folder:
         ddp = [sys.executable, Path(__file__).with_name("torch_ddp.py"), Path(folder, "store"), "2"]

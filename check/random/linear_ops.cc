@@ -147,9 +147,9 @@ void writeScatter(ProgramWriter &w) {
 
 void writeLinearOp(ProgramWriter &writer) {
   writer.dice.pick({writeReduce, writeReduce, writeReduce, writeReduce,
-                    writeArgmax, writeTopK, writeCumsum, writeMatmul, writeMatmul,
-                    writeEinsum, writeEinsum, writeEmbedding, writeGather,
-                    writeScatter})(writer);
+                    writeArgmax, writeTopK, writeCumsum, writeMatmul,
+                    writeMatmul, writeEinsum, writeEinsum, writeEmbedding,
+                    writeGather, writeScatter})(writer);
 }
 
 Variable writeTotal(ProgramWriter &writer, Variable x, StringRef element) {

@@ -78,7 +78,8 @@ void writeUniform(ProgramWriter &w) {
 
 void writeCategorical(ProgramWriter &w) {
   Variable x = w.pick(Kinds::Floats, 1);
-  int64_t draws = w.dice.chance(0.5) ? 1 : w.dice.between(1, x.type.shape.back());
+  int64_t draws =
+      w.dice.chance(0.5) ? 1 : w.dice.between(1, x.type.shape.back());
   OptionalParts op(w, "nn.categorical %", {x});
   op.addRealSizes(x.type.rank());
   op.emit(x.type.withSize(x.type.rank() - 1, draws).withElement("i64"));
@@ -197,9 +198,9 @@ void writeLoss(ProgramWriter &w) {
 
 void writeNeuralOp(ProgramWriter &writer) {
   writer.dice.pick({writeSoftmax, writeSoftmax, writeNorm, writeNorm,
-                    writeUniform, writeCategorical, writeDropout, writeDropout, writeAttention,
-                    writeAttention, writeCacheAttention, writeLoss, writeLoss,
-                    writeLoss})(writer);
+                    writeUniform, writeCategorical, writeDropout, writeDropout,
+                    writeAttention, writeAttention, writeCacheAttention,
+                    writeLoss, writeLoss, writeLoss})(writer);
 }
 
 } // namespace shardwright::check

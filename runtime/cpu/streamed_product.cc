@@ -49,7 +49,8 @@ public:
   }
 
   int64_t scratchBytes() const override {
-    return 4 * (threads * threadFloats() + (slabs > 1 ? items * sumFloats() : 0));
+    return 4 *
+           (threads * threadFloats() + (slabs > 1 ? items * sumFloats() : 0));
   }
 
   Status run(const Operands &operands, std::byte *scratch) const override {
@@ -60,7 +61,8 @@ public:
       float *spare = sums + sumFloats(), *a = spare + width;
       for (int64_t item = begin; item < end; ++item) {
         Operands matrices = operands.at(p, item / panels / slabs);
-        int64_t k = item / panels % slabs * depth, column = item % panels * width;
+        int64_t k = item / panels % slabs * depth,
+                column = item % panels * width;
         if (item == begin || column == 0)
           widen(matrices.a, k, a);
         multiply(a, matrices.b, k, column,
@@ -111,7 +113,8 @@ private:
     (isRowMajor ? multiplyRowMajor : multiplyColumnMajor)(
         {.type = p.operandType,
          .a = a,
-         .b = b + (k * p.b.row + column * p.b.column) * byteWidth(p.operandType),
+         .b =
+             b + (k * p.b.row + column * p.b.column) * byteWidth(p.operandType),
          .sums = sums,
          .rows = p.m,
          .columns = std::min(width, p.n - column),

@@ -121,9 +121,11 @@ template <typename T, int64_t Rows, int64_t Streams>
 [[gnu::always_inline]] inline void runDots(const Panel &panel) {
   int64_t apart = panel.columns / Streams;
   for (int64_t column = 0; column < apart; ++column)
-    forRowBlocks<Rows>(0, panel.rows, [&](auto rows, int64_t row) __attribute__((always_inline)) {
-      computeDots<T, rows, Streams>(panel, row, column, apart);
-    });
+    forRowBlocks<Rows>(
+        0, panel.rows,
+        [&](auto rows, int64_t row) __attribute__((always_inline)) {
+          computeDots<T, rows, Streams>(panel, row, column, apart);
+        });
   for (int64_t column = apart * Streams; column < panel.columns; ++column)
     for (int64_t row = 0; row < panel.rows; ++row)
       computeDots<T, 1, 1>(panel, row, column, 0);
@@ -147,8 +149,9 @@ template <typename T, int64_t Rows, int64_t Depth>
   int64_t ahead = kBytesAhead / Depth / sizeof(T);
   int64_t rowsAhead = ahead / columns, columnsAhead = ahead % columns;
   auto add = [&](int64_t column, auto... count) __attribute__((always_inline)) {
-    int64_t distance = rowsAhead * pitchOfB + columnsAhead +
-                       (column + columnsAhead < columns ? 0 : pitchOfB - columns);
+    int64_t distance =
+        rowsAhead * pitchOfB + columnsAhead +
+        (column + columnsAhead < columns ? 0 : pitchOfB - columns);
     Step totals[Rows], terms;
 #pragma unroll
     for (int64_t i = 0; i < Rows; ++i)
@@ -190,9 +193,11 @@ template <typename T, int64_t Rows, int64_t Streams>
   std::fill_n(panel.sums, panel.rows * panel.pitchOfSums, 0);
   int64_t apart = panel.depth / Streams;
   for (int64_t k = 0; k < apart; ++k)
-    forRowBlocks<Rows>(0, panel.rows, [&](auto rows, int64_t row) __attribute__((always_inline)) {
-      addRows<T, rows, Streams>(panel, row, k, apart);
-    });
+    forRowBlocks<Rows>(0, panel.rows,
+                       [&](auto rows, int64_t row)
+                           __attribute__((always_inline)) {
+                             addRows<T, rows, Streams>(panel, row, k, apart);
+                           });
   for (int64_t k = apart * Streams; k < panel.depth; ++k)
     for (int64_t row = 0; row < panel.rows; ++row)
       addRows<T, 1, 1>(panel, row, k, 0);

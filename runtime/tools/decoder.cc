@@ -138,7 +138,8 @@ Status Decoder::feed(Phase &phase, int64_t count) {
     }
   }
   tokenCount = count;
-  HostTensor result = HostTensor::whole(ElementType::I64, {rows}, tokens.data());
+  HostTensor result =
+      HostTensor::whole(ElementType::I64, {rows}, tokens.data());
   SW_TRY(phase.program->run(phase.inputs, {&result, 1}));
   cacheLength += count;
   return {};

@@ -71,8 +71,8 @@ static Values buildExpansion(GraphBuilder &g, UniformOp op) {
 static Value buildGumbelNoise(GraphBuilder &g, Value bits) {
   Value low = g.make<AndOp>(bits, g.scalar(getElementType(bits), 0x1p31 - 1));
   Value u = g.mul(g.add(g.toF32(low), 0.5), 0x1p-31);
-  Value rest = g.make<MaximumOp>(g.sub(1.0, u),
-                                 g.scalar(getElementType(u), 0x1p-25));
+  Value rest =
+      g.make<MaximumOp>(g.sub(1.0, u), g.scalar(getElementType(u), 0x1p-25));
   Value series = g.mul(u, g.add(g.mul(u, g.add(g.div(u, 3.0), 0.5)), 1.0));
   Value wait = g.select(g.compare(Comparison::Lt, u, 0x1p-6), series,
                         g.make<NegOp>(g.make<LogOp>(rest)));

@@ -131,7 +131,8 @@ static Values selectWhole(GraphBuilder &g, TopKOp op, int64_t k) {
   back.insert(back.begin() + dim, rank - 1);
 
   Value x = g.make<TransposeOp>(op.getInput(), order);
-  Value found = g.make<TransposeOp>(findBest(g, buildEntries(g, op, x), k), back);
+  Value found =
+      g.make<TransposeOp>(findBest(g, buildEntries(g, op, x), k), back);
   Value indices = g.castLike(found, op.getIndices());
   return {g.make<GatherOp>(op.getInput(), indices, dim), indices};
 }

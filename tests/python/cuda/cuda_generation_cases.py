@@ -4,10 +4,17 @@ import hugging_face
 import pytest
 import torch
 from cuda_support import ROOT, run
-from support import Function
 from generating import (
- assert_generates_alike, continue_greedily, decode, prompts, save_decoder, spell_prompts, tiny_llama, twins,
+    assert_generates_alike,
+    continue_greedily,
+    decode,
+    prompts,
+    save_decoder,
+    spell_prompts,
+    tiny_llama,
+    twins,
 )
+from support import Function
 
 import shardwright as sw
 

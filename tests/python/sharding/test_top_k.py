@@ -53,7 +53,9 @@ def test_a_split_row_sends_only_its_candidates(size):
 def test_the_picked_values_get_the_gradient():
     def loss(m, x):
         scores, experts = (x @ m.w).topk(3)
-        return (scores.softmax(-1) * experts).sum() + m.w.topk(2, 0, largest=False).values.exp().sum()
+        return (scores.softmax(-1) * experts).sum() + m.w.topk(
+            2, 0, largest=False
+        ).values.exp().sum()
 
     model = Function(loss, w=torch.randn(6, 11))
     plan = {"mesh": {"a": 2, "b": 3}, "shard": {"w": [None, "b"], "inputs.0": ["a", None]}}
