@@ -1,6 +1,7 @@
 // Fits a rule's pattern to an op: first its operands to the pattern's, then a
 // length to each group, then a size to each factor.
 
+#include "shardwright/rules/fit_windows.h"
 #include "shardwright/rules/notation.h"
 
 #include "mlir/IR/BuiltinTypes.h"
@@ -25,12 +26,16 @@ public:
     rule.reduction = pattern.reduction;
     rule.positional = pattern.positional;
     rule.tiles = pattern.tiles;
+    rule.copies = pattern.copies;
     if (!matchValues(0, pattern.numOperands, op->getOperandTypes(),
                      "operand") ||
         !matchValues(pattern.numOperands, pattern.tensors.size(),
                      op->getResultTypes(), "result") ||
         !createFactors() || !assignDims() || !findSizes() || !checkSizes())
       return llvm::createStringError(error);
+    if (llvm::Error misfit =
+            fitWindows(pattern, op, patternOf, firstFactor, rule))
+      return misfit;
     mapLinearities();
     keepScalarsWhole();
     return std::move(rule);
@@ -225,6 +230,12 @@ private:
           return fail("the attribute '" + name.sizeAttr + "' is no integer");
         factor.sizeAttr = StringAttr::get(op->getContext(), name.sizeAttr);
       }
+      if (!name.sizeSource.empty()) {
+        auto size = op->getAttrOfType<IntegerAttr>(name.sizeSource);
+        factor.size = size ? size.getValue().trySExtValue().value_or(-1) : -1;
+        if (factor.size < 0)
+          return fail("the attribute '" + name.sizeSource + "' is no size");
+      }
       rule.factors.append(length, factor);
       sized.append(length, name.hasSize);
     }
@@ -234,7 +245,12 @@ private:
 
   bool assignDims() {
     for (auto [index, tensor] : llvm::enumerate(rule.tensors)) {
-      for (const RulePattern::Dim &dim : getPattern(index).dims) {
+      const RulePattern::Tensor &written = getPattern(index);
+      for (auto [position, dim] : llvm::enumerate(written.dims)) {
+        for (const RulePattern::Window &window : written.windows)
+          if (window.dim == position)
+            tensor.windows.push_back(
+                {static_cast<unsigned>(tensor.dims.size())});
         if (isGroup(dim)) {
           for (unsigned f :
                llvm::seq(firstFactor[dim[0]], firstFactor[dim[0] + 1]))
@@ -247,7 +263,8 @@ private:
       }
       // An operand may lack leading dimensions, as in NumPy's broadcasting.
       int64_t missing = std::ssize(tensor.dims) - getRank(index);
-      if (missing < 0 || (missing > 0 && index >= rule.numOperands))
+      if (missing < 0 || (missing > 0 && (index >= rule.numOperands ||
+                                          !tensor.windows.empty())))
         return fail("'" + getPattern(index).name + "' has rank " +
                     Twine(getRank(index)) + ", not " +
                     Twine(tensor.dims.size()));
@@ -265,7 +282,8 @@ private:
     for (const TensorFactors &tensor : rule.tensors) {
       for (auto [index, dim] : llvm::enumerate(tensor.dims)) {
         int64_t size = tensor.type.getDimSize(index);
-        if ((size == 1) != ones || (dim.size() > 1) != products ||
+        if (tensor.findWindow(index) || (size == 1) != ones ||
+            (dim.size() > 1) != products ||
             llvm::count_if(dim, [&](unsigned f) { return !sized[f]; }) != 1)
           continue;
         for (unsigned factor : dim)
@@ -361,7 +379,8 @@ private:
   bool checkSizes() {
     for (auto [index, tensor] : llvm::enumerate(rule.tensors))
       for (auto [position, dim] : llvm::enumerate(tensor.dims))
-        if (!settleDim(index, tensor.type.getDimSize(position), dim))
+        if (!tensor.findWindow(position) &&
+            !settleDim(index, tensor.type.getDimSize(position), dim))
           return false;
     return true;
   }

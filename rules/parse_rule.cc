@@ -1,7 +1,9 @@
 #include "shardwright/rules/notation.h"
+#include "shardwright/rules/windows.h"
 
 #include "llvm/ADT/DenseSet.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
 
@@ -9,8 +11,9 @@ namespace shardwright::spmd {
 namespace {
 
 constexpr StringLiteral kClauses[] = {
-    "reduce",  "masks", "whole", "expand", "positional", "keeps",    "defers",
-    "product", "inner", "tile",  "length", "size",       "multiple", "bind"};
+    "reduce",   "masks",   "whole", "expand", "positional", "keeps",
+    "defers",   "product", "inner", "tile",   "length",     "size",
+    "multiple", "bind",    "scan",  "fill",   "wraps",      "copies"};
 
 bool isNumber(StringRef name) {
   return !name.empty() && llvm::all_of(name, llvm::isDigit);
@@ -22,7 +25,7 @@ public:
   explicit RuleParser(StringRef text) : text(text), rest(text) {}
 
   llvm::Expected<RulePattern> parse() {
-    if (parseSignature() && parseClauses()) {
+    if (parseSignature() && parseClauses() && resolveWindows()) {
       turnNumbersIntoSizes();
       if (checkParallelFactors())
         return std::move(rule);
@@ -88,7 +91,91 @@ private:
     return rule.names.size() - 1;
   }
 
+  /// The rest of `[2 * s + k - pad]`. Which of its words are factors is known
+  /// only at the rule's end, so for now all count as attributes.
+  bool parseWindow(RulePattern::Tensor &tensor) {
+    windowTokens.push_back(token);
+    RulePattern::Window window{static_cast<unsigned>(tensor.dims.size())};
+    for (bool isNegative = take("-");; isNegative = take("-")) {
+      if (!window.terms.empty() && !isNegative && !take("+"))
+        break;
+      RulePattern::Term &term = window.terms.emplace_back();
+      term.number = isNegative ? -1 : 1;
+      do {
+        std::string word;
+        if (!parseWord(word, "a factor, an attribute or a number"))
+          return false;
+        if (int64_t number = 0; !isNumber(word)) {
+          term.attrs.push_back(word);
+          windowWords.insert(word);
+        } else if (StringRef(word).getAsInteger(10, number) ||
+                   llvm::MulOverflow(term.number, number, term.number)) {
+          return fail(word + " is too large for a window");
+        }
+      } while (take("*"));
+    }
+    tensor.dims.emplace_back();
+    tensor.windows.push_back(std::move(window));
+    return expect("]");
+  }
+
+  bool resolveTerm(RulePattern::Term &term) {
+    for (const std::string &word : std::exchange(term.attrs, {})) {
+      auto found = llvm::find_if(
+          rule.names, [&](const auto &name) { return name.text == word; });
+      if (found == rule.names.end())
+        term.attrs.push_back(word);
+      else if (!found->hasSize && !isInTensor(found - rule.names.begin()))
+        return fail("no tensor has the factor '" + word +
+                    "'; give it a 'size'");
+      else if (std::exchange(term.name, found - rule.names.begin()))
+        return fail("a window cannot multiply two factors");
+    }
+    return true;
+  }
+
+  bool resolveWindow(size_t at, RulePattern::Window &window) {
+    RulePattern::Tensor &tensor = rule.tensors[at];
+    if (!llvm::all_of(window.terms, [&](auto &t) { return resolveTerm(t); }))
+      return false;
+    std::optional<unsigned> lead = window.terms.front().name;
+    if (!lead || !isInTensor(*lead))
+      return fail("a window begins with a factor that another tensor has");
+    const RulePattern::Name &name = rule.names[*lead];
+    if (mentions(tensor, *lead))
+      return fail("'" + tensor.name + "' has '" + name.text + "' twice");
+    if (name.factor.scan != Scan::None)
+      return fail("'" + name.text + "' cannot have both a window and a scan");
+    if (at >= rule.numOperands && name.factor.kind != FactorKind::Whole &&
+        name.factor.kind != FactorKind::Expand)
+      return fail("a result has a window only if its factor is 'whole' or "
+                  "'expand'");
+    if (tensor.count == RulePattern::Count::Variadic &&
+        tensor.windows.size() > 1)
+      return fail("operands that lie end to end have only one window");
+    tensor.dims[window.dim] = {*lead};
+    // Every window needs all of its taps.
+    for (const RulePattern::Term &tap : llvm::drop_begin(window.terms))
+      if (tap.name)
+        rule.names[*tap.name].factor.kind = FactorKind::Whole;
+    return true;
+  }
+
+  bool resolveWindows() {
+    const size_t *next = windowTokens.begin();
+    for (auto [at, tensor] : llvm::enumerate(rule.tensors)) {
+      for (RulePattern::Window &window : tensor.windows) {
+        token = *next++;
+        if (!resolveWindow(at, window))
+          return false;
+      }
+    }
+    return true;
+  }
+
   bool parseDim(RulePattern::Tensor &tensor) {
+    if (take("["))
+      return parseWindow(tensor);
     RulePattern::Dim dim;
     bool isProduct = take("(");
     do {
@@ -162,12 +249,14 @@ private:
   /// Calls `update` on each of one or more names that the signature has.
   bool parseNames(function_ref<bool(RulePattern::Name &)> update) {
     size_t known = rule.names.size();
+    // `update` may keep pointers to names while more are declared.
+    rule.names.reserve(known + windowWords.size() + 1);
     do {
       std::string name = takeName();
       if (name.empty())
         return fail("expected a factor");
       unsigned index = declare(name);
-      if (index >= known)
+      if (index >= known && !windowWords.contains(name))
         return fail(llvm::is_contained(kClauses, name)
                         ? "expected ';' before '" + name + "'"
                         : "no tensor has the factor '" + name + "'");
@@ -210,16 +299,48 @@ private:
     return parsed || fail("expected 'sum', 'max' or 'min'");
   }
 
-  bool parseReduce() {
+  /// The one reduction of all the `reduce` and `scan` clauses.
+  bool parseOwnReduction() {
     Reduction earlier = rule.reduction;
     bool reducesAlready = llvm::any_of(rule.names, [](const auto &name) {
-      return name.factor.kind == FactorKind::Reduced;
+      return name.factor.kind == FactorKind::Reduced ||
+             name.factor.scan != Scan::None;
     });
-    if (!parseReduction(rule.reduction))
+    return parseReduction(rule.reduction) &&
+           (!reducesAlready || earlier == rule.reduction ||
+            fail("different reductions do not commute; 'expand' one of them"));
+  }
+
+  bool parseScan() {
+    Scan scan = take("reverse") ? Scan::Reverse : Scan::Forward;
+    return parseOwnReduction() && parseNames([&](RulePattern::Name &name) {
+             name.factor.scan = scan;
+             return true;
+           });
+  }
+
+  /// The rest of `wraps x` or of `fill x = VALUE`.
+  bool parseEnds(bool wraps) {
+    StringRef name = takeWord();
+    auto tensor = llvm::find_if(rule.tensors, [&](const auto &known) {
+      return known.name == name && !known.windows.empty();
+    });
+    if (tensor == rule.tensors.end())
+      return fail("expected a tensor that has a window");
+    if (tensor->wraps || !tensor->fill.empty())
+      return fail("'" + name + "' has a 'fill' or 'wraps' already");
+    tensor->wraps = wraps;
+    if (wraps)
+      return true;
+    if (!expect("="))
       return false;
-    if (reducesAlready && earlier != rule.reduction)
-      return fail("different reductions do not commute; 'expand' one of them");
-    return parseKind(FactorKind::Reduced);
+    skipSpace();
+    StringRef number = rest.split(';').first.rtrim();
+    if (!isNumberText(number))
+      return parseWord(tensor->fill, "a number or an attribute's name");
+    tensor->fill = number;
+    rest = rest.drop_front(number.size());
+    return true;
   }
 
   bool parseTensorNames(SmallVectorImpl<unsigned> &indices, bool operands,
@@ -262,10 +383,13 @@ private:
     SmallVector<RulePattern::Name *> targets;
     int64_t number = 0;
     std::string attr;
-    bool namesAttr = keyword == "length" || keyword == "bind";
     size_t clause = token;
-    if (!parseTargets(targets) ||
-        !(namesAttr ? parseWord(attr, "an attribute's name")
+    if (!parseTargets(targets))
+      return false;
+    bool namesAttr =
+        keyword == "length" || keyword == "bind" ||
+        (keyword == "size" && !peekWord().empty() && !llvm::isDigit(rest[0]));
+    if (!(namesAttr ? parseWord(attr, "an attribute's name")
                     : parseNumber(number, keyword == "multiple" ? 1 : 0)))
       return false;
     token = clause;
@@ -280,6 +404,7 @@ private:
         name->factor.multipleOf = number;
       } else if (keyword == "size") {
         name->factor.size = number;
+        name->sizeSource = attr;
         name->hasSize = true;
       } else {
         name->factor.tileable = true;
@@ -292,7 +417,13 @@ private:
   bool parseClause() {
     StringRef keyword = takeWord();
     if (keyword == "reduce")
-      return parseReduce();
+      return parseOwnReduction() && parseKind(FactorKind::Reduced);
+    if (keyword == "scan")
+      return parseScan();
+    if (keyword == "fill" || keyword == "wraps")
+      return parseEnds(keyword == "wraps");
+    if (keyword == "copies")
+      return rule.copies = true;
     if (keyword == "whole")
       return parseKind(FactorKind::Whole);
     if (keyword == "expand")
@@ -328,6 +459,12 @@ private:
   static bool mentions(const RulePattern::Tensor &tensor, unsigned name) {
     return llvm::any_of(tensor.dims, [&](const RulePattern::Dim &dim) {
       return llvm::is_contained(dim, name);
+    });
+  }
+
+  bool isInTensor(unsigned name) const {
+    return llvm::any_of(rule.tensors, [&](const auto &tensor) {
+      return mentions(tensor, name);
     });
   }
 
@@ -398,6 +535,9 @@ private:
   size_t token = 0;
   /// The offset of each tensor's name.
   SmallVector<size_t> tensorTokens;
+  /// The offset of each window, and the names in them.
+  SmallVector<size_t> windowTokens;
+  llvm::StringSet<> windowWords;
   /// Indices into `rule.names`: the numbers that one tensor has twice, and the
   /// names that a clause mentions.
   llvm::SmallDenseSet<unsigned> repeated, inClauses;

@@ -30,6 +30,10 @@ FactorAxes projectDim(const Mesh &mesh, const OpRule &rule,
     return shares;
 
   Axes rest(axes);
+  // The turns of a loop cannot send each other their edges.
+  if (rule.factors[dim[0]].scan != Scan::None || rule.hasWindow(dim[0]))
+    rest.erase(llvm::find_if(rest, [&](Axis a) { return mesh.isSerial(a); }),
+               rest.end());
   for (auto [position, share] : llvm::enumerate(shares)) {
     const Factor &factor = rule.factors[dim[position]];
     if (factor.kind == FactorKind::Whole)

@@ -24,9 +24,16 @@ IsolatedOp resize(const Sample &sample, unsigned resized, int64_t size) {
     if (!tensor.has(resized))
       continue;
     SmallVector<int64_t> shape(tensor.type.getShape());
-    for (auto [extent, factors] : llvm::zip(shape, tensor.dims))
-      if (llvm::is_contained(factors, resized))
-        extent = extent / rule.factors[resized].size * size;
+    int64_t before = rule.factors[resized].size;
+    for (auto [dim, extent, factors] : llvm::enumerate(shape, tensor.dims)) {
+      if (!llvm::is_contained(factors, resized))
+        continue;
+      const spmd::Window *window = tensor.findWindow(dim);
+      extent =
+          window
+              ? std::max<int64_t>(extent - (before - size) * window->stride, 0)
+              : extent / before * size;
+    }
     spmd::getTensor(op, index).setType(tensor.type.clone(shape));
   }
   if (StringAttr name = rule.factors[resized].sizeAttr)

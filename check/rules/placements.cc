@@ -141,7 +141,15 @@ private:
       placement.layouts.push_back(placement.expands ? layout->withoutPartial()
                                                     : *layout);
     }
-    if (!linearity || pass(*linearity, passed, placement))
+    if (linearity && !pass(*linearity, passed, placement))
+      return;
+    placements.push_back(placement);
+    // A device may also read its windows from a whole dimension.
+    for (auto [tensor, layout] : llvm::zip(rule.operands(), placement.layouts))
+      for (const Window &window : tensor.windows)
+        layout.dims[window.dim].clear();
+    if (axes.size() == 1 && !placement.expands &&
+        placement.layouts != placements.back().layouts)
       placements.push_back(std::move(placement));
   }
 

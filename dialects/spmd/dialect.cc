@@ -28,10 +28,9 @@ struct InlineAnywhere : DialectInlinerInterface {
 };
 
 constexpr std::array kSignatureAttrs = {
-    kNameAttr,      kAliasesAttr,  kShardingAttr,  kLikeAttr,
-    kUserShapeAttr, kUserDimsAttr, kUserPartsAttr, kGlobalShapeAttr,
-    kRoleAttr,      kInitAttr,     kFrozenAttr,    kUpdatesAttr,
-    kCacheAttr};
+    kNameAttr,     kAliasesAttr,   kShardingAttr,    kLikeAttr, kUserShapeAttr,
+    kUserDimsAttr, kUserPartsAttr, kGlobalShapeAttr, kRoleAttr, kInitAttr,
+    kFrozenAttr,   kUpdatesAttr,   kCacheAttr};
 constexpr StringLiteral kRegionShardings = "spmd.region_shardings";
 /// The last four are those of the rules and of the sharding passes.
 constexpr auto kOpAttrs = std::to_array<StringLiteral>(

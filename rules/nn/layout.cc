@@ -26,13 +26,17 @@ static std::string writePadRule(Operation *op) {
   bool zero =
       value ==
       Builder(op->getContext()).getZeroAttr(cast<TypedAttr>(value).getType());
-  return std::string("x(a... _ b...) -> y(a... _ b...)  length a... = dim;") +
+  return std::string("x(a... [k - low] b...) -> y(a... k b...)"
+                     "  length a... = dim; copies; fill x = value;") +
          (zero ? kMovesData : " keeps max min: x -> y");
 }
 
 void addLayoutRules(spmd::RuleTable &rules) {
   const std::string alongDim =
       std::string(" -> y(a... _ b...)  length a... = dim;") + kMovesData;
+  const std::string copied =
+      std::string(" -> y(a... k b...)  length a... = dim; copies;") +
+      kMovesData;
 
   rules.add("nn.constant", [](Operation *op) -> std::string {
     return cast<ConstantOp>(op).isScalar() ? "-> y(...)"
@@ -42,8 +46,8 @@ void addLayoutRules(spmd::RuleTable &rules) {
   rules.add("nn.broadcast", writeBroadcastRule);
   rules.add("nn.reshape", spmd::writeReshapeRule);
   rules.add("nn.transpose", writeTransposeRule);
-  rules.add("nn.slice", "x(a... _ b...)" + alongDim);
-  rules.add("nn.concat", "x(a... _ b...)*" + alongDim);
+  rules.add("nn.slice", "x(a... [step * k + start] b...)" + copied);
+  rules.add("nn.concat", "x(a... [k] b...)*" + copied);
   rules.add("nn.pad", writePadRule);
   rules.add("nn.dynamic_slice", "x(a... _ b...), offset()" + alongDim);
   rules.add("nn.dynamic_update",

@@ -50,10 +50,10 @@ void addLinearRules(spmd::RuleTable &rules) {
   rules.add("nn.argmax",
             "x(a... k b...) -> y(a... b...)  length a... = dim; expand k");
   rules.add("nn.cumsum", "x(a... k b...) -> y(a... k b...)"
-                         "  length a... = dim; whole k; keeps sum: x -> y");
+                         "  length a... = dim; scan sum k; keeps sum: x -> y");
   rules.add("nn.cumsum_grad",
             "dy(a... k b...) -> dx(a... k b...)"
-            "  length a... = dim; whole k; keeps sum: dy -> dx");
+            "  length a... = dim; scan reverse sum k; keeps sum: dy -> dx");
   rules.add("nn.matmul", "a(... m k), b(... k n) -> c(... m n)"
                          "  reduce sum k; product ... m k n;"
                          " keeps sum: a | b -> c");

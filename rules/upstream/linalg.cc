@@ -55,6 +55,12 @@ static std::string writeStructuredRule(Operation *operation) {
   };
   for (OpOperand &operand : op->getOpOperands())
     describe(operand.getOperandNumber(), op.getMatchingIndexingMap(&operand));
+  for (OpOperand *input : op.getDpsInputOperands())
+    for (unsigned dim :
+         llvm::seq(op.getMatchingIndexingMap(input).getNumResults()))
+      if (std::optional<LoopWindow> found = findWindow(*input, dim);
+          found && llvm::is_contained(nest.factors, found->loop))
+        rule.setWindow(input->getOperandNumber(), found->window, found->loop);
   for (OpResult result : op->getResults())
     describe(op->getNumOperands() + result.getResultNumber(),
              op.getIndexingMapMatchingResult(result));

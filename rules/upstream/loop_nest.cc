@@ -69,18 +69,27 @@ bool isFilled(LinalgOp op, ArrayRef<int64_t> loops, Reduction reduction,
   if (!element || element.getOwner() != op.getBlock())
     return false;
   AffineMap map = op.getMatchingIndexingMap(op.getMatchingOpOperand(element));
-  return llvm::all_of(loops,
-                      [&](int64_t loop) { return map.isFunctionOfDim(loop); });
+  // A window is not filled.
+  return llvm::all_of(loops, [&](int64_t loop) {
+    return llvm::is_contained(map.getResults(),
+                              getAffineDimExpr(loop, op.getContext()));
+  });
 }
 
-/// Whether each operand has `loop` in at most one dimension, and alone there,
-/// and whether the results have it exactly if it is parallel.
+bool leads(int64_t loop, OpOperand &operand, unsigned dim) {
+  std::optional<LoopWindow> window = findWindow(operand, dim);
+  return window && window->loop == loop;
+}
+
+/// Whether each operand has `loop` in at most one dimension, alone or as a
+/// window, and whether the results have it exactly if it is parallel.
 bool isFactor(LinalgOp op, unsigned loop, bool parallel) {
   return llvm::all_of(op->getOpOperands(), [&](OpOperand &operand) {
     int uses = 0;
-    for (AffineExpr index : op.getMatchingIndexingMap(&operand).getResults())
+    for (auto [dim, index] :
+         llvm::enumerate(op.getMatchingIndexingMap(&operand).getResults()))
       if (index.isFunctionOfDim(loop))
-        uses += isa<AffineDimExpr>(index) ? 1 : 2;
+        uses += isa<AffineDimExpr>(index) || leads(loop, operand, dim) ? 1 : 2;
     if (uses != 0 && !isa<RankedTensorType>(operand.get().getType()))
       return false;
     return op.isDpsInit(&operand) ? uses == (parallel ? 1 : 0) : uses <= 1;
@@ -94,6 +103,43 @@ bool mayFailOnPadding(Operation *op) {
 }
 
 } // namespace
+
+std::optional<LoopWindow> findWindow(OpOperand &operand, unsigned dim) {
+  auto op = cast<LinalgOp>(operand.getOwner());
+  AffineMap map = op.getMatchingIndexingMap(&operand).getSubMap(dim);
+  AffineExpr index = map.getResult(0);
+  bool isSum = !isa<AffineDimExpr>(index) && index.isPureAffine() &&
+               map.getNumSymbols() == 0;
+  index.walk([&](AffineExpr part) {
+    isSum &= !isa<AffineBinaryOpExpr>(part) ||
+             part.getKind() == AffineExprKind::Add ||
+             part.getKind() == AffineExprKind::Mul;
+  });
+  if (!isSum || op.isDpsInit(&operand))
+    return std::nullopt;
+
+  SmallVector<int64_t> sizes = op.getStaticLoopRanges();
+  SmallVector<int64_t> point(sizes.size(), 0), steps;
+  int64_t first = map.compose(point).front();
+  std::optional<size_t> longest;
+  for (size_t loop = 0; loop < sizes.size(); ++loop) {
+    point[loop] = 1;
+    steps.push_back(map.compose(point).front() - first);
+    point[loop] = 0;
+    if (steps.back() != 0 && sizes[loop] < 1)
+      return std::nullopt;
+    if (steps.back() > 0 && (!longest || sizes[loop] > sizes[*longest]))
+      longest = loop;
+  }
+  if (!longest)
+    return std::nullopt;
+  // The op keeps its map, so the window starts where that gives 0.
+  Window window{.dim = dim, .stride = steps[*longest], .span = first + 1};
+  for (size_t loop = 0; loop < sizes.size(); ++loop)
+    if (loop != *longest && steps[loop] > 0)
+      window.span += steps[loop] * (sizes[loop] - 1);
+  return LoopWindow{static_cast<int64_t>(*longest), window};
+}
 
 LoopNest::LoopNest(LinalgOp op) {
   SmallVector<Fold> folds;

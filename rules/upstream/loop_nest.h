@@ -3,17 +3,28 @@
 
 // Which loops of a `linalg` structured op may be split, and how.
 //
-// A loop is a factor if it indexes dimensions only by itself. Of the loops of
+// A loop is a factor if it indexes each dimension by itself, or is the longest
+// loop in a sum that indexes an input. Of the loops of
 //
 //   out[n, x, f] += image[n, x + k, c] * filter[k, c, f]
 //
-// n and f are parallel, c is reduced, and x and k stay whole.
+// n, x and f are parallel, c is reduced, and k stays whole. The image has a
+// window of x.
 
-#include "shardwright/dialects/spmd/attrs.h"
+#include "shardwright/rules/op_rule.h"
 
 #include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
 
 namespace shardwright::spmd::upstream {
+
+/// An index that is a sum of loops, as a window of the longest of them.
+struct LoopWindow {
+  int64_t loop = 0;
+  Window window;
+};
+
+/// Nothing unless dimension `dim` of the operand is such a window.
+std::optional<LoopWindow> findWindow(mlir::OpOperand &operand, unsigned dim);
 
 struct LoopNest {
   explicit LoopNest(mlir::linalg::LinalgOp op);

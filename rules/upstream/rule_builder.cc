@@ -1,6 +1,6 @@
 #include "shardwright/rules/upstream/rule_builder.h"
 
-#include "shardwright/rules/op_rule.h"
+#include "shardwright/rules/windows.h"
 
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/StringExtras.h"
@@ -31,6 +31,18 @@ void RuleBuilder::setDim(unsigned tensor, int64_t dim,
                          ArrayRef<int64_t> factors) {
   std::string names = nameFactors(factors);
   dims[tensor][dim] = factors.size() == 1 ? names : "(" + names + ")";
+}
+
+void RuleBuilder::setWindow(unsigned tensor, const Window &window,
+                            int64_t factor) {
+  dims[tensor][window.dim] =
+      writeWindow(window, getName(tensor), nameFactors(factor), clauses);
+  hasWindows = true;
+}
+
+void RuleBuilder::copy() {
+  if (hasWindows)
+    clauses.emplace_back("copies");
 }
 
 void RuleBuilder::setDims(unsigned tensor) {

@@ -1,7 +1,7 @@
 #ifndef SHARDWRIGHT_RULES_UPSTREAM_RULE_BUILDER_H
 #define SHARDWRIGHT_RULES_UPSTREAM_RULE_BUILDER_H
 
-#include "shardwright/dialects/spmd/attrs.h"
+#include "shardwright/rules/op_rule.h"
 
 #include "mlir/IR/Operation.h"
 
@@ -17,6 +17,10 @@ public:
 
   /// `factors` are the numbers of the dimension's factors, major first.
   void setDim(unsigned tensor, int64_t dim, llvm::ArrayRef<int64_t> factors);
+  /// Makes a dimension of an operand a window of `factor`.
+  void setWindow(unsigned tensor, const Window &window, int64_t factor);
+  /// Says that the op is nothing but its windows, if it has any.
+  void copy();
   /// Gives each of the tensor's dimensions the factor of its own number.
   void setDims(unsigned tensor);
 
@@ -46,6 +50,7 @@ private:
   mlir::Operation *op;
   llvm::SmallVector<llvm::SmallVector<std::string, 4>, 4> dims;
   llvm::SmallVector<std::string> clauses;
+  bool hasWindows = false;
 };
 
 } // namespace shardwright::spmd::upstream

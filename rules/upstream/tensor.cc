@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -20,6 +21,10 @@ ArrayRef<int64_t> getShape(Value tensor) {
 }
 
 bool isRanked(Value tensor) { return isa<RankedTensorType>(tensor.getType()); }
+
+bool isStatic(Value tensor) {
+  return cast<ShapedType>(tensor.getType()).hasStaticShape();
+}
 
 std::string writeWholeRule(Operation *op) { return RuleBuilder(op).str(); }
 
@@ -120,9 +125,6 @@ void adaptExpand(Operation *op, OpBuilder &) {
 }
 
 std::string writeShapeOperandRule(Operation *op) {
-  auto isStatic = [](Value tensor) {
-    return cast<ShapedType>(tensor.getType()).hasStaticShape();
-  };
   if (!isStatic(op->getOperand(0)) || !isStatic(op->getResult(0)))
     return writeWholeRule(op);
   std::string rule = writeReshapeRule(op);
@@ -157,9 +159,35 @@ void matchSlice(RuleBuilder &rule, OpT op, ArrayRef<unsigned> wholes,
   }
 }
 
+/// The dimensions of `whole` that a slice takes a part of. None unless the
+/// slice is static and keeps its rank, so that windows can say all that it
+/// does.
+template <typename OpT>
+SmallVector<unsigned> findCutDims(OpT op, Value whole) {
+  ArrayRef<int64_t> shape = getShape(whole);
+  if (!op.getOffsets().empty() || !op.getSizes().empty() ||
+      !op.getStrides().empty() || ShapedType::isDynamicShape(shape) ||
+      op.getDroppedDims().any() ||
+      llvm::any_of(op.getStaticStrides(), [](int64_t s) { return s < 1; }))
+    return {};
+  return llvm::filter_to_vector(
+      llvm::seq<unsigned>(shape.size()), [&](unsigned dim) {
+        return op.getStaticSizes()[dim] != shape[dim] ||
+               op.getStaticStrides()[dim] != 1;
+      });
+}
+
 std::string writeExtractSliceRule(Operation *op) {
+  auto slice = cast<tensor::ExtractSliceOp>(op);
   RuleBuilder rule(op);
-  matchSlice(rule, cast<tensor::ExtractSliceOp>(op), 0, op->getNumOperands());
+  matchSlice(rule, slice, 0, op->getNumOperands());
+  for (unsigned dim : findCutDims(slice, slice.getSource())) {
+    rule.setWindow(
+        0, {dim, slice.getStaticOffsets()[dim], slice.getStaticStrides()[dim]},
+        dim);
+    rule.setDim(op->getNumOperands(), dim, dim);
+  }
+  rule.copy();
   rule.move(0);
   return rule.str();
 }
@@ -171,9 +199,16 @@ void adaptExtractSlice(Operation *op, OpBuilder &) {
 }
 
 std::string writeInsertSliceRule(Operation *op) {
+  auto slice = cast<tensor::InsertSliceOp>(op);
   RuleBuilder rule(op);
-  matchSlice(rule, cast<tensor::InsertSliceOp>(op), {1, op->getNumOperands()},
-             0);
+  matchSlice(rule, slice, {1, op->getNumOperands()}, 0);
+  if (SmallVector<unsigned> cut = findCutDims(slice, slice.getDest());
+      cut.size() == 1 && slice.getStaticStrides()[cut[0]] == 1) {
+    rule.setWindow(0, {cut[0], -slice.getStaticOffsets()[cut[0]]}, cut[0]);
+    rule.setDims(1);
+    rule.setDims(op->getNumOperands());
+  }
+  rule.copy();
   rule.move({0, 1});
   return rule.str();
 }
@@ -184,13 +219,28 @@ void adaptInsertSlice(Operation *op, OpBuilder &) {
       localizeSizes(slice.getStaticSizes(), Position(op).result(0), slice));
 }
 
-std::string writeConcatRule(Operation *) {
-  return "x(a... _ b...)* -> y(a... _ b...)  length a... = dim;"
-         " keeps sum max min: x -> y";
+std::string writeConcatRule(Operation *op) {
+  std::string rule =
+      isStatic(op->getResult(0)) && llvm::all_of(op->getOperands(), isStatic)
+          ? "x(a... [k] b...)* -> y(a... k b...)  copies; "
+          : "x(a... _ b...)* -> y(a... _ b...)  ";
+  return rule + "length a... = dim; keeps sum max min: x -> y";
+}
+
+/// The number with which a static pad fills; null for any other pad.
+TypedAttr findFill(tensor::PadOp pad) {
+  Attribute fill;
+  if (Value value = pad.getConstantPaddingValue();
+      value && pad->getNumOperands() == 1 && isStatic(pad.getSource()) &&
+      isStatic(pad.getResult()))
+    matchPattern(value, m_Constant(&fill));
+  return isa_and_present<IntegerAttr, FloatAttr>(fill) ? cast<TypedAttr>(fill)
+                                                       : TypedAttr();
 }
 
 std::string writePadRule(Operation *op) {
   auto pad = cast<tensor::PadOp>(op);
+  TypedAttr fill = findFill(pad);
   RuleBuilder rule(op);
   for (BlockArgument index : pad.getRegion().getArguments()) {
     int64_t dim = index.getArgNumber();
@@ -198,8 +248,16 @@ std::string writePadRule(Operation *op) {
         pad.getStaticHigh()[dim] == 0) {
       rule.setDim(0, dim, dim);
       rule.setDim(op->getNumOperands(), dim, dim);
+    } else if (fill) {
+      rule.setWindow(0,
+                     {.dim = index.getArgNumber(),
+                      .start = -pad.getStaticLow()[dim],
+                      .fill = fill},
+                     dim);
+      rule.setDim(op->getNumOperands(), dim, dim);
     }
   }
+  rule.copy();
   return rule.str();
 }
 

@@ -72,8 +72,8 @@ static Values buildExpansion(GraphBuilder &g, ScatterOp op) {
 }
 
 void attachPositionalExpansions(MLIRContext &context) {
-  attachExpansions<EmbeddingGradOp, EmbeddingOp, GatherGradOp, GatherOp,
-                   IotaOp, ScatterOp>(context);
+  attachExpansions<EmbeddingGradOp, EmbeddingOp, GatherGradOp, GatherOp, IotaOp,
+                   ScatterOp>(context);
 }
 
 } // namespace shardwright::nn

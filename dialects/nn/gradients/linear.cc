@@ -84,8 +84,8 @@ static void differentiate(Backward &b, ScatterOp op, Value grad) {
 }
 
 void attachLinearGradients(MLIRContext &context) {
-  attachGradients<CumsumOp, EinsumOp, EmbeddingOp, GatherOp, MatmulOp,
-                  ReduceOp, ScatterOp>(context);
+  attachGradients<CumsumOp, EinsumOp, EmbeddingOp, GatherOp, MatmulOp, ReduceOp,
+                  ScatterOp>(context);
 }
 
 } // namespace shardwright::nn

@@ -9,6 +9,7 @@ pass_library(
         "//dialects/nn",
         "//dialects/spmd",
         "//passes/common",
+        "//passes/common/cost",
         "//passes/device/shards",
         "//passes/import/custom",
         "//passes/sharding/layouts",

@@ -2,6 +2,7 @@
 #include "shardwright/passes/common/annotations.h"
 #include "shardwright/passes/device/custom/localize_body.h"
 #include "shardwright/passes/device/custom/passes.h"
+#include "shardwright/passes/device/custom/windowed_op.h"
 #include "shardwright/passes/device/shards/kernel_call.h"
 #include "shardwright/passes/import/custom/body.h"
 
@@ -27,10 +28,13 @@ struct InlineCustomOpsPass
     spmd::LayoutTable layouts(*mesh);
     spmd::RuleCache rules(getOperation());
     for (CustomOp op : ops) {
-      if (failed(localize(op, layouts, rules)))
+      FailureOr<WindowedOp> windowed = WindowedOp::read(op, layouts);
+      if (failed(windowed) || failed(localize(op, *windowed, layouts, rules)))
         return signalPassFailure();
       OpBuilder builder(op);
       SmallVector<Value> results = op.cloneBody(builder);
+      if (op.getOpKernels())
+        windowed->prepareKernel(builder);
       op.replaceAllUsesWith(
           op.getOpKernels() ? buildKernelCall(builder, op, op.getOpNameAttr(),
                                               op.getOpKernelsAttr(),
@@ -40,12 +44,14 @@ struct InlineCustomOpsPass
     }
   }
 
-  static LogicalResult localize(CustomOp op, spmd::LayoutTable &layouts,
+  static LogicalResult localize(CustomOp op, WindowedOp &windowed,
+                                spmd::LayoutTable &layouts,
                                 spmd::RuleCache &rules) {
     if (op.getReference().empty())
       return success();
     if (op->hasAttr(spmd::kPositionAttr))
-      return localizeBody(op, layouts, rules);
+      return localizeBody(op, windowed.cutBody(rules), windowed.splitsScan(),
+                          layouts, rules);
     // --nn-bind-custom-ops makes the rule `positional`, so the partitioner
     // gives a `spmd.position` to every bound op that it splits.
     if (!hasOwnTypes(op))

@@ -1,6 +1,5 @@
 #include "shardwright/passes/device/custom/localize_body.h"
 
-#include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/common/rewrites.h"
 #include "shardwright/passes/import/custom/body.h"
 #include "shardwright/passes/sharding/partition/split_op.h"
@@ -17,7 +16,7 @@ public:
   SplitTracer(CustomOp op, LayoutTable &layouts)
       : op(op), body(*op.getBody()), layouts(layouts) {}
 
-  LogicalResult trace(RuleCache &rules) {
+  LogicalResult trace(ArrayAttr position, RuleCache &rules) {
     for (Operation &inner : body.without_terminator()) {
       FailureOr<const OpRule *> rule = rules.lookup(&inner);
       if (failed(rule))
@@ -30,8 +29,7 @@ public:
     SmallVector<Value> boundary(body.getArguments());
     llvm::append_range(boundary, body.back().getOperands());
     for (auto [value, shard] :
-         llvm::zip_equal(boundary, op->getAttrOfType<ArrayAttr>(kPositionAttr)
-                                       .getAsRange<ShardAttr>())) {
+         llvm::zip_equal(boundary, position.getAsRange<ShardAttr>())) {
       const Layout *layout =
           layouts.read(shard.getSharding(), getTensorType(value));
       if (splits.try_emplace(value, layout->dims).first->second != layout->dims)
@@ -52,14 +50,15 @@ public:
     return nullptr;
   }
 
-  LogicalResult rewrite() {
+  LogicalResult rewrite(bool getsCarries) {
     for (Operation *inner : opaque)
       if (touchesSplit(inner))
         return refuse(inner);
     SmallVector<SplitOp> splitOps;
     for (const Site &site : sites) {
       SplitOp split{site.op, site.rule, {}, &site.factors};
-      if (!findLayouts(site, split.layouts))
+      if (!findLayouts(site, split.layouts) ||
+          needsNeighbours(site, getsCarries))
         return refuse(site.op);
       if (touchesSplit(site.op))
         splitOps.push_back(std::move(split));
@@ -90,6 +89,16 @@ private:
     const OpRule *rule;
     FactorAxes factors;
   };
+
+  /// Nothing in a body communicates. A scan there covers the shard, which is
+  /// right only if the custom op's own rule has its results carried on.
+  static bool needsNeighbours(const Site &site, bool getsCarries) {
+    return llvm::any_of(llvm::seq(site.factors.size()), [&](size_t factor) {
+      return !site.factors[factor].empty() &&
+             (site.rule->hasWindow(factor) ||
+              (site.rule->factors[factor].scan != Scan::None && !getsCarries));
+    });
+  }
 
   Dims &getDims(Value value) {
     return splits.try_emplace(value, getRank(value)).first->second;
@@ -175,18 +184,18 @@ private:
 
 } // namespace
 
-LogicalResult localizeBody(CustomOp op, LayoutTable &layouts,
-                           RuleCache &rules) {
+LogicalResult localizeBody(CustomOp op, ArrayAttr position, bool getsCarries,
+                           LayoutTable &layouts, RuleCache &rules) {
   while (true) {
     separateConstants(*op.getBody());
     SplitTracer tracer(op, layouts);
-    if (failed(tracer.trace(rules)))
+    if (failed(tracer.trace(position, rules)))
       return failure();
     // Expand while the types are still whole, so that a mean divides by the
     // whole tensor's count and not by the shard's.
     Operation *inner = tracer.findOpToExpand();
     if (!inner)
-      return tracer.rewrite();
+      return tracer.rewrite(getsCarries);
     if (failed(expandOnce(inner)))
       return tracer.refuse(inner);
   }

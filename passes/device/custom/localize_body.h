@@ -7,8 +7,10 @@
 
 namespace shardwright::nn {
 
-/// Makes the body that of one device, given the op's `spmd.position`.
-mlir::LogicalResult localizeBody(CustomOp op, spmd::LayoutTable &layouts,
+/// Makes the body that of one device, given the op's `position`. `getsCarries`
+/// says that the op's rule has a split scan.
+mlir::LogicalResult localizeBody(CustomOp op, mlir::ArrayAttr position,
+                                 bool getsCarries, spmd::LayoutTable &layouts,
                                  spmd::RuleCache &rules);
 
 } // namespace shardwright::nn

@@ -2,6 +2,7 @@
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/common/annotations.h"
 #include "shardwright/passes/common/origins.h"
+#include "shardwright/passes/device/localize/neighbours.h"
 #include "shardwright/passes/device/localize/passes.h"
 #include "shardwright/passes/device/shards/checks.h"
 #include "shardwright/passes/device/shards/shard_builder.h"
@@ -33,6 +34,8 @@ public:
         .Case<spmd::AllSliceOp, spmd::FillPaddingOp, spmd::MakePartialOp,
               spmd::AllGatherOp, spmd::ReduceScatterOp, spmd::AllToAllOp>(
             [&](auto typed) { return lowerOp(typed); })
+        .Case([&](spmd::HaloOp halo) { return lowerHalo(*this, mesh, halo); })
+        .Case([&](spmd::CarryOp sum) { return lowerCarry(*this, mesh, sum); })
         .Default(Value());
   }
 
@@ -151,7 +154,7 @@ struct LocalizePass : impl::LocalizePassBase<LocalizePass> {
         return success();
       if (!getTensorType(op->getOperand(0)).hasStaticShape())
         return op->emitOpError("needs a static shape");
-      if (spmd::isCollective(op) &&
+      if ((spmd::isCollective(op) || isa<spmd::HaloOp, spmd::CarryOp>(op)) &&
           llvm::any_of(mesh.resolve(axes),
                        [&](spmd::Axis axis) { return mesh.isSerial(axis); }))
         return op->emitOpError(

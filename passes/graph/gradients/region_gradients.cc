@@ -83,8 +83,8 @@ LogicalResult differentiateCustom(Backward &backward, CustomOp op,
   Reversal reversal(backward, op, grads, op.getOpGradients().has_value());
   auto reverse = backward.create<CustomOp>(
       reversal.types, op.getOpName().str() + ".grad", reversal.operands,
-      writeCustomRule(
-          deriveGradientRule(**rule, reversal.given, reversal.wanted)),
+      writeCustomRule(deriveGradientRule(
+          **rule, reversal.given, reversal.wanted, !op.getReference().empty())),
       op.getOpGradientsAttr(), nullptr);
   reverse->setDiscardableAttrs(getOwnAttributes(op));
   reversal.giveResults(backward, reverse);

@@ -96,7 +96,9 @@ private:
              function_ref<void(const DimFactors &, int64_t, int64_t &)> visit) {
     for (auto [index, tensor] : llvm::enumerate(site.rule->tensors))
       for (auto [position, dim] : llvm::enumerate(tensor.dims))
-        visit(dim, tensor.type.getDimSize(position),
+        // A slice's bounds, or a pad's counts, hold for the old sizes alone.
+        visit(!dim.empty() && site.rule->hasWindow(dim[0]) ? DimFactors() : dim,
+              tensor.type.getDimSize(position),
               getNewShape(getTensor(site.op, index))[position]);
   }
 

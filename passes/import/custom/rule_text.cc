@@ -1,5 +1,7 @@
 #include "shardwright/passes/import/custom/rule_text.h"
 
+#include "shardwright/rules/windows.h"
+
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -23,6 +25,16 @@ static std::string writeDim(const DimFactors &dim) {
   return dim.empty() ? "_" : names;
 }
 
+static std::string writeTensor(const OpRule &rule, unsigned index,
+                               SmallVectorImpl<std::string> &clauses) {
+  const TensorFactors &tensor = rule.tensors[index];
+  SmallVector<std::string> dims = llvm::map_to_vector(tensor.dims, writeDim);
+  for (const Window &window : tensor.windows)
+    dims[window.dim] =
+        writeWindow(window, nameTensor(index), dims[window.dim], clauses);
+  return nameTensor(index) + "(" + llvm::join(dims, " ") + ")";
+}
+
 static std::string writeClauses(const OpRule &rule, unsigned index) {
   const Factor &factor = rule.factors[index];
   std::string name = nameFactor(index), text;
@@ -31,10 +43,17 @@ static std::string writeClauses(const OpRule &rule, unsigned index) {
       text += ("; " + keyword + " " + name + value).str();
   };
   add(true, "size", " = " + Twine(factor.size));
-  add(factor.kind == FactorKind::Reduced,
+  // A body is cut along a window from its results back, so they must have it.
+  FactorKind kind = factor.kind == FactorKind::Reduced && rule.hasWindow(index)
+                        ? FactorKind::Whole
+                        : factor.kind;
+  add(factor.scan != Scan::None,
+      (factor.scan == Scan::Reverse ? "scan reverse " : "scan ") +
+          stringifyReduction(rule.reduction));
+  add(kind == FactorKind::Reduced,
       "reduce " + stringifyReduction(rule.reduction));
-  add(factor.kind == FactorKind::Whole, "whole");
-  add(factor.kind == FactorKind::Expand, "expand");
+  add(kind == FactorKind::Whole, "whole");
+  add(kind == FactorKind::Expand, "expand");
   add(factor.masksPadding, "masks");
   add(factor.inProduct, "product");
   add(factor.inner, "inner");
@@ -46,15 +65,17 @@ static std::string writeClauses(const OpRule &rule, unsigned index) {
 }
 
 std::string writeCustomRule(const OpRule &rule) {
-  SmallVector<std::string> operands, results;
-  for (auto [index, tensor] : llvm::enumerate(rule.tensors))
+  SmallVector<std::string> operands, results, clauses;
+  for (unsigned index = 0; index < rule.tensors.size(); ++index)
     (index < rule.numOperands ? operands : results)
-        .push_back(nameTensor(index) + "(" +
-                   llvm::join(llvm::map_range(tensor.dims, writeDim), " ") +
-                   ")");
+        .push_back(writeTensor(rule, index, clauses));
+  if (rule.copies)
+    clauses.emplace_back("copies");
   operands.push_back("keys()*");
   std::string text = llvm::join(operands, ", ") + " -> " +
                      llvm::join(results, ", ") + " positional";
+  for (const std::string &clause : clauses)
+    text += "; " + clause;
   for (unsigned factor = 0; factor < rule.factors.size(); ++factor)
     if (llvm::any_of(rule.tensors, [&](const TensorFactors &tensor) {
           return tensor.has(factor);
@@ -70,7 +91,7 @@ std::string writeCustomRule(const OpRule &rule) {
 }
 
 OpRule deriveGradientRule(const OpRule &forward, ArrayRef<unsigned> given,
-                          ArrayRef<unsigned> wanted) {
+                          ArrayRef<unsigned> wanted, bool hasBody) {
   OpRule rule{.factors = forward.factors, .tiles = forward.tiles};
   llvm::append_range(rule.tensors, forward.operands());
   for (unsigned result : given)
@@ -81,7 +102,12 @@ OpRule deriveGradientRule(const OpRule &forward, ArrayRef<unsigned> given,
 
   for (auto [index, factor] : llvm::enumerate(rule.factors)) {
     bool isReduced = factor.kind == FactorKind::Reduced;
-    if (isReduced && forward.reduction != Reduction::Sum) {
+    if (std::exchange(factor.scan, Scan::None) != Scan::None ||
+        forward.hasWindow(index)) {
+      factor.kind = hasBody && factor.kind != FactorKind::Whole
+                        ? FactorKind::Expand
+                        : FactorKind::Whole;
+    } else if (isReduced && forward.reduction != Reduction::Sum) {
       factor.kind = FactorKind::Whole;
     } else if (isReduced || factor.kind == FactorKind::Parallel) {
       bool inAll = llvm::all_of(rule.results(), [&](const TensorFactors &grad) {

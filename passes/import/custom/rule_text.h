@@ -18,10 +18,11 @@ std::string writeCustomRule(const spmd::OpRule &rule);
 ///
 /// If each device computes a part or a term of the results from its shards, the
 /// same device computes a part or a term of each gradient. The gradient of a
-/// maximum needs the whole one, so such factors are not split.
+/// maximum needs the whole one, so such factors are not split. Along a window
+/// or a scan it needs other shards, which only the ops of a body can fetch.
 spmd::OpRule deriveGradientRule(const spmd::OpRule &forward,
                                 llvm::ArrayRef<unsigned> given,
-                                llvm::ArrayRef<unsigned> wanted);
+                                llvm::ArrayRef<unsigned> wanted, bool hasBody);
 
 } // namespace shardwright::nn
 

@@ -8,6 +8,7 @@ pass_library(
     deps = [
         "//dialects/spmd",
         "//passes/common",
+        "//passes/common/cost",
         "//passes/sharding/layouts",
         "//passes/sharding/search",
         "//rules",

@@ -27,6 +27,10 @@ static bool matches(const OpRule &rule, ArrayRef<const Layout *> layouts,
       llvm::append_range(expected->partial, kept);
       expected->reduction = linearity.reduction;
     }
+    // A device may also read its windows from the whole dimension.
+    for (const Window &window : rule.tensors[tensor].windows)
+      if (layouts[tensor]->dims[window.dim].empty())
+        expected->dims[window.dim].clear();
     expected->normalize(rule.tensors[tensor].type.getShape());
     if (*expected != *layouts[tensor])
       return false;
@@ -41,7 +45,8 @@ std::optional<FactorAxes> findFactorAxes(const Mesh &mesh, const OpRule &rule,
     for (auto [index, dim] : llvm::enumerate(tensor.dims))
       for (auto [factor, share] :
            llvm::zip(dim, projectDim(mesh, rule, dim, layout->dims[index])))
-        factors[factor] = share;
+        if (!tensor.findWindow(index))
+          factors[factor] = share;
 
   Axes used;
   for (auto [factor, axes] : llvm::zip(rule.factors, factors)) {

@@ -3,6 +3,7 @@
 #include "shardwright/passes/sharding/layouts/data_flow.h"
 #include "shardwright/passes/sharding/partition/agreement.h"
 #include "shardwright/passes/sharding/partition/inline_manual.h"
+#include "shardwright/passes/sharding/partition/neighbours.h"
 #include "shardwright/passes/sharding/partition/passes.h"
 #include "shardwright/passes/sharding/partition/split_op.h"
 #include "shardwright/rules/adapt/interface.h"
@@ -38,10 +39,17 @@ public:
       rewriteSignature(function);
       function.walk([&](Operation *op) { rewriteTypes(op); });
     }
-    for (const SplitOp &split : splitOps)
+    for (SplitOp &split : splitOps) {
+      if (split.rule->copies && splitsWindow(split)) {
+        replaceByHalos(layouts.getMesh(), split);
+        split.op = nullptr;
+        continue;
+      }
+      exchangeEdges(layouts.getMesh(), split);
       adaptToShards(layouts, split);
+    }
     for (const SplitOp &split : splitOps)
-      if (auto op = dyn_cast<AdaptOpInterface>(split.op))
+      if (auto op = dyn_cast_if_present<AdaptOpInterface>(split.op))
         letOpAdapt(op, split);
     manualOps.inlineAll();
   }

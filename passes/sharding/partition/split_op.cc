@@ -46,8 +46,9 @@ void adaptToShards(LayoutTable &layouts, const SplitOp &split) {
           factor.sizeAttr,
           IntegerAttr::get(type, getChunkSize(factor.size, axes)));
     }
-    if (factor.kind == FactorKind::Reduced && !factor.masksPadding &&
-        !splitsEvenly(factor.size, axes))
+    // Padding ends a shard, which is where a scan in reverse starts.
+    if ((factor.kind == FactorKind::Reduced || factor.scan == Scan::Reverse) &&
+        !factor.masksPadding && !splitsEvenly(factor.size, axes))
       fillPadding(layouts.getMesh(), split, index);
   }
 }

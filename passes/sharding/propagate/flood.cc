@@ -1,6 +1,7 @@
 #include "shardwright/passes/sharding/propagate/flood.h"
 
 #include "shardwright/passes/sharding/propagate/seed_order.h"
+#include "shardwright/passes/sharding/search/neighbours.h"
 #include "shardwright/rules/projection.h"
 
 using namespace mlir;
@@ -25,6 +26,17 @@ Axes getExtension(int64_t size, ArrayRef<Axis> shorter, ArrayRef<Axis> longer) {
     return {};
   extension.insert(extension.begin(), whole.split(part.size).second);
   return extension;
+}
+
+/// Whether a split of a factor that has windows reaches this dimension. It does
+/// not reach a slice with fewer elements than devices, such as the last row.
+bool crossesWindows(const OpRule &rule, unsigned tensor, unsigned dim,
+                    ArrayRef<Axis> share) {
+  const TensorFactors &described = rule.tensors[tensor];
+  if (const Window *window = described.findWindow(dim))
+    return isNearlyAligned(rule, described, *window);
+  return !rule.hasWindow(described.dims[dim].front()) ||
+         described.type.getDimSize(dim) >= getGroupSize(share);
 }
 
 class Flood {
@@ -58,7 +70,8 @@ private:
         continue;
       ArrayRef<DimFactors> dims = site.rule->tensors[tensor].dims;
       for (unsigned dim = 0; dim < dims.size(); ++dim) {
-        if (!llvm::is_contained(dims[dim], factor))
+        if (!llvm::is_contained(dims[dim], factor) ||
+            !crossesWindows(*site.rule, tensor, dim, share))
           continue;
         DimRef to{site.nodes[tensor], dim};
         if (!extend(to, dims[dim].size() == 1

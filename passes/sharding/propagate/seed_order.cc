@@ -1,5 +1,6 @@
 #include "shardwright/passes/sharding/propagate/seed_order.h"
 
+#include "shardwright/passes/sharding/search/neighbours.h"
 #include "shardwright/passes/sharding/search/strategy.h"
 
 #include "llvm/ADT/IntEqClasses.h"
@@ -36,7 +37,9 @@ private:
     SmallVector<unsigned, 8> leaders(site.rule->factors.size(), kNoNode);
     for (auto [node, tensor] : llvm::zip(site.nodes, site.rule->tensors)) {
       for (auto [position, dim] : llvm::enumerate(tensor.dims)) {
+        const Window *window = tensor.findWindow(position);
         if (dim.empty() || graph.nodes[node].isConstant ||
+            (window && !isNearlyAligned(*site.rule, tensor, *window)) ||
             site.rule->factors[dim[0]].kind == FactorKind::Whole)
           continue;
         unsigned id = firstDim[node] + position;

@@ -1,6 +1,7 @@
 #include "shardwright/passes/sharding/reshard/move_reshards.h"
 
 #include "shardwright/passes/common/annotations.h"
+#include "shardwright/passes/sharding/search/neighbours.h"
 
 #include "llvm/ADT/MapVector.h"
 
@@ -164,7 +165,13 @@ private:
          llvm::enumerate(split.tensors, split.layouts, chosen)) {
       if (layout == next)
         continue;
-      saved += getSeconds(*tensor);
+      auto getEdgeSeconds = [&, index = index](const Layout *own) {
+        return getNeighbourCost(planner.getCosts(), *movable.lookup(op), index,
+                                *own)
+            .seconds;
+      };
+      saved +=
+          getSeconds(*tensor) + getEdgeSeconds(layout) - getEdgeSeconds(next);
       if (index < op->getNumOperands()) {
         --tensor->needs[layout];
         ++tensor->needs[next];

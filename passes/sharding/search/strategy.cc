@@ -2,6 +2,7 @@
 
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/common/annotations.h"
+#include "shardwright/passes/sharding/search/neighbours.h"
 #include "shardwright/rules/rule_table.h"
 
 #include "mlir/Interfaces/DestinationStyleOpInterface.h"
@@ -94,6 +95,9 @@ constexpr double kStallBytes = 4 << 20;
 /// Bounds the time spent on an op with many split dimensions that disagree.
 constexpr int kMaxCandidates = 4096;
 
+/// A halo of more collectives than this is gathered, whatever its bytes.
+constexpr int kMaxHaloRounds = 16;
+
 /// Whether `part` is `axis`, or one of its sub-axes.
 bool contains(Axis axis, Axis part) {
   return axis.index == part.index && part.preSize % axis.preSize == 0 &&
@@ -140,6 +144,7 @@ public:
       if (state.planned)
         addOptions(tensor, *state.planned);
     }
+    restrictWindows();
     offerInnerAxesToOthers();
     enumerate(0);
     if (!bestScore)
@@ -160,6 +165,23 @@ private:
         for (; !share.empty(); share.pop_back())
           if (!llvm::is_contained(options[factor], share))
             options[factor].push_back(share);
+      }
+    }
+  }
+
+  /// A window's factor takes only axes in their normal form, since sub-axes
+  /// that can be joined for its size may cut the operand's size otherwise. And
+  /// it leaves a parameter to be gathered as FSDP does it.
+  void restrictWindows() {
+    for (auto [tensor, state] : llvm::zip(rule.tensors, query.tensors)) {
+      for (const Window &window : tensor.windows) {
+        unsigned factor = tensor.dims[window.dim].front();
+        llvm::erase_if(options[factor], [&](const Axes &axes) {
+          return axes != normalizeSplit(rule.factors[factor].size, axes) ||
+                 (state.fromParameters && llvm::any_of(axes, [&](Axis axis) {
+                    return overlapsAny(axis, fsdp);
+                  }));
+        });
       }
     }
   }
@@ -199,6 +221,8 @@ private:
         continue;
       for (auto [factor, axes] : llvm::zip(rule.factors, factors)) {
         if (factor.kind != FactorKind::Parallel || factor.multipleOf != 0 ||
+            factor.scan != Scan::None ||
+            rule.hasWindow(&factor - rule.factors.begin()) ||
             getChunkSize(factor.size, axes) < axis.size)
           continue;
         axes.push_back(axis);
@@ -374,7 +398,45 @@ private:
                                LayoutChange::AllReduce, group, bytes);
   }
 
-  void evaluate(ArrayRef<Layout> candidate, Score score) {
+  /// A device gets what a split window covers from the other shards, or from
+  /// its own copy of the whole dimension. This makes `layout` the cheaper.
+  void chooseWindowSources(unsigned tensor, Layout &layout) {
+    const TensorFactors &described = rule.tensors[tensor];
+    const TensorState &state = query.tensors[tensor];
+    auto getSeconds = [&](const Layout &option) -> double {
+      NeighbourCost edges =
+          getNeighbourCost(planner.getCosts(), rule, tensor, option);
+      if (edges.collectives > kMaxHaloRounds)
+        return INFINITY;
+      const Layout *own = layouts.intern(option, described.type.getShape());
+      return edges.seconds + (state.free ? 0 : getReshard(tensor, own).seconds);
+    };
+    for (const Window &window : described.windows) {
+      if (rule.factors[described.dims[window.dim].front()].kind ==
+              FactorKind::Expand ||
+          layout.dims[window.dim].empty())
+        continue;
+      Layout whole = layout;
+      whole.dims[window.dim].clear();
+      if (state.required ? state.required->dims[window.dim].empty()
+                         : getSeconds(whole) < getSeconds(layout))
+        layout = std::move(whole);
+    }
+  }
+
+  void evaluate(ArrayRef<Layout> plain, Score score) {
+    SmallVector<Layout, 4> withSources;
+    ArrayRef<Layout> candidate = plain;
+    for (auto [tensor, described] : llvm::enumerate(rule.operands())) {
+      if (described.windows.empty())
+        continue;
+      if (withSources.empty())
+        withSources.assign(plain.begin(), plain.end());
+      chooseWindowSources(tensor, withSources[tensor]);
+      candidate = withSources;
+      // To copy from a whole tensor, a plain slice of the result is simpler.
+      score.collectives += rule.copies && candidate[tensor] != plain[tensor];
+    }
     for (auto [layout, described, state] :
          llvm::zip(candidate, rule.tensors, query.tensors))
       if (state.required &&
@@ -400,6 +462,10 @@ private:
       const Layout *layout = layouts.intern(candidate[tensor], shape);
       strategy.layouts.push_back(layout);
       score.elements += layout->getLocalElements(shape);
+      NeighbourCost edges =
+          getNeighbourCost(planner.getCosts(), rule, tensor, *layout);
+      score.seconds += edges.seconds;
+      score.collectives += edges.collectives;
       if (query.tensors[tensor].free)
         continue;
       const ReshardPlan &plan = getReshard(tensor, layout);
