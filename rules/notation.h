@@ -70,6 +70,7 @@ struct RulePattern {
   bool positional = false;
   bool copies = false;
   int64_t tiles = 0;
+  std::optional<Ring> ring;
 };
 
 /// Why a text is no rule. It prints with its column.
