@@ -11,6 +11,7 @@ namespace shardwright::check {
 void writeElementwiseOp(ProgramWriter &writer);
 void writeLayoutOp(ProgramWriter &writer);
 void writeLinearOp(ProgramWriter &writer);
+void writeNeighbourOp(ProgramWriter &writer);
 void writeNeuralOp(ProgramWriter &writer);
 /// A branch, a loop or a call.
 void writeControlFlow(ProgramWriter &writer);

@@ -26,6 +26,10 @@ std::string RandomMesh::declaration() const {
 
 std::string RandomMesh::pickAxis() { return dice.pick(axes).name; }
 
+int64_t RandomMesh::getSize(const std::string &axis) const {
+  return std::ranges::find(axes, axis, &Axis::name)->size;
+}
+
 std::vector<std::string> RandomMesh::pickReferences() {
   std::vector<std::string> references;
   for (const Axis &axis : axes) {

@@ -16,6 +16,7 @@ public:
   /// The `spmd.mesh` op.
   std::string declaration() const;
   std::string pickAxis();
+  int64_t getSize(const std::string &axis) const;
   /// Any valid sharding of a tensor of that rank, without `#spmd.sharding`.
   std::string pickSharding(size_t rank, bool mayBePartial = false);
 

@@ -114,6 +114,8 @@ void writeOps(ProgramWriter &writer, int64_t most) {
   for (int64_t count = writer.dice.between(1, most); count > 0; --count) {
     if (writer.depth < 2 && writer.dice.chance(0.06))
       writeControlFlow(writer);
+    else if (writer.dice.chance(0.06))
+      writeNeighbourOp(writer);
     else
       writer.dice.pick({writeElementwiseOp, writeElementwiseOp, writeLayoutOp,
                         writeLayoutOp, writeLinearOp, writeLinearOp,

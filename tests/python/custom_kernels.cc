@@ -113,3 +113,26 @@ extern "C" const char *not_softmax(const SwKernelCall *call) {
            static_cast<float>(call->attributes[0].integer);
   return nullptr;
 }
+
+/// A convolution of rows that knows of no padding.
+extern "C" const char *convolveValid(const SwKernelCall *call) {
+  auto read = [&](std::string_view name) {
+    const SwAttribute *attribute = call->attributes;
+    while (attribute->name != name)
+      ++attribute;
+    return attribute->integer;
+  };
+  const SwShard &x = call->inputs[0], &w = call->inputs[1],
+                &y = call->outputs[0];
+  for (int64_t row = 0; row < y.extents[0]; ++row) {
+    for (int64_t s = 0; s < y.extents[1]; ++s) {
+      const float *window = static_cast<const float *>(x.data) +
+                            row * x.shape[1] + s * read("stride");
+      float &sum = static_cast<float *>(y.data)[row * y.shape[1] + s] = 0;
+      for (int64_t k = 0; k < w.shape[0]; ++k)
+        sum += window[k * read("dilation")] *
+               static_cast<const float *>(w.data)[k];
+    }
+  }
+  return nullptr;
+}

@@ -196,6 +196,43 @@ TEST_F(NotationTest, ARuleThatDoesNotFitSaysWhy) {
             "the factors' sizes are ambiguous; give one a 'size'");
 }
 
+TEST_F(NotationTest, AWindowHasItsStrideItsTapsAndItsStart) {
+  Operation *op = createOp({{2, 20}, {3}}, {{2, 9}}, /*dim=*/4);
+  OpRule rule = llvm::cantFail(
+      applyRule(llvm::cantFail(
+                    parseRule("x(b [2 * s + dim * k - j - dim]), w(k) -> y(b s)"
+                              "  size j = dim; fill x = -inf")),
+                op));
+  const Window *window = rule.tensors[0].findWindow(1);
+  ASSERT_NE(window, nullptr);
+  EXPECT_EQ(std::tuple(window->start, window->stride, window->span),
+            std::tuple(-7, 2, 12));
+  EXPECT_EQ(cast<FloatAttr>(window->fill).getValueAsDouble(), -INFINITY);
+  EXPECT_EQ(fit("x([s + k]), w(k) -> y(s)", {{7}, {3}}, {{5}}), "[b][A][b]");
+  EXPECT_EQ(fit("x([s]) -> y(s)", {{0}}, {{5}}), "[_][A]");
+}
+
+TEST_F(NotationTest, ABadWindowSaysWhy) {
+  auto error = [&](StringRef text) { return fit(text, {{6}}, {{4}}); };
+  EXPECT_EQ(error("x([s + ]) -> y(s)"),
+            "column 8: expected a factor, an attribute or a number");
+  EXPECT_EQ(error("x([1 + s]) -> y(s)"),
+            "column 3: a window begins with a factor that another tensor has");
+  EXPECT_EQ(error("x([s * s]) -> y(s)"),
+            "column 3: a window cannot multiply two factors");
+  EXPECT_EQ(error("x([s]) -> y(s) wraps y"),
+            "column 22: expected a tensor that has a window");
+  EXPECT_EQ(error("x([s]) -> y(s) scan sum s"),
+            "column 3: 's' cannot have both a window and a scan");
+  EXPECT_EQ(error("x([s + pad]) -> y(s)"),
+            "'pad' is neither a factor nor an integer attribute");
+  EXPECT_EQ(error("x([-s]) -> y(s)"),
+            "the window of 's' has the stride -1, which is not positive");
+  EXPECT_EQ(error("x([s + k]) -> y(s) size k = 3; copies"),
+            "'copies' needs 'x' to be like the result, with windows of one "
+            "element");
+}
+
 TEST_F(NotationTest, EveryNnOpHasARule) {
   DialectRegistry registry;
   nn::registerShardingRules(registry);

@@ -39,6 +39,15 @@ func.func @along_a_dimension(%x: !f, %y: tensor<3x2xf32>) {
   return
 }
 
+// Edges that pass the next shard, and shards that move far.
+func.func @far(%x: tensor<11xf32>, %y: tensor<2xf32>, %flags: tensor<7xi1>) {
+  %last = nn.slice %x dim 0 from 10 to 11 : (tensor<11xf32>) -> tensor<1xf32>
+  %thirds = nn.slice %x dim 0 from 2 to 11 step 3 : (tensor<11xf32>) -> tensor<3xf32>
+  %joined = nn.concat %y, %x, %y dim 0 : (tensor<2xf32>, tensor<11xf32>, tensor<2xf32>) -> tensor<15xf32>
+  %late = nn.pad %flags dim 0 low 5 high 0 {value = true} : (tensor<7xi1>) -> tensor<12xi1>
+  return
+}
+
 func.func @checked(%holds: tensor<3x5xi1> {check.value = true}) {
   nn.check %holds, "padding counts as a failure" : tensor<3x5xi1>
   return

@@ -71,3 +71,13 @@ func.func @windows(%image: tensor<2x3x3xf32>, %filter: tensor<2x3x2xf32>, %init:
       outs(%largest : tensor<2x2x3xf32>) -> tensor<2x2x3xf32>
   return
 }
+
+func.func @strided_windows(%image: tensor<1x9x5x1xf32>, %filter: tensor<2x2x1x1xf32>, %init: tensor<1x3x4x1xf32>,
+                           %signal: tensor<7xf32>, %errors: tensor<5xf32>, %taps: !rows) {
+  %convolved = linalg.conv_2d_nhwc_hwcf {strides = dense<[2, 1]> : tensor<2xi64>, dilations = dense<[3, 1]> : tensor<2xi64>}
+      ins(%image, %filter : tensor<1x9x5x1xf32>, tensor<2x2x1x1xf32>)
+      outs(%init : tensor<1x3x4x1xf32>) -> tensor<1x3x4x1xf32>
+  // As in a filter's gradient, the long loop is the one that is summed.
+  %summed = linalg.conv_1d ins(%signal, %errors : tensor<7xf32>, tensor<5xf32>) outs(%taps : !rows) -> !rows
+  return
+}

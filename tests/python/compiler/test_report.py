@@ -40,7 +40,9 @@ def assert_report_is_true(tmp_path, model, args, kwargs, **plan):
 
     reported = Counter()
     for entry in report["collectives"]:
-        key = entry["kind"], frozenset(entry["axes"]), entry["group_size"], entry["elements"]
+        # To the runtime, a shift is one more permute.
+        kind = "permute" if entry["kind"] == "shift" else entry["kind"]
+        key = kind, frozenset(entry["axes"]), entry["group_size"], entry["elements"]
         reported[key] += entry["count"]
     total = report["bytes_sent_per_device"]
     assert total == sum(entry["bytes_sent"] for entry in report["collectives"])

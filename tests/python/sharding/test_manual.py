@@ -78,6 +78,19 @@ CASES = {
         '%b = spmd.permute {"m", "n"} to {"n", "m"} %a on @mesh : !a',
         lambda a: a[:, [0, 1, 4, 5, 2, 3, 6, 7]] ** 2,
     ),
+    "shift": (
+        "5x8 5x2 5x2 5x8",
+        ('[{}, {"m", "n"}]',) * 2,
+        '%turned = spmd.shift {"m", "n"} %a by -1 cyclic on @mesh : !a\n'
+        '%b = spmd.shift {"m", "n"} %turned by 2 on @mesh : !a',
+        lambda a: torch.nn.functional.pad(a[:, 2:6], (4, 0)) ** 2,
+    ),
+    "permute_pairs": (
+        "5x8 5x2 5x2 5x8",
+        ('[{}, {"m", "n"}]',) * 2,
+        '%b = spmd.permute_pairs {"m", "n"} %a from [0, 3, 2] to [3, 1, 2] on @mesh : !a',
+        lambda a: torch.nn.functional.pad(a[:, [6, 7, 4, 5, 0, 1]], (2, 0)) ** 2,
+    ),
     "axis_index": (
         "8x6 4x6 4x6 8x6",
         (ROWS, ROWS),

@@ -205,6 +205,13 @@ TEST(Bundle, VerifiesTheManifest) {
   EXPECT_TRUE(failsWith(
       with([](M &m) { step<Collective>(m, 2).exchange.sourceGroup = {kX}; }),
       "different ranks"));
+  auto withSources = [&](std::vector<int64_t> sources) {
+    return with(
+        [&](M &m) { step<Collective>(m, 2).exchange.sources = sources; });
+  };
+  EXPECT_TRUE(failsWith(withSources({0}), "a source for each"));
+  EXPECT_TRUE(failsWith(withSources({1, -1, 1, 0}), "from position 1"));
+  EXPECT_TRUE(failsWith(withSources({1, -1, 4, 0}), "from position 4"));
 
   Bundle escaping = sample();
   escaping.files["../outside"] = "";

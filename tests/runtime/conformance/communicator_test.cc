@@ -186,6 +186,27 @@ TEST_F(CommunicatorConformance, PermutesBetweenTwoOrdersOfTheRanks) {
     EXPECT_EQ(output, inputOf(exchange, sources[rank]));
 }
 
+TEST_F(CommunicatorConformance, PermutesAnyPairsAndGivesTheOthersZeros) {
+  // An open shift, a ring, and a list in which rank 0 is idle and 1 keeps its
+  // own.
+  for (const std::vector<int64_t> &sources : std::vector<std::vector<int64_t>>{
+           {-1, 0, 1, 2}, {1, 2, 3, 0}, {-1, 1, -1, 2}}) {
+    Exchange exchange{.kind = Permute,
+                      .type = ElementType::I16,
+                      .count = 5,
+                      .group = {kX, kY},
+                      .sourceGroup = {kX, kY},
+                      .sources = sources};
+    auto outputs =
+        run(exchange, [&](int64_t rank) { return inputOf(exchange, rank); });
+    ASSERT_TRUE(succeeds(outputs));
+    for (const auto &[rank, output] : *outputs) {
+      EXPECT_EQ(output, sources[rank] < 0 ? Numbers(exchange.count)
+                                          : inputOf(exchange, sources[rank]));
+    }
+  }
+}
+
 TEST_F(CommunicatorConformance, SendsAndReceivesAtOnceAndInOrder) {
   // The last is beyond what MPI buffers.
   const std::array<int64_t, 4> counts = {3, 0, 3, 70001};

@@ -176,6 +176,22 @@ def _cat(ir: Builder, result: Result, parts: Sequence[Value], dim: int = 0) -> V
     return ir.concat([ir.cast(part, result.dtype) for part in parts], dim % len(result.shape))
 
 
+@translates("roll")
+def _roll(
+    ir: Builder, result: Result, x: Value, shifts: Sequence[int], dims: Sequence[int] = ()
+) -> Any:
+    """PyTorch's decomposition looks each element up, where slices of shards send only edges."""
+    if not dims or not x.rank:
+        return NotImplemented
+    if not all(isinstance(n, int) for n in (*shifts, *(x.shape[dim] for dim in dims))):
+        return NotImplemented
+    for shift, dim in zip(shifts, (dim % x.rank for dim in dims), strict=True):
+        size = x.shape[dim]
+        if size and (cut := -shift % size):
+            x = ir.concat([ir.slice(x, dim, cut, size), ir.slice(x, dim, 0, cut)], dim)
+    return x
+
+
 @translates("pad")
 def _pad(
     ir: Builder,
