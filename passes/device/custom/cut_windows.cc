@@ -4,6 +4,7 @@
 #include "shardwright/dialects/spmd/position.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 
 #include <map>
 
