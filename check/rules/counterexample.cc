@@ -81,6 +81,10 @@ bool tryResized(Sample &sample, Fault &fault, unsigned factor, int64_t size) {
 bool shrinkOneFactor(Sample &sample, Fault &fault) {
   for (unsigned factor = 0; factor < sample.getRule().factors.size();
        ++factor) {
+    // A tap that no tensor has keeps the size that its rule gives it.
+    if (llvm::none_of(sample.getRule().tensors,
+                      [&](const auto &tensor) { return tensor.has(factor); }))
+      continue;
     int64_t now = sample.getRule().factors[factor].size;
     for (int64_t size = 1; size < now; size = size < 4 ? size + 1 : size * 2)
       if (tryResized(sample, fault, factor, size))

@@ -1,5 +1,6 @@
 #include "shardwright/rules/upstream/loop_nest.h"
 
+#include "shardwright/dialects/spmd/position.h"
 #include "shardwright/rules/upstream/scalar_ops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -76,6 +77,19 @@ bool isFilled(LinalgOp op, ArrayRef<int64_t> loops, Reduction reduction,
   });
 }
 
+/// Those of the op before it was split, so that its shards have the same windows.
+SmallVector<int64_t> getWholeLoopSizes(LinalgOp op) {
+  SmallVector<int64_t> sizes(op.getNumLoops(), ShapedType::kDynamic);
+  for (OpOperand &operand : op->getOpOperands())
+    for (auto [dim, index] :
+         llvm::enumerate(op.getMatchingIndexingMap(&operand).getResults()))
+      if (auto loop = dyn_cast<AffineDimExpr>(index))
+        sizes[loop.getPosition()] = Position(op)
+                                        .operand(operand.getOperandNumber())
+                                        .globalShape()[dim];
+  return sizes;
+}
+
 bool leads(int64_t loop, OpOperand &operand, unsigned dim) {
   std::optional<LoopWindow> window = findWindow(operand, dim);
   return window && window->loop == loop;
@@ -118,7 +132,7 @@ std::optional<LoopWindow> findWindow(OpOperand &operand, unsigned dim) {
   if (!isSum || op.isDpsInit(&operand))
     return std::nullopt;
 
-  SmallVector<int64_t> sizes = op.getStaticLoopRanges();
+  SmallVector<int64_t> sizes = getWholeLoopSizes(op);
   SmallVector<int64_t> point(sizes.size(), 0), steps;
   int64_t first = map.compose(point).front();
   std::optional<size_t> longest;

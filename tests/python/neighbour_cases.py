@@ -10,7 +10,7 @@ EDGES = {
     "strided slice": (lambda x: x[:, 1::2], 0),
     "label shift": (lambda x: F.pad(x, (0, 1), value=-100.0)[:, 1:], 1),
     "delay": (lambda x: torch.cat([torch.zeros(len(x), 2), x[:, :-2]], 1), 2),
-    "pad": (lambda x: F.pad(x, (2, 2), value=0.5), 3),
+    "pad": (lambda x: F.pad(x, (2, 2), value=0.5), 1),
     "roll": (lambda x: x.roll(1, 1), 2),
     "roll back": (lambda x: x.roll(-5, 1), 10),
     "differences": (lambda x: x[:, 1:] - x[:, :-1], 1),

@@ -41,8 +41,8 @@ def test_gradients_send_only_edges(case):
     function, columns = EDGES[case]
     x = torch.randn(ROWS, 256)
     step = assert_gradients_match(make_model(function, x), (x,), **split_columns(s=4))
-    # The loss is one more number.
-    assert count_columns_sent(step) <= 2 * columns + 1
+    # The loss is sent too, and a strided slice's gradient moves by the slice's start.
+    assert count_columns_sent(step) <= 2 * max(columns, 1) + 1
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,8 @@ def convolve(
 
 
 def pool(x: torch.Tensor) -> torch.Tensor:
-    return F.pad(x, (1, 1), value=-torch.inf).unfold(1, 3, 1).amax(2)
+    x = F.pad(x, (1, 1), value=-torch.inf)
+    return torch.stack([x[:, :-2], x[:, 1:-1], x[:, 2:]], 2).amax(2)
 
 
 def define(function):
