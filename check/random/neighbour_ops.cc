@@ -19,7 +19,9 @@ Variable slice(ProgramWriter &w, const Variable &x, int64_t dim, int64_t start,
 void writeRoll(ProgramWriter &w) {
   Variable x = w.pick(Kinds::All, 1);
   int64_t dim = w.dice.below(x.type.rank()), size = x.type.shape[dim];
-  int64_t cut = w.dice.below(size);
+  if (size == 1)
+    return writeLayoutOp(w);
+  int64_t cut = w.dice.between(1, size - 1);
   w.emit(formatv("nn.concat %, % dim {0}", dim),
          {slice(w, x, dim, cut, size), slice(w, x, dim, 0, cut)}, x.type);
 }
