@@ -36,12 +36,12 @@ func.func @a_partial_value_is_reduced_before_it_grows(%a: tensor<8x3xf32> {spmd.
 
 // CHECK-LABEL: @users_share_a_reshard
 // CHECK-NEXT: %[[WHOLE:.*]] = spmd.reshard %arg0 <@mesh, [{}]>
-// CHECK-NEXT: nn.cumsum %[[WHOLE]]
-// CHECK-NEXT: nn.slice %[[WHOLE]]
-func.func @users_share_a_reshard(%a: tensor<8xf32> {spmd.sharding = #spmd.sharding<@mesh, [{"x"}]>}) -> (tensor<8xf32>, tensor<2xf32>) {
-  %0 = nn.cumsum %a dim 0 : (tensor<8xf32>) -> tensor<8xf32>
-  %1 = nn.slice %a dim 0 from 0 to 2 : (tensor<8xf32>) -> tensor<2xf32>
-  return %0, %1 : tensor<8xf32>, tensor<2xf32>
+// CHECK-NEXT: nn.softmax %[[WHOLE]]
+// CHECK-NEXT: nn.argmax %[[WHOLE]]
+func.func @users_share_a_reshard(%a: tensor<8xf32> {spmd.sharding = #spmd.sharding<@mesh, [{"x"}]>}) -> (tensor<8xf32>, tensor<i64>) {
+  %0 = nn.softmax %a dim 0 : (tensor<8xf32>) -> tensor<8xf32>
+  %1 = nn.argmax %a dim 0 : (tensor<8xf32>) -> tensor<i64>
+  return %0, %1 : tensor<8xf32>, tensor<i64>
 }
 
 // CHECK-LABEL: @a_product_is_not_repeated_to_save_bytes
@@ -67,14 +67,14 @@ func.func @a_constant_is_made_again_not_moved(%a: tensor<8xf32> {spmd.sharding =
 // CHECK-NEXT: spmd.reshard %arg0
 // CHECK: }
 // CHECK: %[[WHOLE:.*]] = spmd.reshard %arg0
-// CHECK-NEXT: nn.cumsum %[[WHOLE]]
+// CHECK-NEXT: nn.softmax %[[WHOLE]]
 func.func @a_reshard_in_a_branch_is_not_used_outside(%a: tensor<8xf32> {spmd.sharding = #spmd.sharding<@mesh, [{"x"}]>}, %b: tensor<8xf32>, %p: i1) -> (tensor<8xf32>, tensor<8xf32>) {
   %0 = scf.if %p -> tensor<8xf32> {
-    %1 = nn.cumsum %a dim 0 : (tensor<8xf32>) -> tensor<8xf32>
+    %1 = nn.softmax %a dim 0 : (tensor<8xf32>) -> tensor<8xf32>
     scf.yield %1 : tensor<8xf32>
   } else {
     scf.yield %b : tensor<8xf32>
   }
-  %2 = nn.cumsum %a dim 0 : (tensor<8xf32>) -> tensor<8xf32>
+  %2 = nn.softmax %a dim 0 : (tensor<8xf32>) -> tensor<8xf32>
   return %0, %2 : tensor<8xf32>, tensor<8xf32>
 }

@@ -34,7 +34,7 @@ func.func @partial_operand(%x: tensor<4xf32> {spmd.sharding = #spmd.sharding<@me
 // CHECK-NEXT:   forward, once expanded
 // CHECK:      nn.cumsum
 // CHECK-NEXT:   forward
-// CHECK-NEXT:     operand x  [{}]  tensor<4xf32>  resharded from [{"x"}]
+// CHECK-NEXT:     operand x  [{"x"}]  tensor<2xf32>  given
 // CHECK:      my.unknown  has no rule
 func.func @factors_that_are_not_parallel(%x: tensor<4xf32> {spmd.sharding = #spmd.sharding<@mesh, [{"x"}]>}) {
   %0 = nn.softmax %x dim 0 : (tensor<4xf32>) -> tensor<4xf32>
