@@ -77,16 +77,16 @@ bool isFilled(LinalgOp op, ArrayRef<int64_t> loops, Reduction reduction,
   });
 }
 
-/// Those of the op before it was split, so that its shards have the same windows.
+/// Those of the op before it was split, so that its shards have the same
+/// windows.
 SmallVector<int64_t> getWholeLoopSizes(LinalgOp op) {
   SmallVector<int64_t> sizes(op.getNumLoops(), ShapedType::kDynamic);
   for (OpOperand &operand : op->getOpOperands())
     for (auto [dim, index] :
          llvm::enumerate(op.getMatchingIndexingMap(&operand).getResults()))
       if (auto loop = dyn_cast<AffineDimExpr>(index))
-        sizes[loop.getPosition()] = Position(op)
-                                        .operand(operand.getOperandNumber())
-                                        .globalShape()[dim];
+        sizes[loop.getPosition()] =
+            Position(op).operand(operand.getOperandNumber()).globalShape()[dim];
   return sizes;
 }
 

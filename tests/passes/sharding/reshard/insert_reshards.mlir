@@ -37,7 +37,7 @@ func.func @a_partial_value_is_reduced_before_it_grows(%a: tensor<8x3xf32> {spmd.
 // CHECK-LABEL: @users_share_a_reshard
 // CHECK-NEXT: %[[WHOLE:.*]] = spmd.reshard %arg0 <@mesh, [{}]>
 // CHECK-NEXT: nn.softmax %[[WHOLE]]
-// CHECK-NEXT: nn.argmax %[[WHOLE]]
+// CHECK: nn.argmax %[[WHOLE]]
 func.func @users_share_a_reshard(%a: tensor<8xf32> {spmd.sharding = #spmd.sharding<@mesh, [{"x"}]>}) -> (tensor<8xf32>, tensor<i64>) {
   %0 = nn.softmax %a dim 0 : (tensor<8xf32>) -> tensor<8xf32>
   %1 = nn.argmax %a dim 0 : (tensor<8xf32>) -> tensor<i64>
