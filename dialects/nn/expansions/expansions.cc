@@ -24,6 +24,7 @@ void registerExpansions(DialectRegistry &registry) {
     attachOptimizerExpansions(*context);
     attachPositionalExpansions(*context);
     attachRandomExpansions(*context);
+    attachTopKExpansion(*context);
   });
 }
 
