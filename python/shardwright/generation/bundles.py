@@ -44,10 +44,11 @@ def save_decoder(
     # These need transformers, which is now known to be there.
     from transformers import DynamicCache
 
-    from shardwright.generation.generator import count_cached_layers
+    from shardwright.generation.generator import count_cached_layers, refuse_growing_cache
     from shardwright.generation.step import Geometry, Step
     from shardwright.generation.tokens import Tokens
 
+    refuse_growing_cache(hosts[0], hosts[0].generation_config)
     config, shared = hosts[0].config.get_text_config(decoder=True), parallel.shared
     forward, steps = parallel.generator.forward_of(hosts[0]), parallel.generator.steps_of(hosts[0])
     geometry = Geometry(count_cached_layers(DynamicCache(config=config)), batch, capacity)

@@ -132,6 +132,18 @@ class Generator:
             yield
 
 
+def refuse_growing_cache(host: Any, config: Any) -> None:
+    """Refuses a model unless the library, or the user, says that it works with a static cache.
+
+    Some, such as GPT-Neo, take the number of keys for the position, and would give wrong tokens.
+    """
+    if not host._can_compile_fullgraph and config.cache_implementation != "static":
+        raise Error(
+            f"{type(host).__name__} is not known to work with a cache of fixed size; pass "
+            "use_cache=False, or cache_implementation='static' if PyTorch is right with that"
+        )
+
+
 def count_cached_layers(cache: Any) -> int:
     """Of the empty cache that Hugging Face would use, if one on the devices can stand for it."""
     cache = getattr(cache, "self_attention_cache", cache)
@@ -165,6 +177,7 @@ def _prepare_cache(
         virtual = getattr(getattr(wrapper, "active_peft_config", None), "num_virtual_tokens", 0)
         needed = max_cache_length + (virtual or 0)
         layers = count_cached_layers(usual)
+        refuse_growing_cache(twin, config)
         arguments["past_key_values"] = DeviceCache(
             steps, layers, config.num_beams, needed, capacity or config.max_cache_len
         )

@@ -45,6 +45,9 @@ class Tokens:
         for name, value in given.items():
             if not is_plain(value):
                 _refuse(name)
+        # A type may make tokens see later ones, which a step does not have yet.
+        if (types := self.new.get(f"{prefix}token_type_ids")) is not None and types.any():
+            _refuse("token_type_ids")
         for name, mask in (self._mask_name, self._mask), ("attention_mask", self._source_mask):
             if mask is not None and getattr(mask, "ndim", None) != 2:
                 _refuse(name)

@@ -107,6 +107,13 @@ def test_what_cannot_be_cached_is_refused_and_runs_without():
     assert plain.generate.__func__ is type(plain).generate
 
 
+def test_a_model_that_needs_a_growing_cache_is_refused():
+    sizes = {"vocab_size": 9, "hidden_size": 4, "num_heads": 1, "max_position_embeddings": 8}
+    config = transformers.GPTNeoConfig(num_layers=1, attention_types=[[["local"], 1]], **sizes)
+    with pytest.raises(sw.Error, match="not known to work with a cache of fixed size"):
+        sw.parallelize(transformers.GPTNeoForCausalLM(config)).generate(torch.tensor([[1, 2]]))
+
+
 def test_saved_programs_share_a_split_cache_and_write_it_in_place(tmp_path):
     ours, theirs = twins(tiny_gpt2(layers=1), **gpt2_plan({"data": 2, "model": 2}))
     with pytest.raises(sw.Error, match="capacity= takes a positive integer"):
