@@ -64,9 +64,19 @@ static Values buildExpansion(GraphBuilder &g, GatherGradOp op) {
 
 static Values buildExpansion(GraphBuilder &g, ScatterOp op) {
   spmd::ShardView target = spmd::Position(op).result(0);
-  if (!target.isSplit(op.getDim()))
+  Value indices = op.getIndices();
+  // The padding's indices may be equal, and threads would race to write there.
+  for (int64_t dim : llvm::seq(getRank(op)))
+    if (dim != op.getDim() && target.isPadded(dim)) {
+      Value extent = g.fromIndex(target.buildExtent(g.builder, g.loc, dim));
+      Value isReal =
+          g.compare(Comparison::Lt, g.iota(getShape(indices), dim), extent);
+      indices = g.select(isReal, indices, -1.0);
+    }
+  if (target.isSplit(op.getDim()))
+    indices = localize(g, indices, target, op.getDim());
+  if (indices == op.getIndices())
     return {};
-  Value indices = localize(g, op.getIndices(), target, op.getDim());
   return {g.make<ScatterOp>(op.getType(), op.getInput(), indices,
                             op.getUpdates(), op.getDim(), /*unchecked=*/true)};
 }
