@@ -61,3 +61,19 @@ def test_top_k_of_long_rows_and_the_cpus_draws():
     x = torch.randn(2, 601, generator=torch.Generator().manual_seed(0))
     on_gpu, on_cpu = (sw.compile(model, (x,), seed=1, target=name)(x) for name in ("cuda", "cpu"))
     torch.testing.assert_close(on_gpu, (*x.topk(5), on_cpu[2]))
+
+
+@pytest.mark.multigpu
+def test_the_padding_of_a_scatter_writes_nothing(tmp_path):
+    """Its indices may be equal, which the simulator would report as a race."""
+    (tmp_path / "model.mlir").write_text("""
+!x = tensor<3x5xf32>
+!at = tensor<3x5xi64>
+func.func @main(%x: !x {spmd.name = "x"}, %step: tensor<3x1xi64> {check.value = 1}) -> !x {
+  %columns = nn.iota dim 1 : !at
+  %at = nn.mul %columns, %step : (!at, tensor<3x1xi64>) -> !at
+  %y = nn.scatter %x, %at, %x dim 1 : (!x, !at, !x) -> !x
+  return %y : !x
+}""")
+    (tmp_path / "plan.yaml").write_text("{mesh: {data: 2}, shard: {x: [data, null]}}")
+    run("spmd-check", tmp_path / "model.mlir", "--plan", tmp_path / "plan.yaml", "--target=cuda")
