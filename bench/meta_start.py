@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -11,6 +10,7 @@ from pathlib import Path
 
 import torch
 import transformers
+from peak_memory import read_peak_bytes
 from table import Table, against
 
 import shardwright as sw
@@ -49,7 +49,7 @@ def _start(sizes: dict[str, int], folder: Path) -> None:
     values = step.read_shard(name, shard.rank)
     measured = {
         "seconds": time.process_time() - before,
-        "peak": 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]),
+        "peak": read_peak_bytes(),
         "parameters": model.num_parameters(),
         "std": values.std().item(),
     }

@@ -3,18 +3,17 @@
 import contextlib
 import json
 import random
-import re
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from pathlib import Path
 from unittest import mock
 
 import torch
 import transformers
+from peak_memory import read_peak_bytes
 from table import Table, against
 from workload import TIMED_GPT2, Sizes, gpt2, token_batch
 
@@ -126,9 +125,7 @@ def _train(sizes: Sizes, lengths: list[int]) -> dict[str, float]:
     model = gpt2(sizes)
     with (clock := _Clock()).running():
         list(map(_trainer(model, sizes, lengths[0]), lengths))
-    # getrusage() would also count what the parent process had when it started this one.
-    peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
-    return {"seconds compiling": clock.compiling, "peak MB": 1024e-6 * int(peak)}
+    return {"seconds compiling": clock.compiling, "peak MB": read_peak_bytes() / 1e6}
 
 
 if __name__ == "__main__":

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from shardwright.cached_program import CachedProgram, structure_of
 from shardwright.native.compiler import copy_bundle
 from shardwright.native.devices import Ranks
@@ -16,6 +18,11 @@ from shardwright.native.runtime import LoadedProgram
 class Target:
     name: str
     architectures: str
+
+    def allows_tf32(self) -> bool:
+        """Whether PyTorch's setting asks for TF32. The plan's own key overrides it."""
+        # All of PyTorch's ways to say it end in this one, and only it can always be read.
+        return self.name == "cuda" and torch.backends.cuda.matmul.fp32_precision == "tf32"
 
 
 class Program:

@@ -13,7 +13,7 @@ import torch
 
 from shardwright.errors import Error, suggest_spelling
 from shardwright.importer.effects import STORED
-from shardwright.importer.results import METRICS
+from shardwright.importer.results import METRICS, with_prefix
 from shardwright.native.host_tensors import DTYPES
 from shardwright.runner import Runner
 from shardwright.state import checkpoint, extras
@@ -88,7 +88,7 @@ class Step:
             if name.startswith(METRICS) and not name.startswith(STORED)
         }
         loss = results["loss"]
-        return (loss, _with_prefix("grad.", results)) if self._returns_gradients else loss
+        return (loss, with_prefix("grad.", results)) if self._returns_gradients else loss
 
     def __enter__(self) -> Self:
         return self
@@ -229,7 +229,3 @@ def _refuse_trained_inputs(inputs: Mapping[str, torch.Tensor]) -> None:
 
 def _copy(value: object) -> object:
     return value.detach().clone() if isinstance(value, torch.Tensor) else copy.deepcopy(value)
-
-
-def _with_prefix(prefix: str, tensors: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-    return {name.removeprefix(prefix): x for name, x in tensors.items() if name.startswith(prefix)}

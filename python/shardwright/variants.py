@@ -86,7 +86,7 @@ class Tracer:
     def __init__(self, module: torch.nn.Module, purpose: Purpose):
         self.module = module
         self._purpose = purpose
-        self._autocast = _read_autocast()
+        self._autocast = read_autocast()
         self._modes = {
             id(child): (child, child.training)
             for child in module.modules()
@@ -96,7 +96,7 @@ class Tracer:
         self.changing: set[int] = set()
 
     def autocast(self) -> _Autocast:
-        return _read_autocast() or self._autocast
+        return read_autocast() or self._autocast
 
     def trace(
         self, call: Call, shapes: Shapes | None = None, varying: Sequence[Sequence[Dimension]] = ()
@@ -190,7 +190,7 @@ class Variants:
 
         groups = self._link.structure() if self._link else None
         autocast = self._tracer.autocast() if call else self.current.autocast
-        context = groups, autocast, torch.get_default_dtype(), self._allows_tf32()
+        context = groups, autocast, torch.get_default_dtype(), self._target.allows_tf32()
         cause = None
         for variant in self.all:
             inputs = variant.model.inputs
@@ -224,17 +224,14 @@ class Variants:
         self._use(variant, variant.admit(shapes))
         return tensors
 
-    def _allows_tf32(self) -> bool:
-        """Whether PyTorch's setting asks for TF32. The plan's own key overrides it."""
-        # All of PyTorch's ways to say it end in this one, and only it can always be read.
-        return self._target.name == "cuda" and torch.backends.cuda.matmul.fp32_precision == "tf32"
-
     def _make_variant(self, model: Model) -> Variant:
         if self._link:
             self._link.read_names()
         groups = self._link.structure() if self._link else None
         autocast = self._tracer.autocast()
-        return Variant(model, groups, autocast, torch.get_default_dtype(), self._allows_tf32())
+        return Variant(
+            model, groups, autocast, torch.get_default_dtype(), self._target.allows_tf32()
+        )
 
     def _use(self, variant: Variant, real: Values | None) -> None:
         """Makes it the current one, with a program for the `real` sizes, or else its largest."""
@@ -310,6 +307,6 @@ def _to_plain(value: object, place: str, depth: int) -> object:
     return plain
 
 
-def _read_autocast() -> _Autocast:
+def read_autocast() -> _Autocast:
     devices = filter(torch.is_autocast_enabled, ("cpu", "cuda"))
     return tuple((device, torch.get_autocast_dtype(device)) for device in devices)

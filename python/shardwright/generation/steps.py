@@ -13,7 +13,6 @@ from shardwright.errors import Error
 from shardwright.generation.step import Geometry, Step, run_step
 from shardwright.importer import markers
 from shardwright.native.compiler import matches
-from shardwright.parallel.passes import allows_tf32
 from shardwright.parallel.processes import OneProcess
 from shardwright.parallel.programs import Pair
 from shardwright.parallel.replicas import dimensions_of
@@ -64,7 +63,7 @@ class Steps:
             plan = {**traced.plan, "shard": shard}
             planned[traced] = dataclasses.replace(traced, plan=plan, digest=digest)
         turn = dataclasses.replace(turn, traced=planned[traced])
-        return Pair(turn, (), allows_tf32(self._processes))
+        return Pair(turn, (), self._processes.settings.target.allows_tf32())
 
     def note_layouts(self, geometry: Geometry, program: Program) -> None:
         if "mesh" in self._processes.settings.plan:

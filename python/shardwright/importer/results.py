@@ -182,3 +182,8 @@ def _is_float_scalar(value: object) -> bool:
 
 def _list(names: Any) -> str:
     return ", ".join(f"'{name}'" for name in names)
+
+
+def with_prefix(prefix: str, results: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """Those of a program's results whose names start so, under the rest of their names."""
+    return {name.removeprefix(prefix): x for name, x in results.items() if name.startswith(prefix)}

@@ -10,6 +10,7 @@ import torch
 
 from shardwright.bounds import shapes_of
 from shardwright.errors import Error
+from shardwright.importer.results import with_prefix
 from shardwright.parallel.executable import Executable, Residuals, State, identify
 from shardwright.parallel.processes import COTANGENT, GRAD, HAS_GRAD, OneProcess
 from shardwright.parallel.programs import Pair, Programs
@@ -41,7 +42,7 @@ class Passes:
         processes = shared.processes
         self.is_own = processes.rank in turn.reals
         roots = _guess_roots(turn.traced, shared.last_roots)
-        self._pair = Pair(turn, roots, allows_tf32(processes))
+        self._pair = Pair(turn, roots, processes.settings.target.allows_tf32())
         self.has_gradients = bool(self._pair.results)
         self.tensors = processes.tensors_of(turn.traced.model)
         # The caller may refill its tensors before the backward pass.
@@ -119,7 +120,7 @@ class Passes:
         return padded
 
     def _pick_gradients(self, results: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-        flags, gradients = (_with_prefix(prefix, results) for prefix in (HAS_GRAD, GRAD))
+        flags, gradients = (with_prefix(prefix, results) for prefix in (HAS_GRAD, GRAD))
         if flags:
             skipped = {name for name, flag in flags.items() if not (flag and self.is_own)}
             for name in self._shared.processes.find_absent(skipped):
@@ -144,20 +145,11 @@ class Passes:
                 )
 
 
-def allows_tf32(processes: OneProcess) -> bool:
-    is_asked = torch.backends.cuda.matmul.fp32_precision == "tf32"
-    return is_asked and processes.settings.target.name == "cuda"
-
-
 def draw_generator(processes: OneProcess) -> dict[str, torch.Tensor]:
     """A state for a program's generator, from PyTorch's."""
     drawn = torch.randint(2**63 - 1, (), device="cpu")
     seed = processes.share_within_replica("drawing a seed", int(drawn))
     return {SEED: torch.full_like(drawn, seed), STEP: torch.zeros_like(drawn)}
-
-
-def _with_prefix(prefix: str, results: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-    return {k.removeprefix(prefix): x for k, x in results.items() if k.startswith(prefix)}
 
 
 def _guess_roots(traced: Traced, last: tuple[str, ...]) -> tuple[str, ...]:

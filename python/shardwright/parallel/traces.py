@@ -17,7 +17,7 @@ from shardwright.native.compiler import matches
 from shardwright.parallel.processes import OneProcess
 from shardwright.parallel.progress import announcing
 from shardwright.parallel.turns import Traced, Turn, arrange_turns
-from shardwright.variants import Call, Tracer
+from shardwright.variants import Call, Tracer, read_autocast
 
 _MAX_TRACES = 64
 
@@ -148,9 +148,7 @@ class Traces:
 
 
 def _read_modes() -> object:
-    devices = filter(torch.is_autocast_enabled, ("cpu", "cuda"))
-    autocast = {device: torch.get_autocast_dtype(device) for device in devices}
-    return torch.is_grad_enabled(), torch.get_default_dtype(), autocast
+    return torch.is_grad_enabled(), torch.get_default_dtype(), read_autocast()
 
 
 def _find_differentiated(inputs: Mapping[str, torch.Tensor]) -> tuple[str, ...]:
