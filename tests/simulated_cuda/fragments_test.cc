@@ -64,20 +64,31 @@ TEST(Fragments, OfWgmmaAreCuTes) {
                 top + row + 64 * (index / 4 * 8 + column));
     }
   }
+}
 
-  // The swizzle acts on the bytes' addresses.
-  auto offsetIn = [](auto atom, int row, int k) {
-    return atom.layout_a()(2 * atom.layout_b()(row, k));
-  };
-  for (int line = 0; line < 8; ++line)
-    for (int along = 0; along < 64; ++along) {
-      EXPECT_EQ(
-          offsetIn(gmma::Layout_K_SW128_Atom<cute::half_t>(), line, along),
-          SwizzledMatrix{.isTransposed = false}.offsetOf(line, along));
-      EXPECT_EQ(
-          offsetIn(gmma::Layout_MN_SW128_Atom<cute::half_t>(), along, line),
-          SwizzledMatrix{.isTransposed = true}.offsetOf(along, line));
-    }
+/// CuTe describes one product's part of a tile. Its swizzle acts on bytes.
+template <cute::SM90::GMMA::Major Major, typename Atom>
+void expectMatrixOfDescriptor(bool isTransposed) {
+  using namespace cute;
+  auto layout = tile_to_shape(Atom(), Shape<_128, _64>());
+  auto tile =
+      make_tensor(make_smem_ptr(static_cast<half_t *>(nullptr)), layout);
+  auto fields = SM90::GMMA::make_gmma_desc<Major>(
+                    local_tile(tile, Shape<_128, _16>(), make_coord(0, 0)))
+                    .bitfield;
+  EXPECT_EQ(fields.layout_type_, 1);
+  SwizzledMatrix matrix{0, 16 * fields.leading_byte_offset_,
+                        16 * fields.stride_byte_offset_, isTransposed};
+  for (int row = 0; row < 128; ++row)
+    for (int k = 0; k < 16; ++k)
+      EXPECT_EQ(layout.layout_a()(2 * layout.layout_b()(row, k)),
+                matrix.offsetOf(row, k));
+}
+
+TEST(Descriptors, HaveCuTesStrides) {
+  using namespace cute::SM90::GMMA;
+  expectMatrixOfDescriptor<Major::K, Layout_K_SW128_Atom<cute::half_t>>(false);
+  expectMatrixOfDescriptor<Major::MN, Layout_MN_SW128_Atom<cute::half_t>>(true);
 }
 
 } // namespace
