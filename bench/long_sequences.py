@@ -100,11 +100,11 @@ def _skipping() -> None:
         "documents of 1000": ("documents", places // 1000),
         "one document": ("documents", places * 0),
     }
-    contenders = {
-        name: partial(sw.compile(_Attention(length, mask), (documents,), grad=True), documents)
-        for name, (mask, documents) in cases.items()
-    }
-    race("Attention and its gradient on the CPU, 4 heads of 64 at 16k tokens", contenders, 3)
+    contenders = {}
+    for name, (mask, documents) in cases.items():
+        step = sw.compile(_Attention(length, mask), (documents,), grad=True, runtime={"threads": 1})
+        contenders[name] = partial(step, documents)
+    race("Attention and its gradient on one thread, 4 heads of 64 at 16k tokens", contenders, 3)
 
 
 def shares_and_skipping() -> None:
