@@ -147,3 +147,13 @@ def test_a_kernel_gets_what_its_windows_cover(tmp_path):
     for plan in ({}, rows, split_columns(s=4)):
         step = sw.compile(make_convolution(convolution, 2, 2, 3), (x,), **plan)
         assert_close(step(x), make_convolution(conv1d, 2, 2, 3)(x))
+
+
+def test_edges_cross_the_two_calls_of_a_users_loop():
+    x = torch.randn(ROWS, 61)
+    model = make_model(everything, x)
+    expected = pytorch_gradients(model, x)
+    loss = sw.parallelize(model, **split_columns(s=4))(x)
+    loss.backward()
+    assert_close(loss.detach(), expected[0])
+    assert_close(model.w.grad, expected[1]["w"])
