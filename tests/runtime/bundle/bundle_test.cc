@@ -210,8 +210,8 @@ TEST(Bundle, VerifiesTheManifest) {
         [&](M &m) { step<Collective>(m, 2).exchange.sources = sources; });
   };
   EXPECT_TRUE(failsWith(withSources({0}), "a source for each"));
-  EXPECT_TRUE(failsWith(withSources({1, -1, 1, 0}), "from position 1"));
-  EXPECT_TRUE(failsWith(withSources({1, -1, 4, 0}), "from position 4"));
+  EXPECT_TRUE(failsWith(withSources({1, -1, 1, 0, 2, 3}), "from position 1"));
+  EXPECT_TRUE(failsWith(withSources({1, -1, 6, 0, 2, 3}), "from position 6"));
 
   Bundle escaping = sample();
   escaping.files["../outside"] = "";
