@@ -9,6 +9,8 @@ import chart
 import communication
 import compile_time
 import cuda_step
+import decoding
+import decoding_peers
 import jax_peer
 import memory
 import meta_start
@@ -25,6 +27,9 @@ SECTIONS = {
     "step": speed.one_rank,
     "ranks": speed.two_ranks,
     "llama": speed.small_llama,
+    "step-bf16": speed.one_rank_in_bf16,
+    "decode": lambda: decoding.one_sequence(torch.float32, "f32"),
+    "decode-bf16": lambda: decoding.one_sequence(torch.bfloat16, "bf16"),
     "parallelize": own_loop.beside_the_step,
     "sizes": varying_sizes.many_lengths,
     "memory": memory.resident,
@@ -52,13 +57,21 @@ def main() -> None:
         action="store_true",
         help="first install JAX beside the toolchain; without it, its columns are left out",
     )
+    parser.add_argument(
+        "--install-decoders",
+        action="store_true",
+        help="the same for ONNX Runtime, and for what a llama-bench on the PATH needs",
+    )
     parser.add_argument("--chart", type=Path, help="draw the ratios in this SVG file")
     arguments = parser.parse_args()
     if arguments.install_jax:
         jax_peer.install()
+    if arguments.install_decoders:
+        decoding_peers.install()
     # A program from the cache would pass for a fast compile.
     os.environ["SHARDWRIGHT_PROGRAM_CACHE"] = "off"
     transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     print(f"{processor()}, {torch.get_num_threads()} threads, PyTorch {torch.__version__}")
     for name in arguments.sections or SECTIONS:
         SECTIONS[name]()

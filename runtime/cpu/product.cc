@@ -28,7 +28,7 @@ public:
     Status failure;
     auto body = [&](int64_t begin, int64_t end, int64_t thread) {
       for (int64_t index = begin; index < end; ++index) {
-        Status status = single->run(at(operands, index),
+        Status status = single->run(operands.at(problem, index),
                                     scratch + thread * single->scratchBytes());
         if (!status.ok()) {
           std::scoped_lock lock(mutex);
@@ -42,20 +42,60 @@ public:
   }
 
 private:
-  Operands at(const Operands &first, int64_t index) const {
-    auto offset = [&](const MatrixStrides &strides, ElementType type) {
-      return (index / problem.batch[1] * strides.batch[0] +
-              index % problem.batch[1] * strides.batch[1]) *
-             byteWidth(type);
-    };
-    return {first.a + offset(problem.a, problem.operandType),
-            first.b + offset(problem.b, problem.operandType), first.bias,
-            first.c + offset(problem.c, problem.resultType)};
-  }
-
   MatMulProblem problem;
   int64_t threads;
   std::unique_ptr<Product> single;
+};
+
+/// Computes the rows of a tall matrix in bands, and then those that are left.
+class BandedProduct final : public Product {
+public:
+  static constexpr int64_t kRows = 1024;
+
+  /// oneDNN's threads reach half their rate on 16 bits with this many rows, as
+  /// in the gradient of a vocabulary's weight.
+  static bool suits(const MatMulProblem &p, int64_t threads) {
+    return p.operandType != ElementType::F32 && p.batch[0] * p.batch[1] == 1 &&
+           p.m >= 8 * kRows * std::max<int64_t>(threads, 2);
+  }
+
+  static Result<std::unique_ptr<Product>> plan(MatMulProblem p,
+                                               int64_t threads) {
+    int64_t left = p.m % kRows;
+    p.batch = {1, p.m / kRows};
+    p.m = kRows;
+    for (MatrixStrides *strides : {&p.a, &p.c})
+      strides->batch = {0, kRows * strides->row};
+    p.b.batch = {0, 0};
+    auto product = std::make_unique<BandedProduct>();
+    product->inBands = p;
+    p.batch = {1, 1};
+    SW_TRY_ASSIGN(std::unique_ptr<Product> band, planProduct(p, 1));
+    product->bands = std::make_unique<LoopedProduct>(product->inBands, threads,
+                                                     std::move(band));
+    if (p.m = left; left > 0) {
+      SW_TRY_ASSIGN(product->rest, planProduct(p, threads));
+    }
+    return product;
+  }
+
+  int64_t scratchBytes() const override {
+    return std::max(bands->scratchBytes(), rest ? rest->scratchBytes() : 0);
+  }
+
+  Status run(const Operands &operands, std::byte *scratch) const override {
+    SW_TRY(bands->run(operands, scratch));
+    if (!rest)
+      return {};
+    // The rest starts where one more band would.
+    MatMulProblem further = inBands;
+    ++further.batch[1];
+    return rest->run(operands.at(further, inBands.batch[1]), scratch);
+  }
+
+private:
+  MatMulProblem inBands;
+  std::unique_ptr<Product> bands, rest;
 };
 
 /// The dense f32 copy of a matrix, in scratch memory and in the same order.
@@ -182,6 +222,18 @@ private:
 
 } // namespace
 
+Product::Operands Product::Operands::at(const MatMulProblem &problem,
+                                        int64_t index) const {
+  auto offset = [&](const MatrixStrides &strides, ElementType type) {
+    return (index / problem.batch[1] * strides.batch[0] +
+            index % problem.batch[1] * strides.batch[1]) *
+           byteWidth(type);
+  };
+  return {a + offset(problem.a, problem.operandType),
+          b + offset(problem.b, problem.operandType), bias,
+          c + offset(problem.c, problem.resultType)};
+}
+
 Result<std::unique_ptr<Product>> planProduct(const MatMulProblem &problem,
                                              int64_t threads) {
   if (problem.c.column != 1 && problem.c.row == 1 && !problem.hasBias) {
@@ -189,6 +241,10 @@ Result<std::unique_ptr<Product>> planProduct(const MatMulProblem &problem,
                   planProduct(TransposedProduct::swap(problem), threads));
     return std::make_unique<TransposedProduct>(std::move(swapped));
   }
+  if (suitsStreamedProduct(problem))
+    return planStreamedProduct(problem, threads);
+  if (BandedProduct::suits(problem, threads))
+    return BandedProduct::plan(problem, threads);
   int64_t matrices = problem.batch[0] * problem.batch[1];
   if (!suitsTiledProduct(problem)) {
     if (auto direct =

@@ -73,6 +73,11 @@ static void differentiate(Backward &b, GatherOp op, Value grad) {
                                              op.getIndices(), op.getDim()));
 }
 
+static void differentiate(Backward &b, TopKOp op, Value grad) {
+  b.give(op.getInput(), b.make<GatherGradOp>(op.getInput().getType(), grad,
+                                             op.getIndices(), op.getDim()));
+}
+
 static void differentiate(Backward &b, ScatterOp op, Value grad) {
   Value indices = op.getIndices(), updates = op.getUpdates();
   if (b.wants(op.getInput()))
@@ -85,7 +90,7 @@ static void differentiate(Backward &b, ScatterOp op, Value grad) {
 
 void attachLinearGradients(MLIRContext &context) {
   attachGradients<CumsumOp, EinsumOp, EmbeddingOp, GatherOp, MatmulOp, ReduceOp,
-                  ScatterOp>(context);
+                  ScatterOp, TopKOp>(context);
 }
 
 } // namespace shardwright::nn

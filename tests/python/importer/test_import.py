@@ -106,9 +106,9 @@ def hooked(module, x):
     return y.sum()
 
 
-def assigns_by_index(module, x):
+def adds_by_index(module, x):
     y = x.clone()
-    y[torch.tensor([0, 2])] = module.w[:2]
+    y.index_put_((torch.tensor([0, 2]),), module.w[:2], accumulate=True)
     return y.sum()
 
 
@@ -133,7 +133,7 @@ def test_refusals(forward, message):
         (lambda m, x: torch.no_grad()(m.w.add_)(x), "modifies 'w' in place; only buffers may"),
         (lambda m, x: x * x.sum().item(), "or Python value, depends on the data"),
         (lambda m, x: x[:0][x[:0] > 0], "with a mask, which makes the shape depend"),
-        (assigns_by_index, r"other than x\[mask\] = number"),
+        (adds_by_index, r"other than x\[indices\] = values, or x\[mask\] = number"),
         (lambda m, x: x.argsort(), "argsort.default which needs aten.sort"),
         (lambda m, x: torch.rand(3, dtype=torch.half), "rand.default with the type torch.float16"),
         (lambda m, x: x.long()[None] @ x.long()[:, None], "with the type torch.int64"),
