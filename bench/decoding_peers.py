@@ -38,7 +38,7 @@ def _run(*command: object) -> str:
 def onnx_runtime(
     model: transformers.LlamaForCausalLM, ids: torch.Tensor, tokens: int, folder: Path
 ) -> Contenders:
-    """The fused graph of its own model builder. On the CPU it has no products in bf16."""
+    """The fused graph of its own model builder, which on the CPU does not offer bf16."""
     if not _STAMP.exists() or model.dtype != torch.float32:
         return {}
     source, built = folder / "hugging_face", folder / "onnx"
