@@ -120,6 +120,7 @@ def adds_by_index(module, x):
         (lambda m, x: m.w * x, "training needs a scalar loss"),
         (lambda m, x: (m.w * x).double().sum(), "torch.float64"),
         (hooked, "hook"),
+        (lambda m, x: x.index_put((x > 0,), m.w).sum(), "with a mask.*use torch.where"),
     ],
 )
 def test_refusals(forward, message):
@@ -133,7 +134,7 @@ def test_refusals(forward, message):
         (lambda m, x: torch.no_grad()(m.w.add_)(x), "modifies 'w' in place; only buffers may"),
         (lambda m, x: x * x.sum().item(), "or Python value, depends on the data"),
         (lambda m, x: x[:0][x[:0] > 0], "with a mask, which makes the shape depend"),
-        (adds_by_index, r"other than x\[indices\] = values, or x\[mask\] = number"),
+        (adds_by_index, "with accumulate=True and indices"),
         (lambda m, x: x.argsort(), "argsort.default which needs aten.sort"),
         (lambda m, x: torch.rand(3, dtype=torch.half), "rand.default with the type torch.float16"),
         (lambda m, x: x.long()[None] @ x.long()[:, None], "with the type torch.int64"),

@@ -104,6 +104,7 @@ CASES = {
         "scatter of a number": lambda x, ids: x.scatter(-1, distinct(ids), 2.0),
         "index_copy": lambda x, ids: x.index_copy(2, distinct(ids)[0, 0], x[..., 1:4].cos()),
         "index_fill": lambda x, ids: x.index_fill(1, ids[0] - 4, 3.0),
+        "index_fill twice": lambda x, ids: x.index_fill(1, ids[0].repeat(2), x[0, 0, 0].cos()),
         "assignment by indices": write_at_indices,
         "index_select": lambda x, ids: x.index_select(-1, ids[1]),
         "gather": lambda x, ids: x.gather(2, ids[:2, :, None]),

@@ -233,6 +233,7 @@ def test_spmd_run_takes_any_size_within_the_bundles_bounds(tmp_path):
 def test_padding_writes_nothing_by_index():
     def reverse_and_mark(self, x, marked):
         y = (x * self.w).index_copy(1, x.shape[1] - 1 - torch.arange(x.shape[1]), x.cos() * self.w)
+        y = y.index_fill(1, marked[0] // 2, self.w.sin())
         return (y.scatter(1, marked, self.w.square().expand(marked.shape)) * x).sum()
 
     def batch(rows, length):

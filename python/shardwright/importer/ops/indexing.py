@@ -92,9 +92,13 @@ def _index_copy(
 def _index_fill(
     ir: Builder, result: Result, x: Value, dim: int, indices: Value, value: Value | Scalar
 ) -> Value:
+    """By a mask, since an index that repeats counts once in the gradient of `value`."""
     x = ir.reshape(x, x.shape or (1,))
-    indices = _from_end(ir, indices, x.shape[dim])
-    return ir.reshape(_put(ir, x, dim % x.rank, indices, ir.cast(value, x.dtype)), result.shape)
+    size = x.shape[dim]
+    nowhere = ir.constant(False, torch.bool, [size])
+    chosen = _put(ir, nowhere, 0, _from_end(ir, indices, size), ir.constant(True, torch.bool))
+    chosen = ir.broadcast(chosen, x.shape, [dim % x.rank])
+    return ir.reshape(ir.select(chosen, ir.cast(value, x.dtype), x), result.shape)
 
 
 def _take(ir: Builder, x: Value, dim: int, indices: Value) -> Value:
@@ -204,7 +208,11 @@ def _index_put(
         return _put_at(ir, x, given, ir.cast(values, x.dtype))
     *whole, mask = subscripts
     if any(whole) or not mask or mask.dtype != torch.bool or math.prod(values.shape) != 1:
-        raise UnsupportedError("other than x[indices] = values, or x[mask] = number")
+        raise UnsupportedError(
+            "with accumulate=True and indices or several values"
+            if accumulate
+            else "with a mask, other than as x[mask] = number; use torch.where"
+        )
     mask = ir.reshape(mask, mask.shape + (1,) * (x.rank - len(whole) - mask.rank))
     value = ir.cast(ir.reshape(values, ()), x.dtype)
     return ir.select(mask, ir.map("add", x, value) if accumulate else value, x)
