@@ -11,6 +11,19 @@ from shardwright.generation.step import CacheTypes, Geometry
 from shardwright.parallel.executable import Residuals
 
 
+class _Layer:
+    """Stands where the library, or a user, looks for a layer's tensors."""
+
+    is_compileable = is_sliding = supports_early_init = False
+    is_croppable = True
+
+    @property
+    def keys(self) -> NoReturn:
+        _refuse("be read")
+
+    values = keys
+
+
 class DeviceCache(Cache):
     """A row's keys fill its first `length` slots. The first call of the model gives it memory."""
 
@@ -19,7 +32,8 @@ class DeviceCache(Cache):
 
         `chosen` is the user's capacity, if any.
         """
-        super().__init__(layers=[])
+        stand_ins: list[Any] = [_Layer() for _ in range(layers)]
+        super().__init__(layers=stand_ins)
         self.owner, self.layer_count, self.beams = owner, layers, beams
         self.needed, self.chosen = needed, chosen
         self.length = 0
@@ -34,8 +48,8 @@ class DeviceCache(Cache):
     def __repr__(self) -> str:
         return f"<a cache on the devices, with {self.length} tokens>"
 
-    def __len__(self) -> int:
-        return self.layer_count
+    def __iter__(self) -> NoReturn:
+        _refuse("be read")
 
     def get_seq_length(self, layer_idx: int = 0) -> int:
         return self.length
@@ -58,23 +72,24 @@ class DeviceCache(Cache):
         if not torch.equal(
             order // self.beams, torch.arange(self.rows, device="cpu") // self.beams
         ):
-            self._refuse("move rows other than among the beams of one prompt")
+            _refuse("move rows other than among the beams of one prompt")
         self.lineage.reorder(order)
 
     def update(self, *args: Any, **kwargs: Any) -> NoReturn:
-        self._refuse("be filled by anything but its module's generate()")
+        _refuse("be filled by anything but its module's generate()")
 
     def batch_repeat_interleave(self, repeats: int) -> NoReturn:
-        self._refuse("change its number of rows")
+        _refuse("change its number of rows")
 
     def batch_select_indices(self, indices: torch.Tensor) -> NoReturn:
-        self._refuse("change its number of rows")
+        _refuse("change its number of rows")
 
     def __reduce_ex__(self, protocol: object) -> NoReturn:
-        self._refuse("be copied or pickled")
+        _refuse("be copied or pickled")
 
-    def _refuse(self, action: str) -> NoReturn:
-        raise Error(
-            f"the cache of a parallelized module is on the devices, and cannot {action}; pass the "
-            "whole sequence to generate() without it"
-        )
+
+def _refuse(action: str) -> NoReturn:
+    raise Error(
+        f"the cache of a parallelized module is on the devices, and cannot {action}; pass the "
+        "whole sequence to generate() without it"
+    )

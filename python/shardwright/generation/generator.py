@@ -63,11 +63,29 @@ class Generator:
         processes, steps = self._shared.processes, self.steps_of(host)
         session = Session(self._shared, steps, self.forward_of(host), host.config)
         last_whole_call: list[Any] = []
+        has_cache = False
+
+        def prepare_cache(config: Any, arguments: dict[str, Any], *rest: Any) -> None:
+            nonlocal has_cache
+            _prepare_cache(twin, steps, capacity, config, arguments, *rest)
+            has_cache = isinstance(arguments.get("past_key_values"), DeviceCache)
 
         def forward(*args: Any, **kwargs: Any) -> Any:
             if isinstance(cache := kwargs.get("past_key_values"), DeviceCache) and not args:
                 del kwargs["past_key_values"]
                 return session.run(cache, kwargs)
+            if has_cache and cache is None and kwargs.get("use_cache"):
+                raise Error(
+                    "generate() calls the model without the cache that it has made, as it does for "
+                    "guidance_scale, or for a model that drops its cache at some length; pass "
+                    "use_cache=False"
+                )
+            if cache is not None and host is not self._root:
+                raise Error(
+                    "the model is given a cache of keys and values that is not on the devices; "
+                    "call generate() without one. If the wrapper makes it, as in prefix tuning, "
+                    "type(model).generate(model, ...) generates in PyTorch, outside a job"
+                )
             if not session.is_idle:
                 last_whole_call[:] = args, kwargs
             return self._call_whole(host, *last_whole_call[0], **last_whole_call[1])
@@ -83,7 +101,7 @@ class Generator:
         twin = self._make_twin(host, forward)
         vars(twin).update(
             _has_unfinished_sequences=has_unfinished_sequences,
-            _prepare_cache_for_generation=functools.partial(_prepare_cache, twin, steps, capacity),
+            _prepare_cache_for_generation=prepare_cache,
         )
         if host.config.is_encoder_decoder:
             encoder = host.get_encoder()

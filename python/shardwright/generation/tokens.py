@@ -116,7 +116,8 @@ class Tokens:
         elif mask.shape[1] < length:
             raise Error(
                 f"the attention mask has {mask.shape[1]} columns for {length} tokens; it must "
-                "cover those in the cache too"
+                "cover those in the cache too. To go on from a cache, pass the whole sequence, "
+                "with at least one token that the cache lacks"
             )
         return _pad(functional.pad(mask[:, :length], (0, capacity - length)), geometry, capacity)
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch._subclasses.fake_tensor import is_fake
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.overrides import TorchFunctionMode
 
 from shardwright.errors import Error
@@ -138,6 +139,7 @@ def trace(
                     torch._check(named[name].shape[dim] == named[first].shape[at])
             buffers = dict(module.named_buffers(remove_duplicate=False))
             with contextlib.ExitStack() as stack:
+                stack.enter_context(_refusing_branches(module))
                 # A part of the module may be under torch.compile, which cannot run within a trace.
                 stack.enter_context(torch.compiler.set_stance("force_eager"))
                 stack.enter_context(marking_coin_flips(module))
@@ -185,11 +187,27 @@ def trace(
     except Error:
         raise
     except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [f"{x.filename}:{x.lineno}: " for x in frames if not is_infrastructure(x.filename)]
-        cause = f"torch.export cannot trace {type(module).__name__}: {error}"
-        raise Error("".join(lines[-1:]) + cause) from error
+        raise _cannot_trace(module, error, str(error)) from error
     return traced
+
+
+def _cannot_trace(module: torch.nn.Module, error: Exception, cause: str) -> Error:
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [f"{x.filename}:{x.lineno}: " for x in frames if not is_infrastructure(x.filename)]
+    return Error(f"{''.join(lines[-1:])}torch.export cannot trace {type(module).__name__}: {cause}")
+
+
+@contextlib.contextmanager
+def _refusing_branches(module: torch.nn.Module) -> Iterator[None]:
+    """Within the trace, since torch.export would print its whole graph on seeing the exception."""
+    try:
+        yield
+    except GuardOnDataDependentSymNode as error:
+        cause = (
+            "a branch or a shape depends on a tensor's value; compute both sides and choose with "
+            "torch.where, or turn off the setting that leads there"
+        )
+        raise _cannot_trace(module, error, cause) from error
 
 
 def _mark_varying(inputs: Inputs) -> Any:

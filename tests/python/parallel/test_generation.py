@@ -86,6 +86,13 @@ def test_the_cache_goes_on_and_follows_new_weights(monkeypatch):
         ours.generate(**prompts(2, 70), past_key_values=cache, **options)
     with pytest.raises(sw.Error, match="cannot be copied"):
         copy.deepcopy(cache)
+    for read in (list, lambda x: x.layers[0].keys, lambda x: x.layers[0].values):
+        with pytest.raises(sw.Error, match="cannot be read"):
+            read(cache)
+    with pytest.raises(sw.Error, match="at least one token that the cache lacks"):
+        ours.generate(**prompts(1, 9), past_key_values=other.past_key_values, **options)
+    with pytest.raises(sw.Error, match=r"guidance_scale.*pass use_cache=False"):
+        ours.generate(**prompts(1, 9), guidance_scale=2.0, **options)
     with pytest.raises(sw.Error, match="a token id is out of range"):
         ours.generate(torch.tensor([[5, 5000]]), **options)
 
@@ -105,6 +112,32 @@ def test_what_cannot_be_cached_is_refused_and_runs_without():
     assert_generates_alike(copy.deepcopy(ours), theirs, prompts(1, 3), 1, use_cache=False)
     plain = pickle.loads(pickle.dumps(ours))
     assert plain.generate.__func__ is type(plain).generate
+
+
+def test_prefix_tuning_is_refused_and_generates_in_pytorch():
+    prefix = peft.PrefixTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=2)
+    ours, theirs = twins(peft.get_peft_model(tiny_llama(), prefix))
+    batch = prompts(1, 3) | {"max_new_tokens": 3}
+    with pytest.raises(sw.Error, match=r"prefix tuning, type\(model\).generate"):
+        ours.generate(**batch)
+    assert torch.equal(type(ours).generate(ours, **batch), theirs.generate(**batch))
+
+
+def test_a_model_that_drops_its_cache_is_refused():
+    sizes = {"vocab_size": 9, "hidden_size": 4, "intermediate_size": 4, "num_attention_heads": 1}
+    config = transformers.Phi3Config(
+        num_hidden_layers=1, original_max_position_embeddings=2, pad_token_id=0, **sizes
+    )
+    with pytest.raises(sw.Error, match="drops its cache at some length; pass use_cache=False"):
+        sw.parallelize(transformers.Phi3ForCausalLM(config)).generate(torch.tensor([[1, 2, 3]]))
+
+
+def test_rotations_that_depend_on_the_length_are_refused_briefly(capsys):
+    rope = {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 100.0}
+    ours, _ = twins(tiny_llama(rope_parameters=rope))
+    with pytest.raises(sw.Error, match=r"rope_utils.py:\d+: .* depends on a tensor's value"):
+        ours.generate(**prompts(1, 3), max_new_tokens=1)
+    assert "def forward" not in capsys.readouterr().err
 
 
 def test_a_model_that_needs_a_growing_cache_is_refused():
