@@ -12,6 +12,7 @@ import cuda_step
 import decoding
 import decoding_peers
 import jax_peer
+import long_sequences
 import memory
 import meta_start
 import norms
@@ -36,6 +37,7 @@ SECTIONS = {
     "meta": meta_start.peak_memory,
     "bytes": communication.bytes_sent,
     "cuda": cuda_step.launches_and_memory,
+    "long": long_sequences.shares_and_skipping,
     "compile": compile_time.beside_jax,
     "restart": second_start.second_start,
     "scaling": compile_time.scaling,

@@ -37,6 +37,7 @@ public:
             fitWindows(pattern, op, patternOf, firstFactor, rule))
       return misfit;
     mapLinearities();
+    mapRing();
     keepScalarsWhole();
     return std::move(rule);
   }
@@ -383,6 +384,22 @@ private:
             !settleDim(index, tensor.type.getDimSize(position), dim))
           return false;
     return true;
+  }
+
+  void mapRing() {
+    if (!pattern.ring)
+      return;
+    Ring ring = *pattern.ring;
+    ring.traveller = firstFactor[ring.traveller];
+    ring.leader = firstFactor[ring.leader];
+    if (ring.relief)
+      ring.relief = firstFactor[*ring.relief];
+    Factor &traveller = rule.factors[ring.traveller];
+    if (traveller.kind == FactorKind::Ring &&
+        rule.factors[ring.leader].kind != FactorKind::Whole)
+      rule.ring = ring;
+    else
+      traveller.kind = FactorKind::Whole;
   }
 
   void mapLinearities() {

@@ -52,7 +52,8 @@ static std::string writeClauses(const OpRule &rule, unsigned index) {
           stringifyReduction(rule.reduction));
   add(kind == FactorKind::Reduced,
       "reduce " + stringifyReduction(rule.reduction));
-  add(kind == FactorKind::Whole, "whole");
+  // Neither a body nor a kernel can pass shards round a ring.
+  add(kind == FactorKind::Whole || kind == FactorKind::Ring, "whole");
   add(kind == FactorKind::Expand, "expand");
   add(factor.masksPadding, "masks");
   add(factor.inProduct, "product");
