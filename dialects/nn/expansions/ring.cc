@@ -31,7 +31,7 @@ static int64_t getLastOffset(int64_t size, ArrayRef<spmd::Axis> axes) {
   return offset;
 }
 
-Ring::Ring(GraphBuilder &g, const spmd::Mesh &mesh, spmd::Axes axes,
+Ring::Ring(GraphBuilder &g, const spmd::Mesh &mesh, ArrayRef<spmd::Axis> axes,
            RingSchedule schedule, int64_t queries, int64_t keys,
            std::optional<int64_t> window, int64_t dim)
     : g(g), mesh(mesh), axes(axes), schedule(schedule), queries(queries),

@@ -51,7 +51,7 @@ class Ring {
 public:
   /// `queries` and `keys` are the whole lengths, and `dim` is where the tensors
   /// that travel have the keys.
-  Ring(GraphBuilder &g, const spmd::Mesh &mesh, spmd::Axes axes,
+  Ring(GraphBuilder &g, const spmd::Mesh &mesh, llvm::ArrayRef<spmd::Axis> axes,
        RingSchedule schedule, int64_t queries, int64_t keys,
        std::optional<int64_t> window, int64_t dim);
 
