@@ -171,8 +171,7 @@ def Exec_SumRowsOp : Exec_WriteOp<"sum_rows", [MemRead, MemWrite]> {
     ```
 
     The value is `f32`. Every other dimension has a stride, there is no
-    displacement or mask, and the kernel has columns and no scan. Only the CPU
-    target emits it.
+    displacement or mask, and the kernel has columns and no scan.
   }];
   let extraClassDeclaration = [{
     /// The first dimension of a band.
