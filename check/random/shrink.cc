@@ -130,11 +130,11 @@ void eraseUnused(ModuleOp module) {
       function.erase();
       continue;
     }
-    function.getBody().walk<WalkOrder::PostOrder, ReverseIterator>(
-        [](Operation *op) {
-          if (op->use_empty() && op->getNumResults() > 0)
-            op->erase();
-        });
+    // A region's own walk would go forward through its outermost ops.
+    function->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+      if (op->use_empty() && op->getNumResults() > 0)
+        op->erase();
+    });
   }
   BitVector unused;
   for (BlockArgument argument : main.getArguments())

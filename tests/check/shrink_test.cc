@@ -10,10 +10,10 @@ namespace shardwright::check {
 namespace {
 
 TEST(Shrink, LeavesOnlyWhatTheFailureNeeds) {
-  // Stands for a fault in a softmax when something is split over "y".
+  // Stands for a fault in a softmax when the mesh has the axis "y".
   auto fails = [](const Trial &trial) {
     return StringRef(trial.model).contains("nn.softmax") &&
-           StringRef(trial.model).contains("{\"y\"}");
+           StringRef(trial.model).contains("\"y\"=");
   };
   Trial trial;
   for (uint64_t seed = 0;
