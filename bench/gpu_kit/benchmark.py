@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from machine import MISSED_A_TARGET, on_gpus
+from machine import MISSED_A_TARGET, choose_architectures, on_gpus
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from workloads import (
     DROPOUT,
@@ -27,6 +27,7 @@ from workloads import (
 )
 
 import shardwright as sw
+from shardwright.native.gpus import architectures_at_hand
 
 BANDWIDTH_TARGET = 0.85
 ATTENTION_TARGET = 0.7
@@ -71,7 +72,7 @@ def kernel_seconds(
     """The median time of a call's kernels and products, without transfers, and their number."""
     with tempfile.TemporaryDirectory() as folder:
         trace = Path(folder, "trace.json")
-        step = sw.compile(module, inputs, **options, **on_gpus(trace=trace))
+        step = sw.compile(module, inputs, **on_gpus(trace=trace) | options)
         for _ in range(1 + RUNS):
             step(*inputs)
         step.close()
@@ -104,14 +105,16 @@ def bandwidth() -> bool:
     return all(met)
 
 
-def time_attention(shape: tuple[int, ...], *, backward: bool) -> tuple[float, int, float]:
+def time_attention(
+    shape: tuple[int, ...], gpus: str, *, backward: bool
+) -> tuple[float, int, float]:
     """Our time and launches, and FlashAttention's time. With `backward`, both compute a loss."""
     model = Attention(shape)
     if backward:
-        ours, count = kernel_seconds(model, (), grad=True)
+        ours, count = kernel_seconds(model, (), grad=True, architectures=gpus)
     else:
         inputs = [x.detach().clone() for x in model.parameters()]
-        ours, count = kernel_seconds(Function(causal_attention), inputs)
+        ours, count = kernel_seconds(Function(causal_attention), inputs, architectures=gpus)
 
     peer = Attention(shape).to(torch_device)
     operands = list(peer.parameters())
@@ -123,18 +126,19 @@ def time_attention(shape: tuple[int, ...], *, backward: bool) -> tuple[float, in
 def attention() -> bool:
     print("Causal attention in bf16, on [batch, heads, length, head size]")
     print(
-        f"{'':44}{'launches':>9}{'us':>9}{'TFLOP/s':>9}{'FlashAttention us':>19}{'speed':>8}"
+        f"{'':52}{'launches':>9}{'us':>9}{'TFLOP/s':>9}{'FlashAttention us':>19}{'speed':>8}"
         f"{f'>= {ATTENTION_TARGET}x':>9}"
     )
     met = []
-    for shape, backward in itertools.product(sizes.timed_attention, (False, True)):
-        ours, count, theirs = time_attention(shape, backward=backward)
+    choices = sorted({",".join(architectures_at_hand()), ",".join(choose_architectures())})
+    for gpus, shape, backward in itertools.product(choices, sizes.timed_attention, (False, True)):
+        ours, count, theirs = time_attention(shape, gpus, backward=backward)
         # Two products forward and five backward, over half of the scores.
         flops = (7 if backward else 2) * math.prod(shape) * shape[2]
         met.append(theirs / ours >= ATTENTION_TARGET)
-        name = f"{list(shape)} forward{' and backward' if backward else ''}"
+        name = f"{gpus} {list(shape)} forward{' and backward' if backward else ''}"
         print(
-            f"{name:44}{count:9}{ours * 1e6:9.0f}{flops / ours / 1e12:9.0f}{theirs * 1e6:19.0f}"
+            f"{name:52}{count:9}{ours * 1e6:9.0f}{flops / ours / 1e12:9.0f}{theirs * 1e6:19.0f}"
             f"{theirs / ours:7.2f}x{verdict(met[-1]):>9}"
         )
     return all(met)

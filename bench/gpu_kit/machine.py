@@ -28,7 +28,17 @@ def count_gpus() -> int:
     return 0 if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) else count.value
 
 
+def choose_architectures() -> list[str]:
+    """With Hopper's own instructions, if the GPUs have them."""
+    # The kit's caller has no need of the package, nor of PyTorch.
+    from shardwright.native.gpus import architectures_at_hand
+
+    at_hand = architectures_at_hand()
+    return ["sm_90a"] if set(at_hand) == {"sm_90"} else at_hand
+
+
 def on_gpus(ranks: int = 1, **runtime: object) -> dict[str, object]:
     """Keywords of sw.compile. With too few GPUs, ranks share them."""
     devices = [rank % count_gpus() for rank in range(ranks)]
-    return {"target": "cuda", "runtime": {"devices": devices, "timeout": 90} | runtime}
+    runtime = {"devices": devices, "timeout": 90} | runtime
+    return {"target": "cuda", "architectures": choose_architectures(), "runtime": runtime}

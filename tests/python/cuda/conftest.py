@@ -1,8 +1,14 @@
-"""The simulator's records, for the cases that test_cuda.py runs."""
+"""The simulator's records, and the architecture, for the cases that test_cuda.py runs."""
 
 import os
 
 import pytest
+
+
+@pytest.fixture(autouse=True)
+def named_architecture(monkeypatch):
+    if name := os.environ.get("CUDA_CASES_ARCHITECTURE"):
+        monkeypatch.setattr("shardwright.api.architectures_at_hand", lambda: [name])
 
 
 def _record(variable, path, monkeypatch):

@@ -20,7 +20,7 @@ def test_cases_on_the_simulator():
 def test_attention_on_a_simulated_hopper():
     """It has kernels of its own."""
     command = [*PYTEST, "-k", "cuda_attention_cases or fused_attention_skips or in_a_ring[3]"]
-    run(*command, env=simulated(SIMULATED_CUDA_CAPABILITY="90"))
+    run(*command, env=simulated(SIMULATED_CUDA_CAPABILITY="90", CUDA_CASES_ARCHITECTURE="sm_90a"))
 
 
 @pytest.mark.gpu
