@@ -96,7 +96,10 @@ public:
         state[1] = addScores(state[1], grads[3], meeting);
       return g.make<ConcatOp>(ValueRange{grads[1], grads[2]}, rowDim + 1);
     };
-    Value shares = ring.run(keysAndValues, sums, /*sumsShares=*/true, visit);
+    bool sumsShares = !op.getKGrad().use_empty() || !op.getVGrad().use_empty();
+    Value shares = ring.run(keysAndValues, sums, sumsShares, visit);
+    if (!sumsShares)
+      shares = g.fill(keysAndValues.getType(), 0);
 
     Value queryGrad = ring.restore(g.castLike(sums[0], inputs.q), rowDim);
     auto [keyGrad, valueGrad] = separate(ring.restore(shares, rowDim));

@@ -174,7 +174,12 @@ private:
         // A traveller has no split but its leader's.
         bool travels = rule.factors[factor].kind == FactorKind::Ring;
         unsigned taker = travels ? rule.ring->leader : factor;
-        if (travels && rule.factors[taker].size < getGroupSize(share))
+        // It does not go round for a leader that has fewer rows than devices.
+        bool leadsLonger =
+            rule.ring && factor == rule.ring->leader &&
+            rule.factors[factor].size < rule.factors[rule.ring->traveller].size;
+        if ((travels || leadsLonger) &&
+            rule.factors[taker].size < getGroupSize(share))
           continue;
         for (; !share.empty(); share.pop_back())
           if (!llvm::is_contained(options[taker], share))

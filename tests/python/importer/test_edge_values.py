@@ -101,3 +101,8 @@ def test_binary_cross_entropy_of_a_saturated_sigmoid(reduction):
     step = assert_gradients_match(module, (target,), mesh={"rows": 2}, shard={"w": ["rows"]})
     with pytest.raises(sw.Error, match="takes numbers from 0 to 1"):
         step(2 * target)
+
+
+def test_padding_keeps_the_sign_of_zero():
+    model, x = Function(lambda _, x: torch.nn.functional.pad(x, (1, 1), value=-0.0)), torch.ones(2)
+    assert torch.equal(sw.compile(model, (x,))(x).signbit(), model(x).signbit())

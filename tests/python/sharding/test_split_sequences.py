@@ -12,6 +12,7 @@ from long_llama import gradients, make_batch, make_model, split
 from split_attention import MASKS, assert_skips_other_documents, make_case
 from support import (
     MPIRUN,
+    Function,
     assert_close,
     assert_gradients_match,
     count_collectives,
@@ -166,3 +167,25 @@ def test_a_short_window_does_under_a_tenth_of_the_causal_arithmetic(shards):
     assert 0 < window < causal / 10
     if shards > 1:
         assert not any(x["kind"] == "all_to_all" for x in reports[0]["collectives"])
+
+
+def attend_on_four_shards(operands):
+    def loss(m, x):
+        return torch.nn.functional.scaled_dot_product_attention(*operands(x, m.w)).sin().sum()
+
+    plan = {"mesh": {"s": 4}, "shard": {"inputs.0": [None, None, "s", None]}}
+    model = Function(loss, w=torch.randn(8, 8) / 3)
+    return assert_gradients_match(model, (torch.randn(1, 1, 64, 8),), **plan)
+
+
+def test_the_keys_do_not_go_round_for_one_query():
+    step = attend_on_four_shards(lambda x, w: (x[:, :, -1:] @ w, x @ w.T, x @ w))
+    assert not any("ring" in x["cause"] for x in step.report()["collectives"])
+
+
+@pytest.mark.parametrize("trains_keys", [False, True])
+def test_a_ring_returns_the_keys_gradients_only_if_they_are_needed(trains_keys):
+    step = attend_on_four_shards(lambda x, w: (x @ w, x @ w.T if trains_keys else x.cos(), x.sin()))
+    causes = [x["cause"] for x in step.report()["collectives"]]
+    assert any("ring" in cause for cause in causes)
+    assert any("gradients of the keys" in cause for cause in causes) == trains_keys

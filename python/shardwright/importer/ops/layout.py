@@ -203,7 +203,7 @@ def _pad(
 ) -> Any:
     if mode != "constant":
         return NotImplemented
-    return _constant_pad(ir, result, x, counts, value or 0)
+    return _constant_pad(ir, result, x, counts, 0 if value is None else value)
 
 
 @translates("constant_pad_nd")
