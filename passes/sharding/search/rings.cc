@@ -37,8 +37,8 @@ void offerLeadersAxes(const Mesh &mesh, const OpRule &rule,
   };
   for (const Axes &split : SmallVector<Axes>(options[leader])) {
     for (size_t cut = 0; cut < split.size(); ++cut) {
-      Axes kept(ArrayRef(split).take_front(cut));
-      Axes moved(ArrayRef(split).drop_front(cut));
+      Axes kept(split.begin(), split.begin() + cut);
+      Axes moved(split.begin() + cut, split.end());
       move(kept, moved);
       // An uneven split has other shards than its sub-axes give.
       if (!splitsEvenly(rule.factors[leader].size, split))
