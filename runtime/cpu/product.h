@@ -53,8 +53,10 @@ bool suitsTiledProduct(const MatMulProblem &problem);
 std::unique_ptr<Product> planTiledProduct(const MatMulProblem &problem,
                                           int64_t threads);
 
+inline int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
 inline int64_t alignScratch(int64_t bytes) {
-  return (bytes + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment;
+  return divideUp(bytes, kBufferAlignment) * kBufferAlignment;
 }
 
 } // namespace shardwright::runtime

@@ -26,7 +26,6 @@ constexpr int64_t kBytesPerThread = 16 << 10;
 /// short pieces. So such a b is first cut along k, into this many slabs.
 constexpr int64_t kSlabs = 4;
 
-int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 int64_t roundToSteps(int64_t size) { return divideUp(size, kStep) * kStep; }
 
 class StreamedProduct final : public Product {

@@ -37,8 +37,6 @@ InnerLoops chooseInnerLoops() {
   return {multiplyAvx2, kTileRows, kTileColumns, 1, 192};
 }
 
-int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 /// The multiple of `unit` that cuts `size` into `parts` most evenly.
 int64_t getPartSize(int64_t size, int64_t parts, int64_t unit) {
   return divideUp(divideUp(size, parts), unit) * unit;

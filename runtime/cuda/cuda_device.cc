@@ -117,12 +117,7 @@ public:
   }
 
   Status fill(void *target, uint8_t value, int64_t bytes) override {
-    if (bytes == 0)
-      return {};
-    return gpu->bind([&] {
-      return SW_CUDA(cuMemsetD8Async, toAddress(target), value, bytes,
-                     gpu->stream(Stream::Compute));
-    });
+    return gpu->fill(target, value, bytes, Stream::Compute);
   }
 
   Status copyUnless(const void *flag, void *target, const void *source,

@@ -126,11 +126,13 @@ Status Gpu::copy(void *target, const void *source, int64_t bytes,
   });
 }
 
-Status Gpu::clear(void *target, int64_t bytes, Stream which) const {
+Status Gpu::fill(void *target, uint8_t value, int64_t bytes,
+                 Stream which) const {
   if (bytes == 0)
     return {};
   return bind([&] {
-    return SW_CUDA(cuMemsetD8Async, toAddress(target), 0, bytes, stream(which));
+    return SW_CUDA(cuMemsetD8Async, toAddress(target), value, bytes,
+                   stream(which));
   });
 }
 

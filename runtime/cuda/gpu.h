@@ -71,8 +71,7 @@ public:
 
   Status copy(void *target, const void *source, int64_t bytes,
               Stream which) const;
-  /// Sets the bytes to zero.
-  Status clear(void *target, int64_t bytes, Stream which) const;
+  Status fill(void *target, uint8_t value, int64_t bytes, Stream which) const;
   /// These return when the copy, and all before it on the stream, is done.
   Status upload(void *target, const void *host, int64_t bytes,
                 Stream which) const;

@@ -99,8 +99,7 @@ private:
     if (!scratch.ok())
       return {};
     std::byte *zeros = scratch->get();
-    CUstream stream = blas.gpu.stream(Stream::Compute);
-    SW_TRY(SW_CUDA(cuMemsetD8Async, toAddress(zeros), 0, bytes, stream));
+    SW_TRY(blas.gpu.fill(zeros, 0, bytes, Stream::Compute));
     for (auto &[size, batch] : batches)
       SW_TRY(runBatch(batch, zeros, zeros, p.hasBias ? zeros : nullptr,
                       zeros + read));

@@ -126,7 +126,7 @@ public:
     int64_t bytes = exchange.count * byteWidth(exchange.type);
     if (exchange.kind == CollectiveKind::Permute &&
         !permuteSource(exchange, rank)) {
-      SW_TRY(gpu->clear(output, bytes, stream));
+      SW_TRY(gpu->fill(output, 0, bytes, stream));
       if (!hasPeers(exchange) || !permuteTarget(exchange, rank))
         return {};
     }

@@ -89,16 +89,9 @@ __device__ __forceinline__ void narrow_to_spans(const u32 *spans, u32 batch,
   end = minimum(end, last);
 }
 
-__device__ __forceinline__ float minus_infinity() {
-  return __uint_as_float(0xFF800000);
-}
-
 __device__ __forceinline__ float larger(float a, float b) {
   return fmaxf(a, b);
 }
-
-__device__ __forceinline__ float widen(float x) { return x; }
-using ::widen;
 
 // Scores are held times this. The hardware's exponential has base 2, but a mask
 // near the lowest float would overflow.

@@ -4,6 +4,7 @@
 #include "shardwright/dialects/spmd/position.h"
 #include "shardwright/passes/codegen/cuda/code_writer.h"
 #include "shardwright/passes/codegen/cuda/scalar_code.h"
+#include "shardwright/passes/codegen/cuda/signature.h"
 #include "shardwright/passes/codegen/cuda/tile_library.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -255,16 +256,7 @@ private:
   }
 
   void writeEntry() {
-    SmallVector<std::string> parameters;
-    for (const exec::View &view : views) {
-      int64_t size = 1;
-      for (auto [extent, stride] :
-           llvm::zip(view.type.getShape(), view.strides))
-        size += (extent - 1) * stride;
-      parameters.push_back(fmt::format(
-          "{} (&{})[{}]", spellType(view.type.getElementType()).str(),
-          view.name.str(), size));
-    }
+    SmallVector<std::string> parameters = declareViews(views);
     for (size_t index : llvm::seq(op.getScalars().size()))
       parameters.push_back(fmt::format("i64 s{}", index));
     out.open(

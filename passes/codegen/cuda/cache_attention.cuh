@@ -13,21 +13,13 @@ struct Arguments {
   float *parts;
 };
 
-__device__ __forceinline__ float to_float(float x) { return x; }
-__device__ __forceinline__ float to_float(f16 x) { return widen(x); }
-__device__ __forceinline__ float to_float(bf16 x) { return widen(x); }
-
-__device__ __forceinline__ float never() {
-  return __uint_as_float(0xff800000U);
-}
-
 __device__ __forceinline__ float with_mask(float score, bool allowed) {
-  return allowed ? score : never();
+  return allowed ? score : minus_infinity();
 }
 
 template <typename T>
 __device__ __forceinline__ float with_mask(float score, T bias) {
-  return score + to_float(bias);
+  return score + widen(bias);
 }
 
 template <int N, typename T>
@@ -62,7 +54,7 @@ __device__ __forceinline__ void run(const Arguments<P> &a) {
     head[r] = group * P::served + row % P::served;
     query[r] = row / P::served;
     for (int i = thread; i < P::key_width; i += threads)
-      queries[r][i] = to_float(a.q[P::q_at(batch, head[r], query[r]) + i]);
+      queries[r][i] = widen(a.q[P::q_at(batch, head[r], query[r]) + i]);
   }
   __syncthreads();
 
@@ -72,7 +64,7 @@ __device__ __forceinline__ void run(const Arguments<P> &a) {
   float peak[rows], total[rows], weighted[rows][P::value_lanes] = {};
 #pragma unroll
   for (int r = 0; r < rows; ++r) {
-    peak[r] = never();
+    peak[r] = minus_infinity();
     total[r] = 0;
   }
 
@@ -88,12 +80,12 @@ __device__ __forceinline__ void run(const Arguments<P> &a) {
         for (int r = 0; r < rows; ++r)
 #pragma unroll
           for (int k = 0; k < P::key_lanes; ++k)
-            score[r] += queries[r][i + k] * to_float(packet.lane[k]);
+            score[r] += queries[r][i + k] * widen(packet.lane[k]);
       }
     }
 #pragma unroll
     for (int r = 0; r < rows; ++r) {
-      score[r] = thread < count ? score[r] * P::scale : never();
+      score[r] = thread < count ? score[r] * P::scale : minus_infinity();
       if constexpr (P::has_mask)
         if (thread < count)
           score[r] = with_mask(
@@ -105,7 +97,7 @@ __device__ __forceinline__ void run(const Arguments<P> &a) {
     reduce_group<threads, 1, float, maximum>(higher);
 #pragma unroll
     for (int r = 0; r < rows; ++r) {
-      const float shift = higher[r] == never() ? 0.0F : higher[r];
+      const float shift = higher[r] == minus_infinity() ? 0.0F : higher[r];
       const float weight = expf(score[r] - shift);
       const float factor = expf(peak[r] - shift);
       weights[r][thread] = weight;
@@ -126,7 +118,7 @@ __device__ __forceinline__ void run(const Arguments<P> &a) {
         for (int r = 0; r < rows; ++r)
 #pragma unroll
           for (int k = 0; k < P::value_lanes; ++k)
-            weighted[r][k] += weights[r][j] * to_float(packet.lane[k]);
+            weighted[r][k] += weights[r][j] * widen(packet.lane[k]);
       }
   }
 

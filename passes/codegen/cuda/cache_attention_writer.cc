@@ -2,6 +2,7 @@
 
 #include "shardwright/passes/codegen/cuda/code_writer.h"
 #include "shardwright/passes/codegen/cuda/scalar_code.h"
+#include "shardwright/passes/codegen/cuda/signature.h"
 
 #include <fmt/ranges.h>
 
@@ -78,14 +79,7 @@ runtime::Kernel writeCacheAttention(const CacheAttention &problem,
   writeProblem(out, problem, threads);
   out.close(";");
 
-  SmallVector<std::string> parameters;
-  for (const exec::View &view : problem.views) {
-    int64_t size = 1;
-    for (auto [extent, stride] : llvm::zip(view.type.getShape(), view.strides))
-      size += (extent - 1) * stride;
-    parameters.push_back(
-        fmt::format("{} (&{})[{}]", spellElement(view), view.name.str(), size));
-  }
+  SmallVector<std::string> parameters = declareViews(problem.views);
   out.open("extern \"C\" __global__ void __launch_bounds__({}) {}(\n    {})",
            threads, symbol, fmt::join(parameters, ", "));
   out.line("cache_attention::Arguments<{}_problem> a = {{}};", symbol);

@@ -19,6 +19,8 @@ struct bf16 {
   u16 bits;
 };
 
+__device__ __forceinline__ float widen(float x) { return x; }
+
 __device__ __forceinline__ float widen(bf16 x) {
   return __uint_as_float(u32(x.bits) << 16);
 }
@@ -39,6 +41,10 @@ __device__ __forceinline__ f16 to_f16(float x) {
   u16 bits;
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
   return {bits};
+}
+
+__device__ __forceinline__ float minus_infinity() {
+  return __uint_as_float(0xFF800000);
 }
 
 // Unlike fmaxf and fminf, these keep a NaN.

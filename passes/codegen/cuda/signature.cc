@@ -60,4 +60,18 @@ SmallVector<Parameter> getParameters(exec::KernelOp kernel,
   return parameters;
 }
 
+SmallVector<std::string> declareViews(ArrayRef<exec::View> views) {
+  SmallVector<std::string> declarations;
+  for (const exec::View &view : views) {
+    int64_t size = 1;
+    for (auto [extent, stride] : llvm::zip(view.type.getShape(), view.strides))
+      size += (extent - 1) * stride;
+    Parameter array{Parameter::Kind::Array,
+                    spellType(view.type.getElementType()).str(),
+                    view.name.str(), size};
+    declarations.push_back(array.declare());
+  }
+  return declarations;
+}
+
 } // namespace shardwright::cuda

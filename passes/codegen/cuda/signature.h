@@ -1,6 +1,7 @@
 #ifndef SHARDWRIGHT_PASSES_CODEGEN_CUDA_SIGNATURE_H
 #define SHARDWRIGHT_PASSES_CODEGEN_CUDA_SIGNATURE_H
 
+#include "shardwright/dialects/exec/program_ops.h"
 #include "shardwright/passes/codegen/cuda/point_writer.h"
 
 namespace shardwright::cuda {
@@ -25,6 +26,9 @@ struct Parameter {
 llvm::SmallVector<Parameter> getParameters(exec::KernelOp kernel,
                                            const exec::KernelStages &stages,
                                            const PointWriter &names);
+
+/// Declares an array for each view, which ends at the view's last element.
+llvm::SmallVector<std::string> declareViews(llvm::ArrayRef<exec::View> views);
 
 } // namespace shardwright::cuda
 

@@ -92,9 +92,8 @@ void planRows(ThreadPlan &plan, exec::KernelOp kernel,
                        : std::min(warps * kWarpSize, kLargestBlock);
   if (plan.groupSize <= kWarpSize)
     fillBlock(plan);
-  else if (plan.tasks == 1) // The usual size lets it share a launch.
-    plan.groupSize =
-        plan.steps <= 4 * turns * kBlockSize ? kBlockSize : plan.groupSize;
+  else if (plan.tasks == 1 && plan.steps <= 4 * turns * kBlockSize)
+    plan.groupSize = kBlockSize; // The usual size lets it share a launch.
   points = plan.getTurns() * lanes;
   plan.keepsValues = registers > 0 && points * registers <= kKeptRegisters &&
                      points * bodySize <= kLongestUnrolledBody;

@@ -129,8 +129,8 @@ LogicalResult Lowering::lowerOp(Operation *op) {
         });
       })
       .Case<nn::IotaOp, nn::ReshapeOp, nn::PadOp, nn::ConcatOp,
-            nn::DynamicUpdateOp, nn::CumsumOp>([&](auto op) { lower(op); })
-      .Case([&](nn::ScatterOp scatter) { lower(scatter); })
+            nn::DynamicUpdateOp, nn::CumsumOp, nn::ScatterOp>(
+          [&](auto op) { lower(op); })
       .Case([&](nn::ReduceOp reduce) { status = lower(reduce); })
       .Case<nn::EmbeddingOp, nn::GatherOp>([&](auto) { lowerGather(op); })
       .Case<nn::EmbeddingGradOp, nn::GatherGradOp>(

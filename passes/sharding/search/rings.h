@@ -3,11 +3,10 @@
 
 // What the search for a strategy needs to know of a rule's `ring` clause.
 //
-// Take attention with 2 key heads, and a sequence that is split over "x" of
-// size
-// 8. All of "x" may stay on the queries, and the keys then go round 8 devices.
-// Or the heads take "x":(4)2 by an all-to-all, which leaves a ring of 4. With 8
-// heads they could take all of "x", and there would be no ring.
+// Take attention with 2 key heads, and a sequence that is split over the 8
+// devices of "x". All of "x" may stay on the queries, and the keys then go
+// round all 8. Or the heads take "x":(4)2 by an all-to-all, which leaves a ring
+// of 4. With 8 heads they could take all of "x", and there would be no ring.
 
 #include "shardwright/passes/common/cost/cost_model.h"
 #include "shardwright/passes/sharding/layouts/layout.h"
