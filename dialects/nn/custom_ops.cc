@@ -77,6 +77,27 @@ SmallVector<Value> CustomOp::cloneBody(OpBuilder &builder) {
                              [&](Value value) { return copies.lookup(value); });
 }
 
+static bool areGradientsOf(TypeRange gradients, TypeRange values) {
+  return llvm::equal(gradients, values, [](Type gradient, Type value) {
+    auto tensor = dyn_cast<RankedTensorType>(gradient);
+    return tensor && isa<FloatType>(tensor.getElementType()) &&
+           tensor.getShape() == cast<RankedTensorType>(value).getShape();
+  });
+}
+
+LogicalResult WithGradientOp::verify() {
+  if (getValues().empty() || getValues().getTypes() != getResultTypes())
+    return emitOpError("needs some values, and a result of each one's type");
+  Block &body = *getBody();
+  if (body.empty() || !isa<YieldOp>(body.back()))
+    return emitOpError("needs a body that ends in nn.yield");
+  if (!areGradientsOf(body.getArgumentTypes(), getResultTypes()))
+    return emitOpError("needs a body that takes a gradient for each result");
+  if (!areGradientsOf(body.back().getOperandTypes(), getInputs().getTypes()))
+    return emitOpError("needs a body that yields a gradient for each input");
+  return success();
+}
+
 SmallVector<NamedAttribute> getOwnAttributes(CustomOp op) {
   return llvm::filter_to_vector(op->getDiscardableAttrs(),
                                 [](NamedAttribute attr) {

@@ -44,9 +44,43 @@ def NN_CustomOp : Op<NN_Dialect, "custom", [
   let hasVerifier = 1;
 }
 
+def NN_WithGradientOp : Op<NN_Dialect, "with_gradient", [
+    AttrSizedOperandSegments, RecursiveMemoryEffects, SingleBlock]> {
+  let summary = "Gives values a gradient that their author wrote";
+  let description = [{
+    The results are `values`, but their gradients do not flow to those. The body
+    takes them, with zeros for a result that has none, and yields the gradient of
+    each of `inputs`. It may use any earlier value, and need not be linear.
+
+    `--nn-differentiate` copies the body into the backward pass, where it is
+    sharded like any other code, and `--nn-prepare` drops it from a program
+    without gradients. This rounds `%x`, and passes the gradient straight through:
+
+    ```mlir
+    %r = nn.floor %x : (tensor<4xf32>) -> tensor<4xf32>
+    %y = nn.with_gradient (%r) of (%x)
+        : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32> {
+    ^bb0(%grad: tensor<4xf32>):
+      nn.yield %grad : tensor<4xf32>
+    }
+    ```
+
+    A gradient has the shape of its value. If its float type differs, it is cast.
+  }];
+  let arguments = (ins Variadic<NN_FloatTensor>:$values,
+                       Variadic<NN_FloatTensor>:$inputs);
+  let results = (outs Variadic<NN_FloatTensor>:$results);
+  let regions = (region SizedRegion<1>:$backward);
+  let assemblyFormat = [{
+    ` ` `(` $values `)` `of` ` ` `(` $inputs `)` attr-dict-with-keyword
+    `:` functional-type(operands, results) $backward
+  }];
+  let hasVerifier = 1;
+}
+
 def NN_YieldOp : Op<NN_Dialect, "yield", [
-    Pure, Terminator, HasParent<"CustomOp">]> {
-  let summary = "Ends the body of a custom op";
+    Pure, Terminator, ParentOneOf<["CustomOp", "WithGradientOp"]>]> {
+  let summary = "Ends the body of a custom op or of a gradient";
   let arguments = (ins Variadic<NN_Tensor>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
 }

@@ -63,7 +63,8 @@ void buildGraphPipeline(OpPassManager &passes, const Plan &plan,
     passes.addPass(createSetPrecisionPass({getName(precision->compute),
                                            precision->masterWeights,
                                            getName(precision->reduce)}));
-  passes.addPass(createPreparePass({step.seed}));
+  passes.addPass(createPreparePass(
+      {.seed = step.seed, .forwardOnly = !differentiates && !plan.autograd}));
   // Only an optimizer can skip the steps in which a scaled gradient overflows.
   if (differentiates)
     passes.addPass(

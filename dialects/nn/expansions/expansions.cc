@@ -13,9 +13,13 @@ static Values buildExpansion(GraphBuilder &g, CustomOp op) {
   return spmd::Position(op).isSplit() ? Values() : op.cloneBody(g.builder);
 }
 
+static Values buildExpansion(GraphBuilder &, WithGradientOp op) {
+  return op.getValues();
+}
+
 void registerExpansions(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, NNDialect *) {
-    attachExpansions<CustomOp>(*context);
+    attachExpansions<CustomOp, WithGradientOp>(*context);
     attachAttentionExpansions(*context);
     attachCacheExpansions(*context);
     attachLinearExpansions(*context);

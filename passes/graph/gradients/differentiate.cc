@@ -73,6 +73,10 @@ static void markActive(Block &block, ActiveSet &active) {
           if (active.contains(value))
             active.insert(result);
       }
+    } else if (auto written = dyn_cast<WithGradientOp>(op)) {
+      if (llvm::any_of(written.getInputs(),
+                       [&](Value input) { return active.contains(input); }))
+        active.insert_range(op->getResults());
     } else if (!isa<DetachOp>(op) &&
                llvm::any_of(op->getResults(), carriesFloats) &&
                usesActive(op, active)) {
@@ -136,6 +140,8 @@ public:
       } else if (auto custom = dyn_cast<CustomOp>(op)) {
         if (failed(differentiateCustom(backward, custom, grads, reverseBody)))
           return failure();
+      } else if (auto written = dyn_cast<WithGradientOp>(op)) {
+        copyWrittenGradient(backward, written, grads);
       } else if (auto manual = dyn_cast<spmd::ManualOp>(op)) {
         if (failed(differentiateManual(backward, manual, grads, reverseBody)))
           return failure();
@@ -361,8 +367,14 @@ static LogicalResult addGradients(func::FuncOp function,
   program.commit();
   spmd::freezeArguments(function, unused);
 
+  // An op with a region is not computed again, but its values may be.
+  function.walk(
+      [](WithGradientOp op) { op->replaceAllUsesWith(op.getValues()); });
   recomputation.apply();
-  function.walk([](DetachOp op) { (void)expandOnce(op); });
+  function.walk([](Operation *op) {
+    if (isa<DetachOp, WithGradientOp>(op))
+      (void)expandOnce(op);
+  });
   exportResiduals(function);
   return success();
 }

@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "shardwright/dialects/nn/custom_ops.h"
 #include "shardwright/dialects/nn/graph_builder.h"
 #include "llvm/ADT/MapVector.h"
 
@@ -33,6 +34,11 @@ public:
       Value exists = never;
       for (Value result : op->getResults())
         exists = either(exists, lookup(paths, result));
+      if (auto written = dyn_cast<nn::WithGradientOp>(op)) {
+        for (Value input : written.getInputs())
+          add(paths, input, exists);
+        continue;
+      }
       op->walk([&](Operation *inner) {
         for (Value operand : inner->getOperands())
           add(paths, operand, exists);

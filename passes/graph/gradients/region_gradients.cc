@@ -95,6 +95,21 @@ LogicalResult differentiateCustom(Backward &backward, CustomOp op,
                            reversal.getWantedArguments(*reverse.getBody()));
 }
 
+void copyWrittenGradient(Backward &backward, WithGradientOp op,
+                         ArrayRef<Value> grads) {
+  Block &body = *op.getBody();
+  IRMapping copies;
+  for (auto [argument, grad] : llvm::zip_equal(body.getArguments(), grads))
+    copies.map(argument, grad ? backward.castLike(grad, argument)
+                              : backward.fill(argument.getType(), 0));
+  for (Operation &inner : body.without_terminator())
+    backward.builder.clone(inner, copies);
+  for (auto [input, grad] :
+       llvm::zip_equal(op.getInputs(), body.back().getOperands()))
+    backward.give(input,
+                  backward.castLike(copies.lookupOrDefault(grad), input));
+}
+
 /// The manual axes along which `sharding` is replicated.
 static SmallVector<AxisAttr> getIdleAxes(spmd::ManualOp op,
                                          ShardingAttr sharding) {

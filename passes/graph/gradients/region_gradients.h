@@ -26,6 +26,10 @@ mlir::LogicalResult differentiateManual(nn::Backward &backward,
                                         llvm::ArrayRef<mlir::Value> grads,
                                         BodyDifferentiator differentiateBody);
 
+/// Copies the op's body, which is its gradient, to the backward pass.
+void copyWrittenGradient(nn::Backward &backward, nn::WithGradientOp op,
+                         llvm::ArrayRef<mlir::Value> grads);
+
 /// For an op inside a `spmd.manual`, where each device's value is a variable of
 /// its own, with its own gradient.
 mlir::LogicalResult differentiateCollective(nn::Backward &backward,

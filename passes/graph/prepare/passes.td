@@ -11,9 +11,12 @@ def PreparePass : PhasePass<"nn-prepare", "Model", "Sharded"> {
       sum can then be split over devices, microbatches and tiles, and its
       gradient does not wait for it.
     - The marks `nn.keeps_type` are dropped, since the precision is now set.
+    - With `forward-only`, each `nn.with_gradient` is replaced by its values.
   }];
   let options = [
     Option<"seed", "seed", "int64_t", "0", "The initial value of rng.seed">,
+    Option<"forwardOnly", "forward-only", "bool", "false",
+           "No later pass adds gradients">,
   ];
   let buildsDialects = ["::shardwright::nn::NNDialect"];
 }

@@ -1,3 +1,4 @@
+#include "shardwright/dialects/nn/custom_ops.h"
 #include "shardwright/dialects/nn/expansions/expansions.h"
 #include "shardwright/dialects/nn/loss_ops.h"
 #include "shardwright/dialects/spmd/signature.h"
@@ -56,6 +57,8 @@ struct PreparePass : impl::PreparePassBase<PreparePass> {
   LogicalResult prepare(func::FuncOp function) {
     function.walk(
         [](Operation *op) { op->removeDiscardableAttr(kKeepsTypeAttr); });
+    if (forwardOnly)
+      function.walk([](WithGradientOp op) { (void)expandOnce(op); });
     insertRangeChecks(function);
     function.walk([](CrossEntropyOp op) { splitMean(op, op.getWeights()); });
     function.walk([](LinearCrossEntropyOp op) { splitMean(op, Value()); });

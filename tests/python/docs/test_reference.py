@@ -32,4 +32,5 @@ def test_every_nn_op_is_among_the_rules(pages):
     assert "`nn.matmul`" in ops
     # One ends a region, one appears only after partitioning, and the marks have no tensor.
     exempt = {"`nn.yield`", "`nn.kernel_call`", "`nn.begin_recompute`", "`nn.end_recompute`"}
+    exempt.add("`nn.with_gradient`")  # It is gone before anything is sharded.
     assert {op for op in ops if op not in pages["rules.md"]} == exempt
