@@ -22,6 +22,7 @@ from shardwright.runner import Runner, RunOptions, named_tensors
 from shardwright.state.generator import Seed
 from shardwright.state.optimizer import OptimizerLink, Optimizers
 from shardwright.step import Layout, PathLike, Step
+from shardwright.tp_plan import TpPlan, add_tp_plan
 from shardwright.variants import Tracer, Variants, to_json
 
 # A rule file, or rules by op name.
@@ -38,6 +39,8 @@ def compile(
     *,
     mesh: Mapping[str, int] | None = None,
     shard: Mapping[str, Any] | None = None,
+    tp_plan: TpPlan | None = None,
+    tp_axis: str | None = None,
     fsdp: str | Sequence[str] | None = None,
     stages: str | Mapping[str, Any] | None = None,
     regather: bool = True,
@@ -78,6 +81,9 @@ def compile(
     if weights is not None and not Path(weights).exists():
         raise Error(f"weights= names '{weights}', which does not exist")
 
+    mesh = mesh or (state.report()["mesh"] if state else mesh)
+    split = {"mesh": mesh, "shard": shard, "fsdp": fsdp, "stages": stages}
+    shard = add_tp_plan(module, split, tp_plan, tp_axis)["shard"]
     link = None if optimizer is None else OptimizerLink(optimizer, module)
     if link:
         link.plan()  # Its refusals come before the time that a trace takes.
@@ -91,8 +97,7 @@ def compile(
     if state is not None:
         _check_state(state._runner.options.module, module, trains=link is not None)
         report = state.report()
-        mesh = mesh or report["mesh"]
-        if list(mesh.items()) == list(report["mesh"].items()):
+        if list((mesh or {}).items()) == list(report["mesh"].items()):
             shard = _follow(state, {t["name"] for t in report["tensors"]}, model, shard or {})
             stages = _follow_stages(report, stages)
     plan |= {

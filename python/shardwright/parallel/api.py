@@ -17,6 +17,7 @@ from shardwright.parallel.forward import ParallelForward
 from shardwright.parallel.meta_start import find_initial_values, make_whole
 from shardwright.parallel.processes import OneProcess, Settings, count_processes
 from shardwright.program import Target
+from shardwright.tp_plan import TpPlan, add_tp_plan
 from shardwright.variants import to_json
 
 # Where a module keeps its ParallelForward, so that a deep copy of it gets its own.
@@ -42,6 +43,8 @@ _WAYS_OUT = {
 def parallelize[Module: torch.nn.Module](
     module: Module,
     *,
+    tp_plan: TpPlan | None = None,
+    tp_axis: str | None = None,
     seed: int | None = None,
     target: str | None = None,
     architectures: Sequence[str] = (),
@@ -57,7 +60,7 @@ def parallelize[Module: torch.nn.Module](
     refuse_wrapper(module)
     if find_forward(module):
         raise Error("the module is parallelized already; for another plan, build it again")
-    plan = _check_plan(plan)
+    plan = add_tp_plan(module, _check_plan(plan), tp_plan, tp_axis)
     if not isinstance(runtime or {}, Mapping):
         raise Error(f"runtime= takes a dictionary, not a {type(runtime).__name__}")
     if not isinstance(seed, int | None):
