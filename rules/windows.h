@@ -19,6 +19,13 @@ mlir::TypedAttr readNumber(llvm::StringRef text, mlir::Type type);
 /// The inverse, for an integer or a float.
 std::string writeNumber(mlir::Attribute number);
 
+/// The number that a name in a window stands for: an integer attribute of `op`,
+/// or with `padding.1` an element of an array attribute. Null if it has none.
+mlir::IntegerAttr readWindowAttr(mlir::Operation *op, llvm::StringRef name);
+
+/// Sets that number, which `op` has, to 0.
+void clearWindowAttr(mlir::Operation *op, llvm::StringRef name);
+
 /// A dimension of the tensor named `tensor`, as in `[2 * s + x_0 - 1]`. Adds
 /// the clauses that it needs to `clauses`.
 std::string writeWindow(const Window &window, llvm::StringRef tensor,

@@ -12,6 +12,7 @@ FAMILIES = [
     "loss_ops",
     "neural_ops",
     "optimizer_ops",
+    "window_ops",
 ]
 
 td_library(

@@ -60,6 +60,7 @@ void NNDialect::initialize() {
   registerLossOps();
   registerNeuralOps();
   registerOptimizerOps();
+  registerWindowOps();
   addInterfaces<Inliner, NNPhases>();
 }
 

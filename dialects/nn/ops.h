@@ -11,5 +11,6 @@
 #include "shardwright/dialects/nn/loss_ops.h"        // IWYU pragma: export
 #include "shardwright/dialects/nn/neural_ops.h"      // IWYU pragma: export
 #include "shardwright/dialects/nn/optimizer_ops.h"   // IWYU pragma: export
+#include "shardwright/dialects/nn/window_ops.h"      // IWYU pragma: export
 
 #endif // SHARDWRIGHT_DIALECTS_NN_OPS_H

@@ -16,6 +16,7 @@ void addLinearRules(spmd::RuleTable &rules);
 void addLossRules(spmd::RuleTable &rules);
 void addNeuralRules(spmd::RuleTable &rules);
 void addOptimizerRules(spmd::RuleTable &rules);
+void addWindowRules(spmd::RuleTable &rules);
 
 /// Factors named after dimension numbers: `{1, 0}` is " d1 d0".
 std::string nameDims(llvm::ArrayRef<int64_t> dims);

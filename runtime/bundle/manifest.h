@@ -1,6 +1,7 @@
 #ifndef SHARDWRIGHT_RUNTIME_BUNDLE_MANIFEST_H
 #define SHARDWRIGHT_RUNTIME_BUNDLE_MANIFEST_H
 
+#include "shardwright/runtime/bundle/convolution.h"
 #include "shardwright/runtime/bundle/schedule.h"
 #include "shardwright/runtime/bundle/signature.h"
 
@@ -47,6 +48,9 @@ struct Kernel {
   std::array<int64_t, 3> grid = {1, 1, 1};
   std::array<int64_t, 3> block = {1, 1, 1};
   int64_t sharedBytes = 0;
+
+  /// CPU: if set, the kernel is in no module, and the runtime does this.
+  std::optional<Convolution> convolution;
 };
 
 /// What the ranks at one position of the stage axis run.

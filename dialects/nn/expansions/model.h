@@ -28,6 +28,7 @@ void attachExpansions(mlir::MLIRContext &context) {
 
 void attachAttentionExpansions(mlir::MLIRContext &context);
 void attachCacheExpansions(mlir::MLIRContext &context);
+void attachConvolutionExpansions(mlir::MLIRContext &context);
 void attachLinearExpansions(mlir::MLIRContext &context);
 void attachLossExpansions(mlir::MLIRContext &context);
 void attachNormalizationExpansions(mlir::MLIRContext &context);
@@ -35,6 +36,7 @@ void attachOptimizerExpansions(mlir::MLIRContext &context);
 void attachPositionalExpansions(mlir::MLIRContext &context);
 void attachRandomExpansions(mlir::MLIRContext &context);
 void attachTopKExpansion(mlir::MLIRContext &context);
+void attachWindowExpansions(mlir::MLIRContext &context);
 
 } // namespace shardwright::nn
 

@@ -33,6 +33,7 @@ void attachElementwiseGradients(mlir::MLIRContext &context);
 void attachLayoutGradients(mlir::MLIRContext &context);
 void attachLinearGradients(mlir::MLIRContext &context);
 void attachNeuralGradients(mlir::MLIRContext &context);
+void attachWindowGradients(mlir::MLIRContext &context);
 
 } // namespace shardwright::nn
 

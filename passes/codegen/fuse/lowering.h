@@ -83,6 +83,11 @@ private:
 
   mlir::LogicalResult lowerCacheAttention(nn::KernelCallOp op);
 
+  // In lower_windows.cc.
+
+  void lower(nn::WindowsOp op);
+  mlir::LogicalResult lowerConvolution(nn::KernelCallOp op);
+
   // Data movement, in lower_layout.cc.
 
   void lowerConstant(mlir::Value result, mlir::DenseElementsAttr elements);
