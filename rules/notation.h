@@ -54,10 +54,12 @@ struct RulePattern {
     llvm::SmallVector<Dim> dims;
     Count count = Count::One;
     std::vector<Window> windows;
-    /// What lies beyond the ends of its windows' dimensions: a number, or an
-    /// attribute's name. Empty for zero.
+    /// What lies beyond the ends of its windows' dimensions, or of one that
+    /// merges: a number, or an attribute's name. Empty for zero.
     std::string fill;
     bool wraps = false;
+    /// Indices into `names`; see `TensorFactors::once`.
+    llvm::SmallVector<unsigned, 0> once;
   };
 
   std::vector<Name> names;
@@ -69,6 +71,7 @@ struct RulePattern {
   Reduction reduction = Reduction::Sum;
   bool positional = false;
   bool copies = false;
+  bool pure = false;
   int64_t tiles = 0;
   std::optional<Ring> ring;
 };

@@ -70,6 +70,11 @@ struct Factor {
   mlir::StringAttr sizeAttr;
   /// Each shard's results lack the reduction of the shards before it.
   Scan scan = Scan::None;
+  /// It belongs to some results only, and the others do not depend on it.
+  bool isOwn = false;
+  /// Of an expanded factor: the op's parts are the op itself, once on each
+  /// shard and once more on the shards' results.
+  bool merges = false;
 };
 
 /// The factors whose product is one dimension, major first. A dimension with
@@ -102,6 +107,11 @@ struct TensorFactors {
   mlir::StringAttr name;
   /// A result has windows only of factors that are whole or expanded.
   llvm::SmallVector<Window, 0> windows;
+  /// Reduced factors over which the tensor is no term. Only the first device
+  /// along them adds such an operand, and each computes all of such a result.
+  llvm::SmallVector<unsigned, 0> once;
+  /// What an operand is padded with along a factor that merges.
+  mlir::TypedAttr fill;
 
   const Window *findWindow(size_t dim) const {
     const Window *found = llvm::find_if(
@@ -142,6 +152,8 @@ struct OpRule {
   /// Each element of the one result is a copy from the first operand that has
   /// one for it, so the op is nothing but its windows.
   bool copies = false;
+  /// The op has no side effects, whether or not MLIR knows that.
+  bool pure = false;
 
   llvm::ArrayRef<TensorFactors> operands() const {
     return llvm::ArrayRef(tensors).take_front(numOperands);
@@ -156,6 +168,13 @@ struct OpRule {
         return tensor.dims[window.dim].front() == factor;
       });
     });
+  }
+  /// Whether one axis may split both factors, since no tensor depends on both.
+  bool areApart(unsigned first, unsigned second) const {
+    return factors[first].isOwn && factors[second].isOwn &&
+           llvm::none_of(tensors, [&](const TensorFactors &tensor) {
+             return tensor.has(first) && tensor.has(second);
+           });
   }
   /// Whether the op is a matrix product, which is never repeated to save bytes.
   bool isProduct() const {

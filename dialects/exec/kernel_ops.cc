@@ -3,6 +3,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Builders.h"
+#include "shardwright/dialects/spmd/named_properties.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -129,6 +130,16 @@ static LogicalResult verifyStrides(Op op) {
 LogicalResult IndexOp::verify() { return verifyStrides(*this); }
 LogicalResult LoadOp::verify() { return verifyStrides(*this); }
 LogicalResult StoreOp::verify() { return verifyStrides(*this); }
+
+LogicalResult AccumulateOp::readProperties(DialectBytecodeReader &reader,
+                                           OperationState &state) {
+  return readNamedProperties<AccumulateOp>(reader, state,
+                                           {{"offset"}, {"strides", false}});
+}
+
+void AccumulateOp::writeProperties(DialectBytecodeWriter &writer) {
+  writeNamedProperties(writer, *this);
+}
 
 LogicalResult AccumulateOp::verify() {
   for (Operation &other : *getOperation()->getBlock())

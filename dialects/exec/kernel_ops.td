@@ -144,17 +144,24 @@ def Exec_StoreOp : Exec_WriteOp<"store", [MemWrite]> {
 }
 
 def Exec_AccumulateOp : Exec_WriteOp<"accumulate", [MemRead, MemWrite]> {
-  let summary = "Adds to an element, in the order of the columns";
+  let summary = "Combines a value into an element, in the order of the columns";
   let description = [{
-    A scatter-add, addressed like `exec.load`. Different rows touch different
-    elements. The columns of a row may collide, and add in their order, so the
-    result is deterministic. It is its kernel's only write, and the kernel has
-    no reduction or scan.
+    A scatter-add, addressed like `exec.load`, or with another `combiner` a
+    scatter of maxima or minima. Different rows touch different elements. The
+    columns of a row may collide, and add in their order, so the result is
+    deterministic. It is its kernel's only write, and the kernel has no reduction
+    or scan.
 
     ```mlir
     exec.accumulate %grad, %table [1, 0] plus %start if %valid : memref<?xf32>
     ```
   }];
+  let arguments = !con(
+      (ins Exec_Element:$value, Arg<Exec_Array, "", [MemRead, MemWrite]>:$array),
+      address,
+      (ins DefaultValuedAttr<Exec_Combiner, "Combiner::Sum">:$combiner));
+  let assemblyFormat = "($combiner^)? $value `,`" # addressFormat;
+  let useCustomPropertiesEncoding = 1;
 }
 
 def Exec_SumRowsOp : Exec_WriteOp<"sum_rows", [MemRead, MemWrite]> {

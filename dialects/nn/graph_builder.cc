@@ -78,6 +78,12 @@ Value GraphBuilder::reshape(Value x, Dims shape) {
   return getShape(x) == shape ? x : make<ReshapeOp>(x, shape);
 }
 
+Value GraphBuilder::unsqueeze(Value x, int64_t dim) {
+  Shape shape(getShape(x));
+  shape.insert(shape.begin() + dim, 1);
+  return reshape(x, shape);
+}
+
 Value GraphBuilder::slice(Value x, int64_t dim, int64_t start, int64_t stop) {
   return make<SliceOp>(x, dim, start, stop);
 }

@@ -58,6 +58,8 @@ public:
   Value toF32(Value x);
 
   Value reshape(Value x, Dims shape);
+  /// `x` with a new dimension of size 1 at `dim`.
+  Value unsqueeze(Value x, int64_t dim);
   Value slice(Value x, int64_t dim, int64_t start, int64_t stop);
   /// Undoes the shape of a reduction: repeats `x` along `dims` of `model`.
   Value spread(Value x, Value model, Dims dims);

@@ -70,6 +70,8 @@ LogicalResult ArgmaxOp::verify() {
 
 LogicalResult CumsumOp::verify() { return verifyDim(*this, getDim(), *this); }
 
+LogicalResult CummaxOp::verify() { return verifyDim(*this, getDim(), *this); }
+
 LogicalResult CumsumGradOp::verify() {
   return verifyDim(*this, getDim(), *this);
 }
@@ -194,6 +196,13 @@ LogicalResult GatherOp::verify() {
 }
 
 LogicalResult ScatterOp::verify() {
+  return verifyGather(*this, getInput(), getIndices(), getDim(), "updates",
+                      getUpdates());
+}
+
+LogicalResult ScatterReduceOp::verify() {
+  if (getKind() == ReduceKind::Mean)
+    return emitOpError("takes a sum, a maximum or a minimum, but no mean");
   return verifyGather(*this, getInput(), getIndices(), getDim(), "updates",
                       getUpdates());
 }

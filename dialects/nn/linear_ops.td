@@ -36,7 +36,8 @@ def NN_TopKOp : NN_Op<"top_k", "$input `dim` $dim"> {
 
     If `dim` is split, each device picks `k` candidates and only those are sent.
     The op that merges them is `whole`: its `dim` is never split. A row of `n`
-    takes about `n + k * k * log(n / k)` steps.
+    takes about `n + k * k * log(n / k)` steps for a small `k`, and at most about
+    `n * log(n)^2`. With `k = n` the op is a stable sort, and `whole`.
   }];
   let arguments = (ins NN_NumberTensor:$input, NN_IntAttr:$dim,
                        UnitAttr:$smallest, UnitAttr:$whole);
@@ -65,6 +66,14 @@ def NN_CumsumGradOp : NN_Op<"cumsum_grad", "$input `dim` $dim",
   let summary = "Running sum along `dim` from its end";
   let arguments = (ins NN_FloatTensor:$input, NN_IntAttr:$dim);
   let results = (outs NN_FloatTensor:$result);
+}
+
+def NN_CummaxOp : NN_Op<"cummax", "$input `dim` $dim",
+                        [Pure, AllTypesMatch<["input", "result"]>]> {
+  let summary = "Running maximum along `dim`; NaN from the first NaN on";
+  let description = "The last of equal elements gets the gradient.";
+  let arguments = (ins NN_NumberTensor:$input, NN_IntAttr:$dim);
+  let results = (outs NN_NumberTensor:$result);
 }
 
 def NN_MatmulOp : NN_Op<"matmul", "$lhs `,` $rhs"> {
@@ -164,6 +173,27 @@ def NN_ScatterOp : NN_Op<"scatter", "$input `,` $indices `,` $updates `dim` $dim
   let arguments = (ins NN_Tensor:$input, NN_IntegerTensor:$indices,
                        NN_Tensor:$updates, NN_IntAttr:$dim, UnitAttr:$unchecked);
   let results = (outs NN_Tensor:$result);
+}
+
+def NN_ScatterReduceOp : NN_Op<"scatter_reduce",
+    "$kind $input `,` $indices `,` $updates `dim` $dim",
+    [Pure, AllTypesMatch<["input", "result"]>]> {
+  let summary = "`input` with `updates` combined into it at `indices`";
+  let description = [{
+    For `sum` and `dim` 1, `result[i, indices[i, j]] += updates[i, j]`. The other
+    kinds are `max` and `min`, which a NaN wins. Floats accumulate in `f32`, in
+    the same order in every run. An index out of range is dropped; unless the op
+    is `unchecked`, `--nn-prepare` makes it an error instead.
+
+    ```mlir
+    %counts = nn.scatter_reduce sum %zeros, %ids, %ones dim 0
+        : (tensor<8xi64>, tensor<64xi64>, tensor<64xi64>) -> tensor<8xi64>
+    ```
+  }];
+  let arguments = (ins NN_ReduceKind:$kind, NN_NumberTensor:$input,
+                       NN_IntegerTensor:$indices, NN_NumberTensor:$updates,
+                       NN_IntAttr:$dim, UnitAttr:$unchecked);
+  let results = (outs NN_NumberTensor:$result);
 }
 
 #endif // SHARDWRIGHT_DIALECTS_NN_LINEAR_OPS_TD

@@ -94,4 +94,29 @@ LogicalResult LinearCrossEntropyGradOp::verify() {
                                     getShape(getWeight()).front())));
 }
 
+/// `perRow` is the loss or its gradient.
+template <typename OpT>
+static LogicalResult verifyCtc(OpT op, StringRef name, Value perRow) {
+  ArrayRef<int64_t> shape = getShape(op.getLogProbs());
+  if (shape.size() != 3 || getRank(op.getLabels()) != 2)
+    return op.emitOpError("needs log_probs [b, t, c] and labels [b, s]");
+  if (op.getBlank() < 0 || op.getBlank() >= shape[2])
+    return op.emitOpError("has the blank ")
+           << op.getBlank() << ", but there are " << shape[2] << " classes";
+  return failure(
+      failed(verifyShape(op, "labels", op.getLabels(),
+                         {shape[0], getShape(op.getLabels())[1]})) ||
+      failed(verifyShape(op, "frame_counts", op.getFrameCounts(), shape[0])) ||
+      failed(verifyShape(op, "label_counts", op.getLabelCounts(), shape[0])) ||
+      failed(verifyShape(op, name, perRow, shape[0])));
+}
+
+LogicalResult CtcLossOp::verify() {
+  return verifyCtc(*this, "loss", getLoss());
+}
+
+LogicalResult CtcLossGradOp::verify() {
+  return verifyCtc(*this, "grad", getGrad());
+}
+
 } // namespace shardwright::nn

@@ -78,4 +78,43 @@ def NN_LinearCrossEntropyGradOp : NN_Op<"linear_cross_entropy_grad",
                       NN_FloatTensor:$bias_grad);
 }
 
+defvar NN_CtcArguments = (ins
+    NN_FloatTensor:$log_probs, NN_IntegerTensor:$labels,
+    NN_IntegerTensor:$frame_counts, NN_IntegerTensor:$label_counts,
+    DefaultValuedAttr<NN_IntAttr, "0">:$blank, UnitAttr:$zero_infinity);
+
+def NN_CtcLossOp : NN_Op<"ctc_loss",
+    "$log_probs `,` $labels `,` $frame_counts `,` $label_counts"> {
+  let summary = "The connectionist temporal classification loss of each row";
+  let description = [{
+    Minus the logarithm of the probability that the frames of `log_probs
+    [b, t, c]` spell `labels [b, s]`, once repeats are merged and the class `blank`
+    is dropped. Row `i` uses its first `frame_counts[i]` frames and its first
+    `label_counts[i]` labels. `loss` is `[b]`. It is infinite where the frames
+    are too few, or zero with `zero_infinity`. `--nn-prepare` makes a count or a
+    label that is out of range an error.
+
+    ```mlir
+    %loss = nn.ctc_loss %log_probs, %labels, %frames, %counts {blank = 0}
+        : (tensor<2x9x5xf32>, tensor<2x3xi64>, tensor<2xi64>, tensor<2xi64>)
+        -> tensor<2xf32>
+    ```
+  }];
+  let arguments = NN_CtcArguments;
+  let results = (outs NN_F32Tensor:$loss);
+}
+
+def NN_CtcLossGradOp : NN_Op<"ctc_loss_grad",
+    "$grad `,` $log_probs `,` $labels `,` $frame_counts `,` $label_counts",
+    [Pure, AllTypesMatch<["log_probs", "result"]>]> {
+  let summary = "The gradient of `nn.ctc_loss`";
+  let description = [{
+    As in PyTorch, it is that of the loss of `log_softmax(log_probs)`, for
+    `log_probs` that are normalized already. A row whose loss is infinite gets
+    NaN, or zero with `zero_infinity`.
+  }];
+  let arguments = !con((ins NN_F32Tensor:$grad), NN_CtcArguments);
+  let results = (outs NN_FloatTensor:$result);
+}
+
 #endif // SHARDWRIGHT_DIALECTS_NN_LOSS_OPS_TD

@@ -28,17 +28,33 @@ struct InlineAnywhere : DialectInlinerInterface {
 };
 
 constexpr std::array kSignatureAttrs = {
-    kNameAttr,     kAliasesAttr,   kShardingAttr,    kLikeAttr, kUserShapeAttr,
-    kUserDimsAttr, kUserPartsAttr, kGlobalShapeAttr, kRoleAttr, kInitAttr,
-    kFrozenAttr,   kUpdatesAttr,   kCacheAttr};
+    kNameAttr,      kAliasesAttr,  kShardingAttr,  kLikeAttr,
+    kUserShapeAttr, kUserDimsAttr, kUserPartsAttr, kGlobalShapeAttr,
+    kRoleAttr,      kInitAttr,     kFrozenAttr,    kUpdatesAttr,
+    kCacheAttr,     kUnsignedAttr};
 constexpr StringLiteral kRegionShardings = "spmd.region_shardings";
 /// The last four are those of the rules and of the sharding passes.
-constexpr auto kOpAttrs = std::to_array<StringLiteral>(
-    {kShardingAttr, kPartitionedAttr, kFsdpAttr, kRegatherAttr,
-     kMicrobatchesAttr, kBucketBytesAttr, kCauseAttr, kFromAttr, kToAttr,
-     kScopeAttr, kStageAttr, kStageCountAttr, kPhaseAttr, kPositionAttr,
-     kSerialAxisAttr, "spmd.rules", "spmd.expanded", "spmd.annotated_outputs",
-     kRegionShardings});
+constexpr auto kOpAttrs =
+    std::to_array<StringLiteral>({kShardingAttr,
+                                  kPartitionedAttr,
+                                  kFsdpAttr,
+                                  kRegatherAttr,
+                                  kMicrobatchesAttr,
+                                  kBucketBytesAttr,
+                                  kCauseAttr,
+                                  kFromAttr,
+                                  kToAttr,
+                                  kScopeAttr,
+                                  kStageAttr,
+                                  kStageCountAttr,
+                                  kPhaseAttr,
+                                  kPositionAttr,
+                                  kSerialAxisAttr,
+                                  kRuleAttr,
+                                  "spmd.rules",
+                                  "spmd.expanded",
+                                  "spmd.annotated_outputs",
+                                  kRegionShardings});
 
 LogicalResult verifyKnown(StringRef name, ArrayRef<StringLiteral> known,
                           Mesh::EmitError emitError) {
@@ -164,6 +180,8 @@ LogicalResult verifySignatureAttr(FunctionOpInterface function,
     return verifyShardingAttr(function, value, type, emitError);
   if (name == kNameAttr && !isName(value))
     return emitError() << "needs a string of UTF-8 text in '" << name << "'";
+  if (name == kUnsignedAttr && !getElementTypeOrSelf(type).isInteger(8))
+    return emitError() << "has '" << name << "', which is only for i8";
   if (name == kAliasesAttr) {
     auto aliases = dyn_cast<ArrayAttr>(value);
     if (!aliases || !llvm::all_of(aliases, isName))
@@ -230,7 +248,7 @@ LogicalResult SpmdDialect::verifyOperationAttribute(Operation *op,
     return verifyPhase(op, attr.getValue());
   if (name == kStageAttr)
     return verifyStage(op, attr.getValue());
-  if (name == kScopeAttr && !isName(attr.getValue()))
+  if ((name == kScopeAttr || name == kRuleAttr) && !isName(attr.getValue()))
     return op->emitOpError()
            << "needs a string of UTF-8 text in '" << name << "'";
   if ((name == kVersion1RepeatAttr || name == kVersion1DepthAttr) &&

@@ -25,6 +25,8 @@ inline constexpr llvm::StringLiteral kUserDimsAttr = "spmd.user_dims";
 /// The sizes of a fused weight's parts, if the IR has them interleaved. The
 /// user's dimension is then [slices, an equal share of each part].
 inline constexpr llvm::StringLiteral kUserPartsAttr = "spmd.user_parts";
+/// Users and files see the bytes of this `i8` tensor as unsigned.
+inline constexpr llvm::StringLiteral kUnsignedAttr = "spmd.unsigned";
 /// In a partitioned function, the shape of the whole tensor.
 inline constexpr llvm::StringLiteral kGlobalShapeAttr = "spmd.global_shape";
 
@@ -76,6 +78,8 @@ inline constexpr llvm::StringLiteral kToAttr = "spmd.to";
 inline constexpr llvm::StringLiteral kScopeAttr = "spmd.scope";
 /// The pipeline stage that is to run the op.
 inline constexpr llvm::StringLiteral kStageAttr = "spmd.stage";
+/// The text of the op's sharding rule, which comes before any for its name.
+inline constexpr llvm::StringLiteral kRuleAttr = "spmd.rule";
 /// On a positional op; see position.h.
 inline constexpr llvm::StringLiteral kPositionAttr = "spmd.position";
 /// On a loop: the name of the serial axis whose positions it runs through.

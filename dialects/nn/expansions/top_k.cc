@@ -54,26 +54,19 @@ static Value join(GraphBuilder &g, Value x, int64_t dim) {
   return g.reshape(x, shape);
 }
 
-/// `x` with a dimension of size 1 at `dim`.
-static Value unsqueeze(GraphBuilder &g, Value x, int64_t dim) {
-  Shape shape(getShape(x));
-  shape.insert(shape.begin() + dim, 1);
-  return g.reshape(x, shape);
-}
-
 /// The positions of each row's best `k` entries, the best first.
 static Value findByCounting(GraphBuilder &g, Entries row, int64_t k) {
   int64_t last = getRank(row.keys) - 1;
   auto compareOthers = [&](Comparison comparison, Value x) {
-    return g.compare(comparison, unsqueeze(g, x, last),
-                     unsqueeze(g, x, last + 1));
+    return g.compare(comparison, g.unsqueeze(x, last),
+                     g.unsqueeze(x, last + 1));
   };
   Value beaten =
       g.make<OrOp>(compareOthers(Comparison::Gt, row.keys),
                    g.make<AndOp>(compareOthers(Comparison::Eq, row.keys),
                                  compareOthers(Comparison::Lt, row.ties)));
   Value places = g.sum(g.castLike(beaten, row.ties), last + 1);
-  Value isAt = g.compare(Comparison::Eq, unsqueeze(g, places, last),
+  Value isAt = g.compare(Comparison::Eq, g.unsqueeze(places, last),
                          g.castLike(g.iota({k, 1}, 0), places));
   Value positions = g.castLike(g.iota(getShape(places).back(), 0), places);
   return g.sum(g.select(isAt, positions, 0.0), last + 1);
@@ -90,13 +83,13 @@ static Value findBest(GraphBuilder &g, Entries row, int64_t k) {
   Value keys = cut(g, row.keys, last, members, groups, /*highest=*/false);
   Value ties = cut(g, row.ties, last, members, groups, /*highest=*/true);
   Value best = g.max(keys, last);
-  Value isBest = g.compare(Comparison::Eq, keys, unsqueeze(g, best, last));
+  Value isBest = g.compare(Comparison::Eq, keys, g.unsqueeze(best, last));
   Value loser = g.create<ConstantOp>(getTensorType(ties).clone(Shape()),
                                      getExtreme(getElementType(ties), true));
   Value first =
       g.make<ReduceOp>(ReduceKind::Min, g.select(isBest, ties, loser), last);
 
-  Value chosen = unsqueeze(g, findBest(g, {best, first}, k), last);
+  Value chosen = g.unsqueeze(findBest(g, {best, first}, k), last);
   Value starts = g.mul(g.iota({members, 1}, 0), g.integer(groups));
   Value candidates = join(g, g.add(chosen, g.castLike(starts, chosen)), last);
   auto pick = [&](Value x) {

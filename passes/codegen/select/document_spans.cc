@@ -29,17 +29,12 @@ static std::pair<Value, Value> summarize(GraphBuilder &g, Value documents) {
 
 static Value buildSpans(GraphBuilder &g, Value own, Value others) {
   int64_t dim = getRank(own) - 1;
-  auto insertDim = [&](Value x, int64_t at) {
-    Shape shape(getShape(x));
-    shape.insert(shape.begin() + at, 1);
-    return g.reshape(x, shape);
-  };
   auto [least, most] = summarize(g, own);
   auto [othersLeast, othersMost] = summarize(g, others);
-  Value meet = g.compare(Comparison::Le, insertDim(least, dim),
-                         insertDim(othersMost, dim - 1));
-  meet = g.make<AndOp>(meet, g.compare(Comparison::Ge, insertDim(most, dim),
-                                       insertDim(othersLeast, dim - 1)));
+  Value meet = g.compare(Comparison::Le, g.unsqueeze(least, dim),
+                         g.unsqueeze(othersMost, dim - 1));
+  meet = g.make<AndOp>(meet, g.compare(Comparison::Ge, g.unsqueeze(most, dim),
+                                       g.unsqueeze(othersLeast, dim - 1)));
   int64_t groups = getShape(othersLeast).back();
   Value start =
       g.cast(g.mul(g.iota(groups, 0), kSpanRows), g.builder.getI32Type());
@@ -48,8 +43,8 @@ static Value buildSpans(GraphBuilder &g, Value own, Value others) {
       g.select(meet, start, static_cast<double>(groups * kSpanRows)),
       Shape{dim});
   Value end = g.max(g.select(meet, g.add(start, kSpanRows), 0.0), dim);
-  begin = insertDim(begin, dim);
-  return g.make<ConcatOp>(ValueRange{begin, insertDim(end, dim)}, dim);
+  begin = g.unsqueeze(begin, dim);
+  return g.make<ConcatOp>(ValueRange{begin, g.unsqueeze(end, dim)}, dim);
 }
 
 void addDocumentSpans(KernelCallOp op) {
