@@ -31,6 +31,10 @@ enum class FactorKind : uint8_t {
   /// op then passes the shards from device to device by itself, and no result
   /// is partial over those axes.
   Ring,
+  /// The op sends each of its rows to the device that has the row's index of
+  /// this factor, as a token goes to its expert. So its axes may also split the
+  /// factors that are `routed`; see passes/sharding/search/routes.h.
+  Destination,
 };
 
 /// What a `ring` clause says. Its numbers index `OpRule::factors`, or in a
@@ -70,6 +74,8 @@ struct Factor {
   mlir::StringAttr sizeAttr;
   /// Each shard's results lack the reduction of the shards before it.
   Scan scan = Scan::None;
+  /// Numbers the rows that go to the rule's `Destination`.
+  bool routed = false;
   /// It belongs to some results only, and the others do not depend on it.
   bool isOwn = false;
   /// Of an expanded factor: the op's parts are the op itself, once on each
@@ -175,6 +181,12 @@ struct OpRule {
            llvm::none_of(tensors, [&](const TensorFactors &tensor) {
              return tensor.has(first) && tensor.has(second);
            });
+  }
+  std::optional<unsigned> findDestination() const {
+    for (auto [index, factor] : llvm::enumerate(factors))
+      if (factor.kind == FactorKind::Destination)
+        return index;
+    return std::nullopt;
   }
   /// Whether the op is a matrix product, which is never repeated to save bytes.
   bool isProduct() const {

@@ -12,6 +12,7 @@ FAMILIES = [
     "loss_ops",
     "neural_ops",
     "optimizer_ops",
+    "routed_ops",
     "window_ops",
 ]
 

@@ -33,6 +33,7 @@ def NN_Dialect : Dialect {
     void registerLossOps();
     void registerNeuralOps();
     void registerOptimizerOps();
+    void registerRoutedOps();
     void registerWindowOps();
   }];
 }

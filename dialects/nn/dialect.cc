@@ -60,6 +60,7 @@ void NNDialect::initialize() {
   registerLossOps();
   registerNeuralOps();
   registerOptimizerOps();
+  registerRoutedOps();
   registerWindowOps();
   addInterfaces<Inliner, NNPhases>();
 }

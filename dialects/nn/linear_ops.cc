@@ -116,36 +116,7 @@ void EinsumOp::build(OpBuilder &builder, OperationState &state,
         equation, lhs, rhs);
 }
 
-LogicalResult EinsumOp::verify() {
-  StringRef equation = getEquation();
-  if (equation.count(',') != 1 || equation.count("->") != 1)
-    return emitOpError("needs an equation of the form \"ik,kj->ij\"");
-  EinsumTerms terms = getTerms();
-  std::pair<StringRef, Value> tensors[] = {{terms.lhs, getLhs()},
-                                           {terms.rhs, getRhs()},
-                                           {terms.result, getResult()}};
-  llvm::SmallDenseMap<char, int64_t, 16> sizes;
-  for (auto [term, tensor] : tensors) {
-    if (std::ssize(term) != getRank(tensor) ||
-        !llvm::all_of(term, llvm::isAlpha))
-      return emitOpError("needs one letter for each dimension of ")
-             << tensor.getType() << ", not \"" << term << '"';
-    for (auto [letter, size] : llvm::zip_equal(term, getShape(tensor))) {
-      if (term.count(letter) != 1 || equation.count(letter) < 2)
-        return emitOpError("needs '")
-               << letter << "' in two or three terms, once in each";
-      if (sizes.try_emplace(letter, size).first->second != size)
-        return emitOpError("gives '")
-               << letter << "' the sizes " << sizes[letter] << " and " << size;
-    }
-  }
-  Type element = getElementType(getLhs());
-  if (getElementType(getRhs()) != element)
-    return emitOpError("needs operands of one element type");
-  if (getElementType(*this) != element && !getElementType(*this).isF32())
-    return emitOpError("needs a result of the operands' element type or f32");
-  return success();
-}
+LogicalResult EinsumOp::verify() { return verifyEinsum(*this, getEquation()); }
 
 static RankedTensorType getRowsType(Value table, Value ids) {
   Shape shape(getShape(ids));

@@ -11,6 +11,7 @@
 #include "shardwright/dialects/nn/loss_ops.h"        // IWYU pragma: export
 #include "shardwright/dialects/nn/neural_ops.h"      // IWYU pragma: export
 #include "shardwright/dialects/nn/optimizer_ops.h"   // IWYU pragma: export
+#include "shardwright/dialects/nn/routed_ops.h"      // IWYU pragma: export
 #include "shardwright/dialects/nn/window_ops.h"      // IWYU pragma: export
 
 #endif // SHARDWRIGHT_DIALECTS_NN_OPS_H

@@ -2,6 +2,7 @@
 
 #include "mlir/IR/Operation.h"
 #include "llvm/ADT/Sequence.h"
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 
@@ -51,6 +52,46 @@ EinsumTerms::EinsumTerms(StringRef equation) {
   StringRef operands;
   std::tie(operands, result) = equation.split("->");
   std::tie(lhs, rhs) = operands.split(',');
+}
+
+LogicalResult verifyProductTypes(Operation *op) {
+  Type element = getElementType(op->getOperand(0));
+  if (getElementType(op->getOperand(1)) != element)
+    return op->emitOpError("needs operands of one element type");
+  if (Type result = getElementType(op->getResult(0));
+      result != element && !result.isF32())
+    return op->emitOpError(
+        "needs a result of the operands' element type or f32");
+  return success();
+}
+
+LogicalResult verifyEinsum(Operation *op, StringRef equation,
+                           std::optional<std::pair<StringRef, Value>> ids) {
+  if (equation.count(',') != 1 || equation.count("->") != 1)
+    return op->emitOpError("needs an equation of the form \"ik,kj->ij\"");
+  EinsumTerms terms(equation);
+  SmallVector<std::pair<StringRef, Value>> tensors = {
+      {terms.lhs, op->getOperand(0)},
+      {terms.rhs, op->getOperand(1)},
+      {terms.result, op->getResult(0)}};
+  if (ids)
+    tensors.push_back(*ids);
+  llvm::SmallDenseMap<char, int64_t, 16> sizes;
+  for (auto [term, tensor] : tensors) {
+    if (std::ssize(term) != getRank(tensor) ||
+        !llvm::all_of(term, llvm::isAlpha))
+      return op->emitOpError("needs one letter for each dimension of ")
+             << tensor.getType() << ", not \"" << term << '"';
+    for (auto [letter, size] : llvm::zip_equal(term, getShape(tensor))) {
+      if (term.count(letter) != 1 || (!ids && equation.count(letter) < 2))
+        return op->emitOpError("needs '")
+               << letter << "' in two or three terms, once in each";
+      if (sizes.try_emplace(letter, size).first->second != size)
+        return op->emitOpError("gives '")
+               << letter << "' the sizes " << sizes[letter] << " and " << size;
+    }
+  }
+  return verifyProductTypes(op);
 }
 
 LogicalResult verifyBroadcast(Operation *op) {

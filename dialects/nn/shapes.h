@@ -53,6 +53,15 @@ struct EinsumTerms {
   llvm::StringRef result;
 };
 
+/// Checks the element types of a product of the first two operands.
+llvm::LogicalResult verifyProductTypes(mlir::Operation *op);
+
+/// Checks that too, and their shapes and the result's against `equation`. A
+/// route's `ids` are one more term, and one letter may then be in a single one.
+llvm::LogicalResult
+verifyEinsum(mlir::Operation *op, llvm::StringRef equation,
+             std::optional<std::pair<llvm::StringRef, mlir::Value>> ids = {});
+
 /// Checks that the result has the common shape of the operands.
 llvm::LogicalResult verifyBroadcast(mlir::Operation *op);
 

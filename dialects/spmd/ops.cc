@@ -229,6 +229,27 @@ static LogicalResult verifyShard(Operation *op, int64_t dim, int64_t size,
   return success();
 }
 
+LogicalResult
+RaggedAllToAllOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  FailureOr<Axes> axes = resolveAxes(*this, symbols);
+  if (failed(axes) || failed(verifyDim(*this, 0)))
+    return failure();
+  if (!isPartitioned(*this))
+    return emitOpError("has no meaning outside a partitioned function");
+  RankedTensorType input = getInput().getType(), counts = getSent().getType();
+  if (!input.hasStaticShape() || !getType().hasStaticShape() ||
+      getType().getRank() != input.getRank() ||
+      getType().getShape().drop_front() != input.getShape().drop_front())
+    return emitOpError() << "cannot turn " << input << " into " << getType();
+  if (counts != getReceived().getType() ||
+      counts.getDimSize(0) != getGroupSize(*axes))
+    return emitOpError() << "needs counts of one shape, with a row for each of "
+                         << getGroupSize(*axes) << " devices";
+  if (getBalanced() < 0)
+    return emitOpError("needs a 'balanced' that is not negative");
+  return success();
+}
+
 LogicalResult FillPaddingOp::verifySymbolUses(SymbolTableCollection &symbols) {
   FailureOr<Axes> axes = resolveAxes(*this, symbols);
   return failed(axes) ? failure()

@@ -16,7 +16,7 @@ namespace shardwright::spmd {
 /// Whether `op` sends data between devices.
 inline bool isCollective(mlir::Operation *op) {
   return llvm::isa<AllReduceOp, AllGatherOp, ReduceScatterOp, AllToAllOp,
-                   PermuteOp, ShiftOp, PermutePairsOp>(op);
+                   RaggedAllToAllOp, PermuteOp, ShiftOp, PermutePairsOp>(op);
 }
 
 /// In a list of sources, the entry of a position that receives nothing.

@@ -328,4 +328,35 @@ def Spmd_AllToAllOp : Spmd_ResizingOp<"all_to_all",
   let assemblyFormat = "$axes $input `split` $split_dim `concat` $concat_dim" # tail;
 }
 
+def Spmd_RowCounts : RankedTensorOf<[I32],
+    [HasStaticShapePred, HasAnyRankOfPred<[2]>], "static matrix">;
+
+def Spmd_RaggedAllToAllOp : Spmd_LayoutOp<"ragged_all_to_all",
+    (ins Spmd_RowCounts:$sent, Spmd_RowCounts:$received, UnitAttr:$back,
+         Spmd_IntAttr:$balanced),
+    [AllElementTypesMatch<["input", "result"]>]> {
+  let summary = "Sends each device of the group its own runs of rows";
+  let description = [{
+    A device sends `sent[p, g]` rows to position p as its run g, and gets
+    `received[p, g]` from there, which must be as many as that one sends. The runs
+    lie end to end along dimension 0: in the input by position and then by g, and
+    in the result by g and then by position. With `back` the two orders are
+    exchanged. Rows after the last run may hold anything. Only those of the runs
+    are sent, and only a partitioned function has this op.
+
+    `balanced` is the total of `sent` if all experts are chosen equally often. It
+    changes no value.
+
+    ```mlir
+    %y = spmd.ragged_all_to_all {"x"} %x sent %out received %in balanced 8 on @mesh
+        : tensor<8x4xf32>, tensor<2x3xi32>, tensor<2x3xi32> -> tensor<16x4xf32>
+    ```
+  }];
+  let assemblyFormat = [{
+    $axes $input `sent` $sent `received` $received (`back` $back^)?
+    `balanced` $balanced `on` $mesh attr-dict
+    `:` type($input) `,` type($sent) `,` type($received) `->` type($result)
+  }];
+}
+
 #endif // SHARDWRIGHT_DIALECTS_SPMD_OPS_TD
