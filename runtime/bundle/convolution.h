@@ -2,7 +2,9 @@
 #define SHARDWRIGHT_RUNTIME_BUNDLE_CONVOLUTION_H
 
 #include "shardwright/runtime/bundle/element_type.h"
+#include "shardwright/runtime/support/status.h"
 
+#include <array>
 #include <vector>
 
 namespace shardwright::runtime {
@@ -13,7 +15,7 @@ namespace shardwright::runtime {
 ///   weight    [groups * filters, channels, taps...]
 ///   features  [batch, windows..., groups * filters]
 ///
-/// A launch passes all three, in this order.
+/// A launch passes the two that it reads, in this order, and then the third.
 struct Convolution {
   enum class Computes : uint8_t { Image, Weight, Features };
 
@@ -22,6 +24,9 @@ struct Convolution {
   struct Dimension {
     int64_t size = 1, windows = 1, taps = 1;
     int64_t stride = 1, dilation = 1, padding = 0;
+
+    /// The padding after the last element; negative if no window gets so far.
+    int64_t getTrailing() const;
 
     bool operator==(const Dimension &) const = default;
   };
@@ -36,11 +41,11 @@ struct Convolution {
   bool operator==(const Convolution &) const = default;
 };
 
-inline std::string_view toString(Convolution::Computes computes) {
-  if (computes == Convolution::Computes::Image)
-    return "image";
-  return computes == Convolution::Computes::Weight ? "weight" : "features";
-}
+/// "image", "weight" or "features".
+std::string_view toString(Convolution::Computes computes);
+
+/// The size of each buffer of a launch, or why there is no such convolution.
+Result<std::array<int64_t, 3>> countBufferBytes(const Convolution &convolution);
 
 } // namespace shardwright::runtime
 
