@@ -57,9 +57,13 @@ LogicalResult RoutedEinsumOp::verify() {
   EinsumTerms terms = getTerms();
   if (failed(verifyEinsum(*this, getEquation(), {{letters.ids, getIds()}})))
     return failure();
-  int withExperts = 0;
-  for (StringRef term : {terms.lhs, terms.rhs, terms.result}) {
-    withExperts += letters.hasExperts(term);
+  SmallVector<StringRef> all = {terms.lhs, terms.rhs, terms.result};
+  auto withExperts = llvm::filter_to_vector(
+      all, [&](StringRef term) { return letters.hasExperts(term); });
+  if (withExperts.size() != 1)
+    return emitOpError("needs one term that begins with \"")
+           << letters.experts << '"';
+  for (StringRef term : all) {
     if (!letters.hasExperts(term) && !term.starts_with(letters.tokens))
       return emitOpError("needs \"")
              << term << "\" to begin with \"" << letters.tokens << "\" or \""
@@ -69,13 +73,11 @@ LogicalResult RoutedEinsumOp::verify() {
         return emitOpError("needs '")
                << letter << "' to come first in \"" << term << "\", as in the "
                << "route";
-      if (getEquation().count(letter) != 2)
-        return emitOpError("needs '") << letter << "' in two terms";
+      if (getEquation().count(letter) != 2 || !withExperts[0].contains(letter))
+        return emitOpError("needs '")
+               << letter << "' in the experts' term and in one more";
     }
   }
-  if (withExperts != 1)
-    return emitOpError("needs one term that begins with \"")
-           << letters.experts << '"';
   if (getExpertCount() == 0)
     return emitOpError("needs at least one expert");
   return success();

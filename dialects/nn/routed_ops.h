@@ -15,8 +15,10 @@ struct RouteLetters {
   bool hasSlots(llvm::StringRef term) const { return term.starts_with(ids); }
   /// What follows the experts, the tokens or the slots in `term`.
   llvm::StringRef getFeatures(llvm::StringRef term) const {
-    return term.drop_front(
-        (hasExperts(term) ? experts : hasSlots(term) ? ids : tokens).size());
+    return term.drop_front((hasExperts(term) ? experts
+                            : hasSlots(term) ? ids
+                                             : tokens)
+                               .size());
   }
 
   /// The tokens and then the slots.

@@ -19,8 +19,8 @@ def NN_RoutedEinsumOp : NN_Op<"routed_einsum",
     ```
 
     One term begins with the experts' letter. The other two begin with the
-    tokens' letters, and then perhaps the slots'. Any other letter occurs in two
-    terms. Element types are as in `nn.einsum`.
+    tokens' letters, and then perhaps the slots'. Any other letter occurs in the
+    experts' term and in one more. Element types are as in `nn.einsum`.
 
     A slot whose id is out of range adds nothing to a sum over slots or tokens, and
     its own elements may hold anything; `--nn-prepare` makes it an error instead.

@@ -1,4 +1,5 @@
 #include "shardwright/dialects/nn/linear_ops.h"
+#include "shardwright/dialects/nn/routed_ops.h"
 #include "shardwright/rules/nn/rules.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -24,14 +25,16 @@ static std::string writeReduceRule(Operation *op) {
                     .str();
 }
 
+/// The letters of an einsum, as factors.
+static std::string spaced(StringRef term) {
+  std::string names;
+  for (char letter : term)
+    names += {' ', letter};
+  return names;
+}
+
 static std::string writeEinsumRule(Operation *op) {
   EinsumTerms terms = cast<EinsumOp>(op).getTerms();
-  auto spaced = [](StringRef term) {
-    std::string names;
-    for (char letter : term)
-      names += {' ', letter};
-    return names;
-  };
   std::string contracted;
   for (char letter : terms.lhs)
     if (!terms.result.contains(letter))
@@ -43,6 +46,25 @@ static std::string writeEinsumRule(Operation *op) {
     rule += "; reduce sum" + spaced(contracted) + "; product" +
             spaced(contracted) + spaced(terms.result);
   return rule;
+}
+
+static std::string writeRoutedEinsumRule(Operation *op) {
+  EinsumTerms terms = cast<RoutedEinsumOp>(op).getTerms();
+  RouteLetters letters = cast<RoutedEinsumOp>(op).getLetters();
+  std::string features, contracted;
+  for (StringRef term : {terms.lhs, terms.rhs, terms.result})
+    if (letters.hasExperts(term))
+      features = letters.getFeatures(term);
+  for (char letter : letters.tokens.str() + features)
+    if (!terms.result.contains(letter))
+      contracted += letter;
+  std::string rule = llvm::formatv(
+      "a({0}), b({1}), ids({2}) -> c({3})  route{2} ={4}; whole{5}; "
+      "product{2}{6}; keeps sum: a | b -> c",
+      spaced(terms.lhs), spaced(terms.rhs), spaced(letters.ids),
+      spaced(terms.result), spaced(letters.experts),
+      spaced(letters.ids.take_back()), spaced(features));
+  return contracted.empty() ? rule : rule + "; reduce sum" + spaced(contracted);
 }
 
 void addLinearRules(spmd::RuleTable &rules) {
@@ -63,6 +85,15 @@ void addLinearRules(spmd::RuleTable &rules) {
                          "  reduce sum k; product ... m k n;"
                          " keeps sum: a | b -> c");
   rules.add("nn.einsum", writeEinsumRule);
+  rules.add("nn.routed_einsum", writeRoutedEinsumRule);
+  rules.add("nn.grouped_matmul",
+            "a(_ k), b(g k n), sizes(g) -> c(_ n)  whole g; reduce sum k;"
+            " product k n; keeps sum: a | b -> c");
+  rules.add("nn.grouped_outer",
+            "a(r m), b(r n), sizes(g) -> c(g m n)  whole r g; product m n;"
+            " keeps sum: a | b -> c");
+  rules.add("nn.leading_rows", "x(r ...), count() -> y(r ...)  whole r;"
+                               " keeps sum max min: x -> y");
 
   // A device reads zeros for the rows that it does not hold. Booleans have no
   // sum, so theirs is an "any".

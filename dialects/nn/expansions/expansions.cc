@@ -28,6 +28,7 @@ void registerExpansions(DialectRegistry &registry) {
     attachOptimizerExpansions(*context);
     attachPositionalExpansions(*context);
     attachRandomExpansions(*context);
+    attachRoutedExpansion(*context);
     attachTopKExpansion(*context);
   });
 }

@@ -35,6 +35,7 @@ void attachNormalizationExpansions(mlir::MLIRContext &context);
 void attachOptimizerExpansions(mlir::MLIRContext &context);
 void attachPositionalExpansions(mlir::MLIRContext &context);
 void attachRandomExpansions(mlir::MLIRContext &context);
+void attachRoutedExpansion(mlir::MLIRContext &context);
 void attachTopKExpansion(mlir::MLIRContext &context);
 void attachWindowExpansions(mlir::MLIRContext &context);
 

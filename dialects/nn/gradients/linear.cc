@@ -2,6 +2,7 @@
 
 #include "shardwright/dialects/nn/expansions/expansions.h"
 #include "shardwright/dialects/nn/gradients/model.h"
+#include "shardwright/dialects/nn/routed_ops.h"
 
 using namespace mlir;
 
@@ -53,6 +54,21 @@ static void differentiate(Backward &b, EinsumOp op, Value grad) {
       b, op, {op.getEquation().str(), op.getLhs(), op.getRhs()}, grad);
 }
 
+static void differentiate(Backward &b, RoutedEinsumOp op, Value grad) {
+  EinsumTerms terms = op.getTerms();
+  grad = b.castLike(grad, op.getLhs());
+  auto give = [&](Value operand, const Twine &equation, Value lhs, Value rhs) {
+    if (b.wants(operand))
+      b.give(operand,
+             b.make<RoutedEinsumOp>(equation.str(), lhs, rhs, op.getRoute(),
+                                    op.getIds(), op.getExpertCount()));
+  };
+  give(op.getLhs(), terms.result + "," + terms.rhs + "->" + terms.lhs, grad,
+       op.getRhs());
+  give(op.getRhs(), terms.lhs + "," + terms.result + "->" + terms.rhs,
+       op.getLhs(), grad);
+}
+
 static void differentiate(Backward &b, MatmulOp op, Value grad) {
   differentiateProduct(b, op, asContraction(b, op), grad);
 }
@@ -90,7 +106,7 @@ static void differentiate(Backward &b, ScatterOp op, Value grad) {
 
 void attachLinearGradients(MLIRContext &context) {
   attachGradients<CumsumOp, EinsumOp, EmbeddingOp, GatherOp, MatmulOp, ReduceOp,
-                  ScatterOp, TopKOp>(context);
+                  RoutedEinsumOp, ScatterOp, TopKOp>(context);
 }
 
 } // namespace shardwright::nn
