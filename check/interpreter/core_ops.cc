@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "shardwright/check/interpreter/runs_of_rows.h"
 #include "shardwright/dialects/nn/layout_ops.h"
 #include "shardwright/dialects/nn/linear_ops.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -261,6 +262,8 @@ FailureOr<Tensor> evaluateCoreOp(Operation *op, Operands operands) {
             nn::DynamicSliceOp, nn::DynamicUpdateOp, nn::ReduceOp, nn::CumsumOp,
             nn::EinsumOp, nn::EmbeddingOp, nn::EmbeddingGradOp, nn::GatherOp,
             nn::GatherGradOp, nn::ScatterOp>(
+          [&](auto typed) { return evaluate(typed, operands); })
+      .Case<nn::GroupedMatmulOp, nn::GroupedOuterOp, nn::LeadingRowsOp>(
           [&](auto typed) { return evaluate(typed, operands); })
       .Default([](Operation *other) {
         return other->emitOpError("is not in the core, so it cannot be run");

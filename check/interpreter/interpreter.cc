@@ -4,6 +4,7 @@
 #include "shardwright/check/interpreter/collectives.h"
 #include "shardwright/check/interpreter/core_ops.h"
 #include "shardwright/check/interpreter/elementwise.h"
+#include "shardwright/check/interpreter/runs_of_rows.h"
 #include "shardwright/check/interpreter/upstream_ops.h"
 #include "shardwright/dialects/nn/custom_ops.h"
 #include "shardwright/dialects/nn/elementwise_ops.h"
@@ -109,8 +110,12 @@ private:
 
   FailureOr<Values> communicate(Operation *op) {
     collectives.push_back(op);
+    const Shards &input = values.at(op->getOperand(0));
+    auto ragged = dyn_cast<spmd::RaggedAllToAllOp>(op);
     FailureOr<Shards> result =
-        evaluateCollective(op, values.at(op->getOperand(0)), ranks);
+        ragged ? exchangeRuns(ragged, input, values.at(ragged.getSent()),
+                              values.at(ragged.getReceived()), ranks)
+               : evaluateCollective(op, input, ranks);
     if (failed(result))
       return failure();
     return Values{std::move(*result)};

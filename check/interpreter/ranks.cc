@@ -9,9 +9,8 @@
 using namespace mlir;
 
 namespace shardwright::interpreter {
-namespace {
 
-Tensor garbage(Type elementType, ArrayRef<int64_t> shape) {
+Tensor makeGarbage(Type elementType, ArrayRef<int64_t> shape) {
   Tensor tensor(elementType, shape);
   int64_t integer = kWildInteger;
   for (Scalar &element : tensor.elements) {
@@ -23,8 +22,6 @@ Tensor garbage(Type elementType, ArrayRef<int64_t> shape) {
   tensor.narrow();
   return tensor;
 }
-
-} // namespace
 
 Ranks::Ranks(ModuleOp module) {
   auto meshes = module.getOps<spmd::MeshOp>();
@@ -99,7 +96,7 @@ Shards Ranks::split(const Tensor &whole, spmd::ShardingAttr sharding) const {
   for (int64_t rank = 0; rank < count; ++rank) {
     Window part = window(rank, whole.shape, sharding);
     Tensor &shard =
-        shards.emplace_back(garbage(whole.elementType, part.padded));
+        shards.emplace_back(makeGarbage(whole.elementType, part.padded));
     forEachIndex(part.extent, [&](const Index &index) {
       shard[index] = whole[part.toGlobal(index)];
     });

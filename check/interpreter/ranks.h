@@ -13,6 +13,9 @@ namespace shardwright::interpreter {
 /// A value on each rank.
 using Shards = std::vector<Tensor>;
 
+/// What stands for elements that may hold anything: NaNs, or wild integers.
+Tensor makeGarbage(mlir::Type elementType, llvm::ArrayRef<int64_t> shape);
+
 /// The ranks of a module's mesh; one if it has none.
 class Ranks {
 public:

@@ -110,7 +110,7 @@ LogicalResult KernelOp::verifyRegions() {
     bool known = isa_and_present<arith::ArithDialect, math::MathDialect>(
                      op.getDialect()) ||
                  isa<IndexOp, LoadOp, StoreOp, AccumulateOp, SumRowsOp,
-                     ReduceOp, ScanOp, CheckOp>(op);
+                     ReduceOp, ScanOp, LimitOp, CheckOp>(op);
     if (!known || !llvm::all_of(op.getResultTypes(),
                                 [](Type t) { return t.isIntOrFloat(); }))
       return op.emitOpError("is not a scalar op that a kernel may hold");
@@ -167,6 +167,20 @@ LogicalResult SumRowsOp::verify() {
       llvm::is_contained(strides.drop_front(rowRank), 0))
     return emitOpError("needs columns, and zero strides in just the last row "
                        "dimensions");
+  return success();
+}
+
+LogicalResult LimitOp::verify() {
+  LoadOp load = getLoad();
+  if (!load || load.getDisplacement() || load.getMask() ||
+      llvm::any_of(load.getStrides(), [](int64_t step) { return step != 0; }))
+    return emitOpError("needs a count that is loaded from one fixed element");
+  if (getParentOp().getNumRows() % getTimes() != 0)
+    return emitOpError("needs a 'times' that divides the kernel's rows");
+  for (Operation &other : *getOperation()->getBlock())
+    if (&other != getOperation() &&
+        isa<LimitOp, CheckOp, AccumulateOp, SumRowsOp>(other))
+      return emitOpError("cannot share a kernel with ") << other.getName();
   return success();
 }
 

@@ -222,6 +222,26 @@ def Exec_ScanOp : Exec_CombineOp<"scan"> {
   let hasVerifier = 1;
 }
 
+def Exec_LimitOp : Exec_BodyOp<"limit", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Lets the target skip the rows from `count * times` on";
+  let description = [{
+    Rows are numbered in row-major order. A target may run any of the later ones
+    or leave it out. `count` is a load of one element, the same at all points.
+    The kernel has no other limit, and neither checks nor adds into an array.
+
+    ```mlir
+    %count = exec.load %counts [0, 0] offset 7 : memref<?xi32>
+    exec.limit %count times 768
+    ```
+  }];
+  let arguments = (ins I32:$count, ConfinedAttr<I64Attr, [IntPositive]>:$times);
+  let assemblyFormat = "$count `times` $times attr-dict";
+  let extraClassDeclaration = [{
+    LoadOp getLoad() { return getCount().getDefiningOp<LoadOp>(); }
+  }];
+  let hasVerifier = 1;
+}
+
 def Exec_CheckOp : Exec_BodyOp<"check", [MemoryEffects<[MemWrite]>]> {
   let summary = "Fails the step unless a condition holds";
   let description = [{

@@ -296,6 +296,19 @@ LogicalResult CollectiveOp::verify() {
   return success();
 }
 
+LogicalResult RaggedAllToAllOp::verify() {
+  if (getElementTypeOrSelf(getInput()) != getElementTypeOrSelf(getOutput()))
+    return emitOpError("cannot change the element type");
+  if (getNumElements(getInput()) % getWidth() != 0 ||
+      getNumElements(getOutput()) % getWidth() != 0)
+    return emitOpError("needs an input and an output of whole rows");
+  if (!getElementTypeOrSelf(getSent()).isInteger(32) ||
+      !getElementTypeOrSelf(getReceived()).isInteger(32) ||
+      getNumElements(getSent()) != getNumElements(getReceived()))
+    return emitOpError("needs equally many counts of i32 each way");
+  return success();
+}
+
 Location TransferOp::getSource(unsigned operand) {
   return getSources() ? Location(cast<LocationAttr>((*getSources())[operand]))
                       : getLoc();

@@ -34,6 +34,11 @@ struct View {
 
 namespace shardwright::exec {
 
+/// Whether `op` exchanges data within a group of devices.
+inline bool isCollective(mlir::Operation *op) {
+  return llvm::isa<CollectiveOp, RaggedAllToAllOp>(op);
+}
+
 /// On a scheduled function: the size of its arena.
 inline constexpr llvm::StringLiteral kArenaBytesAttr = "exec.arena_bytes";
 

@@ -218,6 +218,43 @@ def Exec_CollectiveOp : Exec_StepOp<"collective"> {
   }];
 }
 
+def Exec_RaggedAllToAllOp : Exec_StepOp<"ragged_all_to_all"> {
+  let summary = "Exchanges runs of rows, whose lengths the host reads";
+  let description = [{
+    The `spmd` op of the same name, on rows of `width` elements. With `known`, an
+    earlier such op has had the same two tensors of counts, in either order, so
+    the host need not wait for them again. `exec.event` is as a collective's
+    `event`.
+
+    ```mlir
+    %y = exec.ragged_all_to_all {"x"} on @mesh width 4 %x sent %out received %in
+        into %empty : tensor<8x4xf32>, tensor<2x3xi32>, tensor<2x3xi32>
+        into tensor<16x4xf32> -> tensor<16x4xf32>
+    ```
+  }];
+  let arguments = (ins
+    Spmd_AxisListAttr:$axes,
+    FlatSymbolRefAttr:$mesh,
+    ConfinedAttr<I64Attr, [IntPositive]>:$width,
+    UnitAttr:$back,
+    UnitAttr:$known,
+    Exec_Data:$input,
+    Exec_Data:$sent,
+    Exec_Data:$received,
+    Exec_Data:$output
+  );
+  let assemblyFormat = [{
+    $axes `on` $mesh `width` $width $input `sent` $sent `received` $received
+    (`back` $back^)? (`known` $known^)? `into` $output attr-dict
+    `:` type($input) `,` type($sent) `,` type($received) `into` type($output)
+  }] # resultFormat;
+  let extraClassDeclaration = [{
+    ::mlir::MutableOperandRange getDpsInitsMutable() {
+      return getOutputMutable();
+    }
+  }];
+}
+
 def Exec_TransferOp : Exec_StepOp<"transfer", [AttrSizedOperandSegments]> {
   let summary = "Sends to another stage, and receives from it";
   let description = [{

@@ -67,6 +67,7 @@ struct Counter {
   int64_t operator()(const Launch &) const { return 1; }
   int64_t operator()(const Call &) const { return 1; }
   int64_t operator()(const Collective &) const { return 1; }
+  int64_t operator()(const RaggedAllToAll &) const { return 1; }
   int64_t operator()(const Copy &) const { return 1; }
   int64_t operator()(const Wait &) const { return 0; }
   int64_t operator()(const Guard &) const { return 0; }

@@ -2,6 +2,7 @@
 #define SHARDWRIGHT_RUNTIME_BUNDLE_MANIFEST_H
 
 #include "shardwright/runtime/bundle/convolution.h"
+#include "shardwright/runtime/bundle/grouped_product.h"
 #include "shardwright/runtime/bundle/schedule.h"
 #include "shardwright/runtime/bundle/signature.h"
 
@@ -49,8 +50,9 @@ struct Kernel {
   std::array<int64_t, 3> block = {1, 1, 1};
   int64_t sharedBytes = 0;
 
-  /// CPU: if set, the kernel is in no module, and the runtime does this.
+  /// CPU: if one is set, the kernel is in no module, and the runtime does that.
   std::optional<Convolution> convolution;
+  std::optional<GroupedProduct> groupedProduct;
 };
 
 /// What the ranks at one position of the stage axis run.

@@ -41,6 +41,20 @@ void fields(auto &io, Tensor &tensor) {
     io.required("stage_axis", tensor.stageAxis);
 }
 
+void fields(auto &io, GroupedProduct &product) {
+  io.optional("outer", product.isOuter, false);
+  io.required("operand_type", product.operandType);
+  io.required("result_type", product.resultType);
+  io.optional("accumulate", product.accumulate, false);
+  io.required("rows", product.rows);
+  io.required("groups", product.groups);
+  io.required("k", product.k);
+  io.required("n", product.n);
+  io.required("left_stride", product.leftStride);
+  io.required("right_stride", product.rightStride);
+  io.required("weight_strides", product.weightStrides);
+}
+
 void fields(auto &io, Binary &binary) {
   io.required("architecture", binary.architecture);
   io.required("file", binary.file);
@@ -54,6 +68,7 @@ void fields(auto &io, Module &module) {
 void fields(auto &io, Kernel &kernel) {
   io.required("symbol", kernel.symbol);
   io.optional("module", kernel.module, 0);
+  io.optional("grouped_product", kernel.groupedProduct, std::nullopt);
   io.optional("work_items", kernel.workItems, 1);
   io.optional("grain", kernel.grain, 1);
   io.optional("grid", kernel.grid, {1, 1, 1});
@@ -88,6 +103,7 @@ void fields(auto &io, Launch &launch) {
   io.required("kernel", launch.kernel);
   io.required("buffers", launch.buffers);
   io.list("scalars", launch.scalars);
+  io.optional("flops", launch.flops, 0);
 }
 
 void fields(auto &io, MatrixStrides &strides) {
@@ -162,6 +178,23 @@ void fields(auto &io, Collective &collective) {
   io.optional("location", exchange.location, {});
 }
 
+void fields(auto &io, RaggedAllToAll &exchange) {
+  io.required("group", exchange.group);
+  io.required("type", exchange.type);
+  io.required("width", exchange.width);
+  io.required("input_rows", exchange.inputRows);
+  io.required("output_rows", exchange.outputRows);
+  io.required("runs", exchange.runs);
+  io.optional("back", exchange.back, false);
+  io.optional("known", exchange.known, false);
+  io.required("input", exchange.input);
+  io.required("output", exchange.output);
+  io.required("sent", exchange.sent);
+  io.required("received", exchange.received);
+  io.optional("event", exchange.event, std::nullopt);
+  io.optional("location", exchange.location, {});
+}
+
 void fields(auto &io, Wait &wait) { io.required("event", wait.event); }
 
 void fields(auto &io, Copy &copy) {
@@ -219,9 +252,9 @@ void fields(auto &io, Pipeline &pipeline) {
 }
 
 /// In the order of Step::action.
-constexpr std::array<std::string_view, 11> kStepNames = {
+constexpr std::array<std::string_view, 12> kStepNames = {
     "launch", "matmul", "call", "collective", "wait",    "copy",
-    "guard",  "branch", "loop", "transfer",   "pipeline"};
+    "guard",  "branch", "loop", "transfer",   "pipeline", "ragged_all_to_all"};
 
 void fields(auto &io, Step &step) {
   io.alternative("do", kStepNames, step.action);

@@ -41,6 +41,11 @@ std::string toString(const Exchange &exchange) {
   return exchange.location.empty() ? name : name + " at " + exchange.location;
 }
 
+std::string toString(const RaggedAllToAll &exchange) {
+  std::string name = "ragged_all_to_all over " + toString(exchange.group);
+  return exchange.location.empty() ? name : name + " at " + exchange.location;
+}
+
 Status checkEnds(const Exchange &send, const Exchange &receive) {
   if (send.type == receive.type && send.count == receive.count)
     return {};

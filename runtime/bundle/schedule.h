@@ -63,6 +63,8 @@ struct Launch {
   int64_t kernel = 0;
   std::vector<BufferRef> buffers;
   std::vector<Scalar> scalars;
+  /// Of a grouped product, for estimates: its arithmetic in a balanced routing.
+  double flops = 0;
 };
 
 /// Strides in elements. `row` or `column` is 1. An operand's batch strides may
@@ -192,6 +194,31 @@ struct Collective {
   std::optional<int64_t> event;
 };
 
+/// Sends each rank of a group `runs` runs of rows, whose lengths the host reads
+/// from the device. They lie end to end: in the input by position and then by
+/// run, and in the output by run and then by position.
+///
+/// The call fails if a length is negative, if the runs do not fit their buffer,
+/// or if the two ends of a run differ on its length.
+struct RaggedAllToAll {
+  Group group;
+  ElementType type = ElementType::F32;
+  /// The elements of a row, and the rows that each buffer has room for.
+  int64_t width = 1, inputRows = 0, outputRows = 0;
+  int64_t runs = 1;
+  /// Exchanges the two orders.
+  bool back = false;
+  /// Whether both lists of lengths hold what they did when an earlier step of
+  /// the call had them, in either role.
+  bool known = false;
+  BufferRef input, output;
+  /// Each is i32 [position, run].
+  BufferRef sent, received;
+  /// As those of a Collective.
+  std::optional<int64_t> event;
+  std::string location;
+};
+
 /// Waits for the collective or transfer that last named `event`.
 struct Wait {
   int64_t event = 0;
@@ -266,7 +293,7 @@ struct Pipeline {
 
 struct Step {
   std::variant<Launch, MatMul, Call, Collective, Wait, Copy, Guard, Branch,
-               Loop, Transfer, Pipeline>
+               Loop, Transfer, Pipeline, RaggedAllToAll>
       action;
 };
 
@@ -279,6 +306,7 @@ std::string_view toString(Reduction reduction);
 
 /// "all_reduce over {model} at model.py:12", or "send to {stage}=1 at ...".
 std::string toString(const Exchange &exchange);
+std::string toString(const RaggedAllToAll &exchange);
 
 /// Fails unless `receive` expects the elements that `send` has.
 Status checkEnds(const Exchange &send, const Exchange &receive);

@@ -34,6 +34,8 @@ Result<double> countFlops(const Step &step, const AxisRef &stageAxis) {
       flops *= static_cast<double>(size);
     return flops;
   }
+  if (const auto *launch = std::get_if<Launch>(&action))
+    return launch->flops;
   if (const auto *loop = std::get_if<Loop>(&action)) {
     SW_TRY_ASSIGN(double body, countFlops(loop->body, stageAxis));
     int64_t trips = (loop->end - loop->begin + loop->step - 1) / loop->step;
@@ -44,11 +46,17 @@ Result<double> countFlops(const Step &step, const AxisRef &stageAxis) {
     SW_TRY_ASSIGN(double skipped, countFlops(branch->elseSteps, stageAxis));
     return std::max(taken, skipped);
   }
-  if (const auto *collective = std::get_if<Collective>(&action))
-    for (const AxisRef &axis : collective->exchange.group)
+  auto checkGroup = [&](const auto &exchange) -> Status {
+    for (const AxisRef &axis : exchange.group)
       if (overlaps(axis, stageAxis))
         return error("{} spans stages, which run other steps",
-                     toString(collective->exchange));
+                     toString(exchange));
+    return {};
+  };
+  if (const auto *collective = std::get_if<Collective>(&action))
+    SW_TRY(checkGroup(collective->exchange));
+  if (const auto *ragged = std::get_if<RaggedAllToAll>(&action))
+    SW_TRY(checkGroup(*ragged));
   if (std::holds_alternative<Transfer>(action) ||
       std::holds_alternative<Pipeline>(action) ||
       std::holds_alternative<Guard>(action))

@@ -22,23 +22,29 @@ void CollectiveLog::clear() {
   std::ignore = ftruncate(fileno(file.get()), 0);
 }
 
-Status CollectiveLog::write(int64_t call, int64_t rank,
-                            const Exchange &exchange) {
+static Json describe(int64_t call, int64_t rank, std::string_view kind,
+                     const auto &exchange, int64_t input, int64_t output) {
   Json axes = Json::array(), members = Json::array();
   for (const AxisRef &axis : exchange.group)
     axes.push(axis.name);
   for (int64_t position = 0; position < groupSize(exchange.group); ++position)
     members.push(rankAt(exchange.group, rank, position));
-  Json entry = Json::object({{"call", call},
+  return Json::object({{"call", call},
                              {"rank", rank},
-                             {"kind", toString(exchange.kind)},
+                             {"kind", kind},
                              {"type", toString(exchange.type)},
                              {"element_bytes", byteWidth(exchange.type)},
-                             {"input_count", exchange.count},
-                             {"output_count", exchange.outputCount()},
+                             {"input_count", input},
+                             {"output_count", output},
                              {"axes", axes},
                              {"group", members},
                              {"location", exchange.location}});
+}
+
+Status CollectiveLog::write(int64_t call, int64_t rank,
+                            const Exchange &exchange) {
+  Json entry = describe(call, rank, toString(exchange.kind), exchange,
+                        exchange.count, exchange.outputCount());
   if (exchange.kind == CollectiveKind::Permute) {
     if (std::optional<int64_t> source = permuteSource(exchange, rank))
       entry.set("source", *source);
@@ -48,7 +54,20 @@ Status CollectiveLog::write(int64_t call, int64_t rank,
   if (exchange.kind == CollectiveKind::Send ||
       exchange.kind == CollectiveKind::Recv)
     entry.set("peer", rankAt(exchange.group, rank, exchange.peer));
+  return append(entry);
+}
 
+Status CollectiveLog::write(int64_t call, int64_t rank,
+                            const RaggedAllToAll &exchange,
+                            std::span<const Parcel> messages) {
+  int64_t sent = 0, received = 0;
+  for (const Parcel &message : messages)
+    (message.isSend() ? sent : received) += message.exchange->count;
+  return append(
+      describe(call, rank, "ragged_all_to_all", exchange, sent, received));
+}
+
+Status CollectiveLog::append(const Json &entry) {
   // One call of fputs is atomic among threads.
   if (std::fputs((entry.dump() + "\n").c_str(), file.get()) < 0 ||
       std::fflush(file.get()) != 0)

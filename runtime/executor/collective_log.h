@@ -1,8 +1,8 @@
 #ifndef SHARDWRIGHT_RUNTIME_EXECUTOR_COLLECTIVE_LOG_H
 #define SHARDWRIGHT_RUNTIME_EXECUTOR_COLLECTIVE_LOG_H
 
-#include "shardwright/runtime/bundle/schedule.h"
-#include "shardwright/runtime/support/status.h"
+#include "shardwright/runtime/device/communicator.h"
+#include "shardwright/runtime/support/json.h"
 
 #include <cstdio>
 #include <memory>
@@ -19,8 +19,13 @@ public:
   void clear();
 
   Status write(int64_t call, int64_t rank, const Exchange &exchange);
+  /// Its counts are those of `messages`: what leaves the rank, and what comes.
+  Status write(int64_t call, int64_t rank, const RaggedAllToAll &exchange,
+               std::span<const Parcel> messages);
 
 private:
+  Status append(const Json &entry);
+
   struct Close {
     void operator()(std::FILE *file) const { std::fclose(file); }
   };

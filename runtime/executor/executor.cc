@@ -1,6 +1,7 @@
 #include "shardwright/runtime/executor/executor.h"
 
 #include "shardwright/runtime/bundle/stages.h"
+#include "shardwright/runtime/executor/schedule_queries.h"
 #include "shardwright/runtime/support/error.h"
 #include "shardwright/runtime/support/overloaded.h"
 
@@ -16,96 +17,11 @@ constexpr int32_t kNoVerdict = -1;
 /// receives, which may be a microbatch ahead.
 constexpr int64_t kEventsPerPass = 3;
 
-/// Visits each step, and those nested in it.
-Status walk(std::span<const Step> steps,
-            const std::function<Status(const Step &)> &visit) {
-  for (const Step &step : steps) {
-    SW_TRY(visit(step));
-    if (const auto *loop = std::get_if<Loop>(&step.action))
-      SW_TRY(walk(loop->body, visit));
-    if (const auto *branch = std::get_if<Branch>(&step.action)) {
-      SW_TRY(walk(branch->thenSteps, visit));
-      SW_TRY(walk(branch->elseSteps, visit));
-    }
-    if (const auto *pipeline = std::get_if<Pipeline>(&step.action)) {
-      SW_TRY(walk(pipeline->forward.steps, visit));
-      SW_TRY(walk(pipeline->backward.steps, visit));
-    }
-  }
-  return {};
-}
-
-/// Those of all stages, or the only one.
-std::vector<std::span<const Step>> allSchedules(const Manifest &manifest) {
-  std::vector<std::span<const Step>> schedules = {manifest.schedule};
-  for (const Stage &stage : manifest.stages)
-    schedules.emplace_back(stage.schedule);
-  return schedules;
-}
-
-/// Whether the host needs a value from the device to issue the step.
-bool readsBack(const Step &step) {
-  if (const auto *loop = std::get_if<Loop>(&step.action))
-    return std::ranges::any_of(loop->body, readsBack);
-  if (const auto *pipeline = std::get_if<Pipeline>(&step.action))
-    return std::ranges::any_of(pipeline->forward.steps, readsBack) ||
-           std::ranges::any_of(pipeline->backward.steps, readsBack);
-  return std::holds_alternative<Branch>(step.action) ||
-         (std::holds_alternative<Guard>(step.action) && !isDeviceGuard(step));
-}
-
-bool hasGuards(std::span<const Step> steps) {
-  bool found = false;
-  (void)walk(steps, [&](const Step &step) {
-    found |= std::holds_alternative<Guard>(step.action);
-    return Status();
-  });
-  return found;
-}
-
-bool hasChecks(const Step &outer) {
-  bool found = false;
-  (void)walk({&outer, 1}, [&](const Step &step) {
-    if (const auto *launch = std::get_if<Launch>(&step.action))
-      found |= std::ranges::count(launch->buffers, Space::StatusWord,
-                                  &BufferRef::space) > 0;
-    return Status();
-  });
-  return found;
-}
-
-/// How many steps there are up to the last one that checks.
-size_t countCheckingSteps(std::span<const Step> steps) {
-  // Kernels after a guard on the device only read the status word.
-  steps = {steps.begin(), std::ranges::find_if(steps, isDeviceGuard)};
-  return steps.rend() - std::find_if(steps.rbegin(), steps.rend(), hasChecks);
-}
-
-/// Whether a check may be violated after the last Guard of the top level.
-bool hasUnguardedChecks(std::span<const Step> steps) {
-  size_t checking = countCheckingSteps(steps);
-  return checking > 0 &&
-         std::ranges::none_of(steps.subspan(checking), [](const Step &step) {
-           return std::holds_alternative<Guard>(step.action);
-         });
-}
-
-bool transfers(const Step &step) {
-  return std::holds_alternative<Transfer>(step.action) ||
-         std::holds_alternative<Pipeline>(step.action);
-}
-
-bool cannotCaptureTransfers(std::span<const Step> steps) {
-  return std::ranges::any_of(steps, [](const Step &step) {
-    return transfers(step) && readsBack(step);
-  });
-}
-
 } // namespace
 
 Executor::Executor(const Manifest &manifest, const Rank &rank, Options options)
     : manifest(manifest), rank(rank.index), device(*rank.device),
-      communicator(*rank.communicator), options(options),
+      communicator(*rank.communicator), options(options), ragged(rank),
       statusExchange{.reduction = Reduction::Max,
                      .type = ElementType::I32,
                      .count = 1,
@@ -151,6 +67,8 @@ Status Executor::load(const Bundle &bundle) {
   return walk(manifest.scheduleOf(rank), [&](const Step &step) {
     if (const auto *custom = std::get_if<Call>(&step.action))
       return customKernels.load(*custom, bundle);
+    if (const auto *exchange = std::get_if<RaggedAllToAll>(&step.action))
+      return ragged.load(*exchange);
     const auto *product = std::get_if<MatMul>(&step.action);
     if (product && !plans.contains(product->problem)) {
       SW_TRY_ASSIGN(plans[product->problem],
@@ -170,6 +88,8 @@ Status Executor::connect() {
   // All ranks make a group together, those of other stages too.
   for (std::span<const Step> schedule : allSchedules(manifest))
     SW_TRY(walk(schedule, [&](const Step &step) {
+      if (const auto *exchange = std::get_if<RaggedAllToAll>(&step.action))
+        return ragged.prepare(*exchange);
       const auto *collective = std::get_if<Collective>(&step.action);
       return collective ? communicator.prepare(collective->exchange) : Status();
     }));
@@ -332,8 +252,7 @@ Status Executor::issue(const Copy &copy) {
       });
 }
 
-Status Executor::communicate(const Exchange &exchange, int64_t event,
-                             auto start) {
+Status Executor::communicate(const auto &exchange, int64_t event, auto start) {
   // Either all collectives are on their own stream or none is, so that every
   // rank's device starts them in the order of the schedule.
   Stream stream = events.empty() ? Stream::Compute : Stream::Communication;
@@ -415,6 +334,25 @@ Status Executor::issue(const Collective &collective) {
   return communicate(collective.exchange, resolve(collective.input),
                      resolve(collective.output),
                      collective.event.value_or(manifest.eventCount));
+}
+
+Status Executor::issue(const RaggedAllToAll &exchange) {
+  auto atOnce = [&](const Exchange &lengths, const void *input, void *output) {
+    return communicate(lengths, input, output, manifest.eventCount);
+  };
+  SW_TRY_ASSIGN(
+      std::span<const Parcel> runs,
+      ragged.start(exchange,
+                   {resolve(exchange.input), resolve(exchange.output),
+                    resolve(exchange.sent), resolve(exchange.received)},
+                   atOnce));
+  if (options.log)
+    SW_TRY(options.log->write(call, rank, exchange, runs));
+  if (runs.empty())
+    return {};
+  return communicate(
+      exchange, exchange.event.value_or(manifest.eventCount),
+      [&](Stream stream) { return communicator.transfer(runs, stream); });
 }
 
 Status Executor::issue(const Wait &wait) {

@@ -4,6 +4,7 @@
 #include "shardwright/runtime/device/backend.h"
 #include "shardwright/runtime/executor/collective_log.h"
 #include "shardwright/runtime/executor/custom_kernels.h"
+#include "shardwright/runtime/executor/ragged_exchange.h"
 #include "shardwright/runtime/executor/trace.h"
 
 #include <atomic>
@@ -73,6 +74,7 @@ private:
   Status issue(const MatMul &product);
   Status issue(const Call &step);
   Status issue(const Collective &collective);
+  Status issue(const RaggedAllToAll &exchange);
   Status issue(const Wait &wait);
   Status issue(const Copy &copy);
   Status issue(const Guard &guard);
@@ -84,7 +86,7 @@ private:
   Status sendParcels(int64_t event);
   Status awaitEvents(int64_t first);
   /// `start` gets the stream on which to run `exchange`.
-  Status communicate(const Exchange &exchange, int64_t event, auto start);
+  Status communicate(const auto &exchange, int64_t event, auto start);
   Status communicate(const Exchange &exchange, const void *input, void *output,
                      int64_t event);
   Status timed(Stream stream, auto name, auto work);
@@ -102,6 +104,7 @@ private:
   Communicator &communicator;
   Options options;
 
+  RaggedExchanges ragged;
   std::unique_ptr<KernelSet> kernels;
   CustomKernels customKernels;
   std::map<MatMulProblem, std::unique_ptr<MatMulPlan>> plans;
