@@ -20,9 +20,10 @@ static int64_t getRowLength(const Tensor &tensor) {
 static std::vector<int64_t> findGroups(const Tensor &sizes, int64_t rows) {
   std::vector<int64_t> groups;
   for (auto [group, size] : llvm::enumerate(sizes.elements))
-    groups.insert(groups.end(),
-                  std::clamp(size.asInt(), int64_t{0}, rows - std::ssize(groups)),
-                  static_cast<int64_t>(group));
+    groups.insert(
+        groups.end(),
+        std::clamp(size.asInt(), int64_t{0}, rows - std::ssize(groups)),
+        static_cast<int64_t>(group));
   return groups;
 }
 
@@ -44,13 +45,13 @@ Tensor evaluate(nn::GroupedOuterOp op, Operands x) {
   const Tensor &lhs = *x[0], &rhs = *x[1];
   std::vector<int64_t> groups = findGroups(*x[2], lhs.shape[0]);
   Tensor result(op.getType());
-  forEachIndex({std::ssize(groups), lhs.shape[1], rhs.shape[1]},
-               [&](const Index &at) {
-                 Scalar &sum = result[{groups[at[0]], at[1], at[2]}];
-                 sum = Scalar::ofFloat(sum.asFloat() +
-                                       lhs[{at[0], at[1]}].asFloat() *
-                                           rhs[{at[0], at[2]}].asFloat());
-               });
+  forEachIndex(
+      {std::ssize(groups), lhs.shape[1], rhs.shape[1]}, [&](const Index &at) {
+        Scalar &sum = result[{groups[at[0]], at[1], at[2]}];
+        sum =
+            Scalar::ofFloat(sum.asFloat() + lhs[{at[0], at[1]}].asFloat() *
+                                                rhs[{at[0], at[2]}].asFloat());
+      });
   return result;
 }
 

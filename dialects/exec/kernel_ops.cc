@@ -170,6 +170,8 @@ LogicalResult SumRowsOp::verify() {
   return success();
 }
 
+LoadOp LimitOp::getLoad() { return getCount().getDefiningOp<LoadOp>(); }
+
 LogicalResult LimitOp::verify() {
   LoadOp load = getLoad();
   if (!load || load.getDisplacement() || load.getMask() ||

@@ -237,7 +237,7 @@ def Exec_LimitOp : Exec_BodyOp<"limit", [MemoryEffects<[MemWrite]>]> {
   let arguments = (ins I32:$count, ConfinedAttr<I64Attr, [IntPositive]>:$times);
   let assemblyFormat = "$count `times` $times attr-dict";
   let extraClassDeclaration = [{
-    LoadOp getLoad() { return getCount().getDefiningOp<LoadOp>(); }
+    LoadOp getLoad();
   }];
   let hasVerifier = 1;
 }

@@ -253,7 +253,7 @@ void fields(auto &io, Pipeline &pipeline) {
 
 /// In the order of Step::action.
 constexpr std::array<std::string_view, 12> kStepNames = {
-    "launch", "matmul", "call", "collective", "wait",    "copy",
+    "launch", "matmul", "call", "collective", "wait",     "copy",
     "guard",  "branch", "loop", "transfer",   "pipeline", "ragged_all_to_all"};
 
 void fields(auto &io, Step &step) {

@@ -30,15 +30,15 @@ static Json describe(int64_t call, int64_t rank, std::string_view kind,
   for (int64_t position = 0; position < groupSize(exchange.group); ++position)
     members.push(rankAt(exchange.group, rank, position));
   return Json::object({{"call", call},
-                             {"rank", rank},
-                             {"kind", kind},
-                             {"type", toString(exchange.type)},
-                             {"element_bytes", byteWidth(exchange.type)},
-                             {"input_count", input},
-                             {"output_count", output},
-                             {"axes", axes},
-                             {"group", members},
-                             {"location", exchange.location}});
+                       {"rank", rank},
+                       {"kind", kind},
+                       {"type", toString(exchange.type)},
+                       {"element_bytes", byteWidth(exchange.type)},
+                       {"input_count", input},
+                       {"output_count", output},
+                       {"axes", axes},
+                       {"group", members},
+                       {"location", exchange.location}});
 }
 
 Status CollectiveLog::write(int64_t call, int64_t rank,
