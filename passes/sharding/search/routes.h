@@ -1,0 +1,44 @@
+#ifndef SHARDWRIGHT_PASSES_SHARDING_SEARCH_ROUTES_H
+#define SHARDWRIGHT_PASSES_SHARDING_SEARCH_ROUTES_H
+
+// What the search for a strategy needs to know of a rule's `route` clause.
+//
+//   x(t h), w(e i h), ids(t k) -> y(t k i)   route t k = e
+//
+// Each of the rows (t, k) is computed where its expert e lies. If "data" splits
+// both t and e, the op sends rows between those devices, and x, w and y all
+// stay as they are. If it splits only e, each device has all rows and computes
+// those of its own experts. A result that sums over k is then partial, and one
+// that has every row, like y, is completed by the op.
+//
+// A tensor such as y costs nothing here. It is usually the next such op's
+// operand, and the two ops' owner can then leave it where it was computed.
+
+#include "shardwright/passes/common/cost/cost_model.h"
+#include "shardwright/passes/sharding/layouts/layout.h"
+#include "shardwright/rules/projection.h"
+
+namespace shardwright::spmd {
+
+/// Whether `axis` of `factor` also splits the other end of the rule's route.
+bool isOnRoute(const OpRule &rule, const FactorAxes &factors, unsigned factor,
+               Axis axis);
+
+/// Whether the op itself sums a result that lacks `factor` over that `axis`.
+bool isSummedByRoute(const OpRule &rule, const FactorAxes &factors,
+                     unsigned result, unsigned factor, Axis axis);
+
+/// Whether going from one layout to the other takes a tensor away from its
+/// destinations, or moves the rows of one that is computed there.
+bool changesRoute(const OpRule &rule, unsigned tensor, const Layout &before,
+                  const Layout &after);
+
+/// The time for which the op itself sends one of its tensors, if every
+/// destination is chosen equally often.
+double getRouteSeconds(const CostModel &costs, const OpRule &rule,
+                       const FactorAxes &factors, unsigned tensor,
+                       const Layout &layout);
+
+} // namespace shardwright::spmd
+
+#endif // SHARDWRIGHT_PASSES_SHARDING_SEARCH_ROUTES_H
