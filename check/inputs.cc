@@ -32,7 +32,13 @@ std::optional<int64_t> getIndexedSize(Operation *op, Value value) {
       .Case([&](nn::GatherOp gather) {
         return sizeIf(gather.getIndices(), gather.getInput(), gather.getDim());
       })
-      .Case([&](nn::ScatterOp scatter) {
+      .Case([&](nn::CtcLossOp loss) -> std::optional<int64_t> {
+        ArrayRef<int64_t> shape = nn::getShape(loss.getLogProbs());
+        if (value == loss.getLabelCounts())
+          return nn::getShape(loss.getLabels())[1] + 1;
+        return value == loss.getLabels() ? shape[2] : shape[1] + 1;
+      })
+      .Case<nn::ScatterOp, nn::ScatterReduceOp>([&](auto scatter) {
         return sizeIf(scatter.getIndices(), scatter.getInput(),
                       scatter.getDim());
       })

@@ -32,6 +32,7 @@ mlir_library(
         "//dialects/nn/expansions",
         "//dialects/nn/gradients",
         "//dialects/spmd",
+        "//passes/import/custom",
         "//passes/pipelines",
         "//rules/nn",
         "//rules/upstream",

@@ -14,6 +14,7 @@
 #include "shardwright/dialects/exec/dialect.h"
 #include "shardwright/dialects/nn/expansions/expansions.h"
 #include "shardwright/dialects/nn/gradients/gradients.h"
+#include "shardwright/passes/import/custom/expansion.h"
 #include "shardwright/passes/pipelines/registration.h"
 
 namespace shardwright {
@@ -22,6 +23,7 @@ void registerDialects(mlir::DialectRegistry &registry) {
   registry.insert<exec::ExecDialect>();
   registry.insert<nn::NNDialect>();
   nn::registerExpansions(registry);
+  nn::registerCustomExpansion(registry);
   nn::registerGradients(registry);
   registry.insert<mlir::arith::ArithDialect, mlir::func::FuncDialect,
                   mlir::math::MathDialect, mlir::scf::SCFDialect,

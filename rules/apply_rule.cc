@@ -2,10 +2,12 @@
 // length to each group, then a size to each factor.
 
 #include "shardwright/rules/fit_windows.h"
-#include "shardwright/rules/notation.h"
+#include "shardwright/rules/pairs.h"
 
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Operation.h"
+#include "mlir/Interfaces/DestinationStyleOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
 #include "llvm/ADT/APSInt.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -27,6 +29,10 @@ public:
     rule.positional = pattern.positional;
     rule.tiles = pattern.tiles;
     rule.copies = pattern.copies;
+    rule.pure = pattern.pure;
+    if (rule.pure && isa<MemoryEffectOpInterface>(op) &&
+        !isMemoryEffectFree(op))
+      return llvm::createStringError("it says 'pure', but the op has effects");
     if (!matchValues(0, pattern.numOperands, op->getOperandTypes(),
                      "operand") ||
         !matchValues(pattern.numOperands, pattern.tensors.size(),
@@ -39,6 +45,11 @@ public:
     mapLinearities();
     mapRing();
     keepScalarsWhole();
+    mapOnce();
+    for (auto [index, factor] : llvm::enumerate(rule.factors))
+      if (factor.merges && factor.kind == FactorKind::Expand)
+        if (auto pairs = findMergedPairs(rule, index); !pairs)
+          return pairs.takeError();
     return std::move(rule);
   }
 
@@ -402,6 +413,25 @@ private:
       traveller.kind = FactorKind::Whole;
   }
 
+  /// An initial value of a destination-style op counts once without a clause.
+  void mapOnce() {
+    auto updating = dyn_cast<DestinationStyleOpInterface>(op);
+    for (auto [index, tensor] : llvm::enumerate(rule.tensors)) {
+      if (!tensor.type || rule.reduction != Reduction::Sum)
+        continue;
+      for (unsigned name : getPattern(index).once)
+        llvm::append_range(tensor.once,
+                           llvm::seq(firstFactor[name], firstFactor[name + 1]));
+      if (updating && index < rule.numOperands &&
+          updating.isDpsInit(&op->getOpOperand(index)))
+        tensor.once = llvm::to_vector<0>(llvm::seq(firstFactor.back()));
+      llvm::erase_if(tensor.once, [&, &tensor = tensor](unsigned factor) {
+        return rule.factors[factor].kind != FactorKind::Reduced ||
+               tensor.has(factor);
+      });
+    }
+  }
+
   void mapLinearities() {
     for (const Linearity &declared : pattern.linearities) {
       Linearity actual{declared.reduction, {}, {}, declared.deferred};
@@ -444,7 +474,8 @@ private:
 } // namespace
 
 llvm::Expected<OpRule> applyRule(const RulePattern &pattern, Operation *op) {
-  return RuleFitter(pattern, op).fit();
+  std::optional<RulePattern> spelled = spellOutPairs(pattern, op);
+  return RuleFitter(spelled ? *spelled : pattern, op).fit();
 }
 
 } // namespace shardwright::spmd

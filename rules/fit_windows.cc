@@ -27,6 +27,8 @@ public:
       const RulePattern::Tensor &written = pattern.tensors[patternOf[index]];
       if (index > 0 && patternOf[index - 1] != patternOf[index])
         before = 0;
+      if (isMerged(tensor) && !readFill(written, tensor, tensor.fill))
+        return llvm::createStringError(error);
       for (auto [window, terms] : llvm::zip(tensor.windows, written.windows)) {
         window.start = -before;
         window.cyclic = written.wraps;
@@ -94,11 +96,22 @@ private:
     return true;
   }
 
+  bool isMerged(const TensorFactors &tensor) const {
+    return llvm::any_of(llvm::seq(rule.factors.size()), [&](size_t factor) {
+      return rule.factors[factor].merges && tensor.has(factor);
+    });
+  }
+
   bool setFill(const RulePattern::Tensor &written, const TensorFactors &tensor,
                Window &window) {
+    isSplittable &= tensor.type.getElementType().isIntOrIndexOrFloat();
+    return window.cyclic || readFill(written, tensor, window.fill);
+  }
+
+  bool readFill(const RulePattern::Tensor &written, const TensorFactors &tensor,
+                TypedAttr &fill) {
     Type type = tensor.type.getElementType();
-    isSplittable &= type.isIntOrIndexOrFloat();
-    if (window.cyclic || !type.isIntOrIndexOrFloat())
+    if (!type.isIntOrIndexOrFloat())
       return true;
     std::string text = written.fill.empty() ? "0" : written.fill;
     if (!isNumberText(text)) {
@@ -107,8 +120,8 @@ private:
         return fail("the attribute '" + text + "' is no number");
       text = writeNumber(attr);
     }
-    window.fill = readNumber(text, type);
-    return window.fill ||
+    fill = readNumber(text, type);
+    return fill ||
            fail("the elements of '" + written.name + "' cannot be " + text);
   }
 

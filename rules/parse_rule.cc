@@ -13,7 +13,7 @@ namespace {
 constexpr StringLiteral kClauses[] = {
     "reduce",  "masks", "whole", "expand", "positional", "keeps",    "defers",
     "product", "inner", "tile",  "length", "size",       "multiple", "bind",
-    "scan",    "fill",  "wraps", "copies", "ring"};
+    "scan",    "fill",  "wraps", "copies", "ring", "once", "each", "merge", "pure"};
 
 bool isNumber(StringRef name) {
   return !name.empty() && llvm::all_of(name, llvm::isDigit);
@@ -25,7 +25,7 @@ public:
   explicit RuleParser(StringRef text) : text(text), rest(text) {}
 
   llvm::Expected<RulePattern> parse() {
-    if (parseSignature() && parseClauses() && resolveWindows()) {
+    if (parseSignature() && parseClauses() && resolveWindows() && resolveOnce()) {
       turnNumbersIntoSizes();
       if (checkParallelFactors())
         return std::move(rule);
@@ -323,10 +323,13 @@ private:
   bool parseEnds(bool wraps) {
     StringRef name = takeWord();
     auto tensor = llvm::find_if(rule.tensors, [&](const auto &known) {
-      return known.name == name && !known.windows.empty();
+      return known.name == name && (!known.windows.empty() ||
+                                    (merged && !wraps && mentions(known, *merged)));
     });
     if (tensor == rule.tensors.end())
-      return fail("expected a tensor that has a window");
+      return fail(wraps ? "expected a tensor that has a window"
+                        : "expected a tensor that has a window, or the factor "
+                          "of a 'merge' before this");
     if (tensor->wraps || !tensor->fill.empty())
       return fail("'" + name + "' has a 'fill' or 'wraps' already");
     tensor->wraps = wraps;
@@ -458,8 +461,66 @@ private:
            parseNumber(ring.reach.emplace(), 0);
   }
 
+  /// The rest of `once x, y`, and then perhaps `in k`.
+  bool parseOnce() {
+    size_t first = onceTensors.size();
+    do {
+      StringRef name = takeWord();
+      auto tensor = llvm::find_if(
+          rule.tensors, [&](const auto &known) { return known.name == name; });
+      if (tensor == rule.tensors.end())
+        return fail("expected an operand or a result");
+      onceTensors.emplace_back(&*tensor, token);
+    } while (take(","));
+    if (peekWord() != "in")
+      return true;
+    return take("in") && parseNames([&](RulePattern::Name &name) {
+             for (auto [tensor, at] : llvm::drop_begin(onceTensors, first))
+               tensor->once.push_back(&name - rule.names.data());
+             return true;
+           });
+  }
+
+  /// Without `in`, a tensor counts once in all the sums that it lacks.
+  bool resolveOnce() {
+    for (auto [tensor, at] : onceTensors) {
+      token = at;
+      auto isOpenSum = [&, tensor = tensor](unsigned name) {
+        return rule.names[name].factor.kind == FactorKind::Reduced &&
+               rule.reduction == Reduction::Sum && !mentions(*tensor, name);
+      };
+      if (tensor->once.empty())
+        llvm::copy_if(llvm::seq<unsigned>(rule.names.size()),
+                      std::back_inserter(tensor->once), isOpenSum);
+      if (tensor->once.empty() || !llvm::all_of(tensor->once, isOpenSum))
+        return fail("'" + tensor->name +
+                    "' can count once only in a factor of 'reduce sum' that it "
+                    "lacks");
+    }
+    return true;
+  }
+
+  bool parseMerge() {
+    return parseNames([&](RulePattern::Name &name) {
+      if (merged || name.isGroup || name.factor.kind != FactorKind::Parallel)
+        return fail("'merge' takes one factor, which is no group, and is not "
+                    "'reduce', 'whole' or 'expand'");
+      merged = &name - rule.names.data();
+      name.factor.kind = FactorKind::Expand;
+      return name.factor.merges = true;
+    });
+  }
+
   bool parseClause() {
     StringRef keyword = takeWord();
+    if (keyword == "once")
+      return parseOnce();
+    if (keyword == "each")
+      return parseFlag(&Factor::isOwn);
+    if (keyword == "merge")
+      return parseMerge();
+    if (keyword == "pure")
+      return rule.pure = true;
     if (keyword == "ring")
       return parseRing();
     if (keyword == "reduce")
@@ -564,6 +625,18 @@ private:
   /// value of that result, so the rule must say what becomes of them.
   bool checkParallelFactors() {
     for (auto [index, name] : llvm::enumerate(rule.names)) {
+      const Factor &factor = name.factor;
+      if (factor.isOwn &&
+          (factor.kind == FactorKind::Reduced ||
+           factor.kind == FactorKind::Ring || factor.scan != Scan::None))
+        return fail("'each' does not apply to '" + name.text +
+                    "', which is in a reduction, a scan or a ring");
+      if (factor.isOwn &&
+          llvm::any_of(llvm::drop_begin(rule.tensors, rule.numOperands),
+                       [&, index = index](const RulePattern::Tensor &result) {
+                         return mentions(result, index);
+                       }))
+        continue;
       for (size_t at = rule.numOperands; at < rule.tensors.size(); ++at) {
         token = tensorTokens[at];
         if (name.factor.kind == FactorKind::Parallel &&
@@ -587,6 +660,10 @@ private:
   /// Indices into `rule.names`: the numbers that one tensor has twice, and the
   /// names that a clause mentions.
   llvm::SmallDenseSet<unsigned> repeated, inClauses;
+  /// The tensors of the `once` clauses, each with the offset of its name.
+  SmallVector<std::pair<RulePattern::Tensor *, size_t>> onceTensors;
+  /// The name in the `merge` clause.
+  std::optional<unsigned> merged;
   std::string error;
   RulePattern rule;
 };

@@ -3,6 +3,7 @@
 #include "shardwright/dialects/spmd/interfaces.h"
 #include "shardwright/dialects/spmd/manual_ops.h"
 #include "shardwright/dialects/spmd/ops.h"
+#include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/rules/implementation.h"
 #include "shardwright/rules/rule_file.h"
 #include "shardwright/rules/rule_interface.h"
@@ -58,6 +59,8 @@ FailureOr<RuleText> findRuleText(Operation *op) {
     return RuleText{writeManualCollectiveRule(op)};
   if (isa<BarrierOp>(op))
     return RuleText{"x(...) -> y(...)  keeps sum max min: x -> y"};
+  if (auto own = op->getAttrOfType<StringAttr>(kRuleAttr))
+    return RuleText{own.str(), op->getLoc()};
   StringRef name = getRuleName(op);
   FailureOr<std::optional<NamedRule>> attached = findAttachedRule(op, name);
   if (failed(attached))
@@ -88,7 +91,7 @@ static SmallVector<const void *, 16> getKey(Operation *op) {
     key.push_back(nullptr);
   // An op without properties has its own attributes among the dialects'.
   for (NamedAttribute attr : op->getRawDictionaryAttrs())
-    if (!attr.getName().strref().contains('.'))
+    if (!attr.getName().strref().contains('.') || attr.getName() == kRuleAttr)
       key.append({attr.getName().getAsOpaquePointer(),
                   attr.getValue().getAsOpaquePointer()});
   for (Type type : op->getOperandTypes())
@@ -128,10 +131,12 @@ static LogicalResult verifyHasParts(Operation *op, const RulePattern &pattern,
   if (expanded == pattern.names.end() || isa<ExpandOpInterface>(op))
     return success();
   FailureOr<Implementation> implementation = findImplementation(op);
-  if (failed(implementation) || implementation->body)
+  bool merges = expanded->factor.merges;
+  if (failed(implementation) || implementation->body ||
+      (merges && implementation->kernels))
     return implementation;
   InFlightDiagnostic error = emitError(written.location.value_or(op->getLoc()));
-  error << "the rule for '" << getRuleName(op) << "' says 'expand "
+  error << "the rule for '" << getRuleName(op) << (merges ? "' says 'merge " : "' says 'expand ")
         << expanded->text
         << "', but the op has no parts to expand into; write 'whole "
         << expanded->text << "', or give the op a body or ExpandOpInterface";

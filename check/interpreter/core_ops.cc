@@ -142,12 +142,16 @@ FailureOr<Tensor> evaluate(nn::DynamicUpdateOp op, Operands x) {
   return result;
 }
 
+Reduction toReduction(nn::ReduceKind kind) {
+  return kind == nn::ReduceKind::Sum   ? Reduction::Sum
+         : kind == nn::ReduceKind::Max ? Reduction::Max
+                                       : Reduction::Min;
+}
+
 FailureOr<Tensor> evaluate(nn::ReduceOp op, Operands x) {
   if (op.getKind() == nn::ReduceKind::Mean)
     return op.emitOpError("is not in the core if it takes a mean");
-  Reduction reduction = op.getKind() == nn::ReduceKind::Sum   ? Reduction::Sum
-                        : op.getKind() == nn::ReduceKind::Max ? Reduction::Max
-                                                              : Reduction::Min;
+  Reduction reduction = toReduction(op.getKind());
   Index kept;
   for (int64_t dim : llvm::seq(x[0]->rank()))
     if (!llvm::is_contained(op.getDims(), dim))
@@ -162,16 +166,22 @@ FailureOr<Tensor> evaluate(nn::ReduceOp op, Operands x) {
   return result;
 }
 
-Tensor evaluate(nn::CumsumOp op, Operands x) {
-  int64_t dim = op.getDim();
-  Tensor result = *x[0];
+Tensor scan(Reduction reduction, Tensor result, int64_t dim) {
   forEachIndex(result.shape, [&](const Index &index) {
     if (index[dim] > 0)
       result[index] =
-          combine(Reduction::Sum, result.elementType,
+          combine(reduction, result.elementType,
                   result[with(index, dim, index[dim] - 1)], result[index]);
   });
   return result;
+}
+
+Tensor evaluate(nn::CumsumOp op, Operands x) {
+  return scan(Reduction::Sum, *x[0], op.getDim());
+}
+
+Tensor evaluate(nn::CummaxOp op, Operands x) {
+  return scan(Reduction::Max, *x[0], op.getDim());
 }
 
 Tensor evaluate(nn::EinsumOp op, Operands x) {
@@ -230,26 +240,32 @@ Tensor evaluate(nn::GatherOp op, Operands x) {
   });
 }
 
-Tensor evaluate(nn::GatherGradOp op, Operands x) {
-  int64_t dim = op.getDim();
-  Tensor result(op.getType());
-  forEachIndex(x[0]->shape, [&](const Index &index) {
-    int64_t position = (*x[1])[index].asInt();
+/// Calls `write` on each element of `result` that an update goes to.
+Tensor scatter(Tensor result, const Tensor &indices, const Tensor &updates,
+               int64_t dim, function_ref<void(Scalar &, Scalar)> write) {
+  forEachIndex(updates.shape, [&](const Index &index) {
+    int64_t position = indices[index].asInt();
     if (isBelow(position, result.shape[dim]))
-      add(result[with(index, dim, position)], (*x[0])[index]);
+      write(result[with(index, dim, position)], updates[index]);
   });
   return result;
 }
 
+Tensor evaluate(nn::GatherGradOp op, Operands x) {
+  return scatter(Tensor(op.getType()), *x[1], *x[0], op.getDim(), add);
+}
+
 Tensor evaluate(nn::ScatterOp op, Operands x) {
-  int64_t dim = op.getDim();
-  Tensor result = *x[0];
-  forEachIndex(x[2]->shape, [&](const Index &index) {
-    int64_t position = (*x[1])[index].asInt();
-    if (isBelow(position, result.shape[dim]))
-      result[with(index, dim, position)] = (*x[2])[index];
-  });
-  return result;
+  return scatter(*x[0], *x[1], *x[2], op.getDim(),
+                 [](Scalar &element, Scalar update) { element = update; });
+}
+
+Tensor evaluate(nn::ScatterReduceOp op, Operands x) {
+  return scatter(*x[0], *x[1], *x[2], op.getDim(),
+                 [&](Scalar &element, Scalar update) {
+                   element = combine(toReduction(op.getKind()),
+                                     x[0]->elementType, element, update);
+                 });
 }
 
 } // namespace
@@ -260,7 +276,7 @@ FailureOr<Tensor> evaluateCoreOp(Operation *op, Operands operands) {
             nn::TransposeOp, nn::SliceOp, nn::ConcatOp, nn::PadOp,
             nn::DynamicSliceOp, nn::DynamicUpdateOp, nn::ReduceOp, nn::CumsumOp,
             nn::EinsumOp, nn::EmbeddingOp, nn::EmbeddingGradOp, nn::GatherOp,
-            nn::GatherGradOp, nn::ScatterOp>(
+            nn::GatherGradOp, nn::ScatterOp, nn::ScatterReduceOp, nn::CummaxOp>(
           [&](auto typed) { return evaluate(typed, operands); })
       .Default([](Operation *other) {
         return other->emitOpError("is not in the core, so it cannot be run");

@@ -8,6 +8,7 @@
 
 namespace shardwright::check {
 
+void writeClauseOp(ProgramWriter &writer);
 void writeElementwiseOp(ProgramWriter &writer);
 void writeLayoutOp(ProgramWriter &writer);
 void writeLinearOp(ProgramWriter &writer);

@@ -31,7 +31,16 @@ void writeArgmax(ProgramWriter &w) {
          x.type.without(dim).withElement("i64"));
 }
 
+/// Long enough for a sorting network.
+void writeLongSort(ProgramWriter &w) {
+  Variable x = w.obtain({{w.dice.between(1, 2), w.dice.between(257, 300)},
+                         w.pickElement(Kinds::Numbers)});
+  w.emitAll("nn.top_k % dim 1", x, {x.type, x.type.withElement("i64")});
+}
+
 void writeTopK(ProgramWriter &w) {
+  if (w.dice.chance(0.05))
+    return writeLongSort(w);
   Variable x = w.pick(Kinds::Numbers, 1);
   int64_t dim = w.dice.below(x.type.rank());
   TensorType type = x.type.withSize(dim, w.dice.between(1, x.type.shape[dim]));
@@ -40,9 +49,10 @@ void writeTopK(ProgramWriter &w) {
             x, {type, type.withElement("i64")});
 }
 
-void writeCumsum(ProgramWriter &w) {
+void writeScan(ProgramWriter &w) {
   Variable x = w.pick(Kinds::Numbers, 1);
-  w.emit(formatv("nn.cumsum % dim {0}", w.dice.below(x.type.rank())), x,
+  StringRef op = w.dice.pick({"cumsum", "cumsum", "cummax"});
+  w.emit(formatv("nn.{0} % dim {1}", op, w.dice.below(x.type.rank())), x,
          x.type);
 }
 
@@ -143,13 +153,23 @@ void writeScatter(ProgramWriter &w) {
          {x, indices, w.obtain(type)}, x.type);
 }
 
+void writeScatterReduce(ProgramWriter &w) {
+  Variable x = w.pick(Kinds::Numbers, 1);
+  int64_t dim = w.dice.below(x.type.rank());
+  TensorType type = x.type.withSize(dim, w.pickSize());
+  w.emit(formatv("nn.scatter_reduce {0} %, %, % dim {1}",
+                 w.dice.pick({"sum", "sum", "max", "min"}), dim),
+         {x, w.obtainIndices(type.shape, x.type.shape[dim]), w.obtain(type)},
+         x.type);
+}
+
 } // namespace
 
 void writeLinearOp(ProgramWriter &writer) {
   writer.dice.pick({writeReduce, writeReduce, writeReduce, writeReduce,
-                    writeArgmax, writeTopK, writeCumsum, writeMatmul,
+                    writeArgmax, writeTopK, writeScan, writeMatmul,
                     writeMatmul, writeEinsum, writeEinsum, writeEmbedding,
-                    writeGather, writeScatter})(writer);
+                    writeGather, writeScatter, writeScatterReduce})(writer);
 }
 
 Variable writeTotal(ProgramWriter &writer, Variable x, StringRef element) {

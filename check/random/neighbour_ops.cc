@@ -73,13 +73,11 @@ void writeConvolution(ProgramWriter &w) {
         "{0}x{1} = nn.slice {0}p dim {3} from {4} to {5} step {6} : ({7}) -> "
         "{8}\n"
         "{0}w{1} = nn.slice {0}w dim 0 from {1} to {2} : ({9}) -> {10}\n"
-        "{0}s{1} = nn.reshape {0}w{1} : ({10}) -> {11}\n"
-        "{0}t{1} = nn.mul {0}x{1}, {0}s{1} : ({8}, {11}) -> {8}\n"
+        "{0}t{1} = nn.mul {0}x{1}, {0}w{1} : ({8}, {10}) -> {8}\n"
         "{0}y{2} = nn.add {0}y{1}, {0}t{1} : ({8}, {8}) -> {8}\n",
         own, tap, tap + 1, dim, tap * dilation,
         tap * dilation + (count - 1) * stride + 1, stride, padded.str(),
-        type.str(), weights.type.str(), weights.type.withSize(0, 1).str(),
-        weights.type.without(0).str());
+        type.str(), weights.type.str(), weights.type.withSize(0, 1).str());
 
   std::string before, after;
   for (int64_t other : seq(x.type.rank()))

@@ -204,13 +204,28 @@ void writeLoss(ProgramWriter &w) {
   op.emit({loss, rows.withElement("f32")});
 }
 
+void writeCtcLoss(ProgramWriter &w) {
+  Variable x = w.pick(Kinds::Floats, 3);
+  if (x.type.rank() > 3)
+    x = w.obtain({w.pickShape(3, 3), x.type.element});
+  x = w.emit("nn.log_softmax % dim 2", x, x.type);
+  int64_t rows = x.type.shape[0], length = w.dice.between(1, 3);
+  int64_t classes = x.type.shape[2];
+  w.emit(formatv("nn.ctc_loss %, %, %, % {{blank = {0}, zero_infinity}",
+                 w.dice.below(classes)),
+         {x, w.obtainIndices({rows, length}, classes),
+          w.obtainIndices({rows}, x.type.shape[1] + 1),
+          w.obtainIndices({rows}, length + 1)},
+         {{rows}, "f32"});
+}
+
 } // namespace
 
 void writeNeuralOp(ProgramWriter &writer) {
   writer.dice.pick({writeSoftmax, writeSoftmax, writeNorm, writeNorm,
                     writeUniform, writeCategorical, writeDropout, writeDropout,
                     writeAttention, writeAttention, writeCacheAttention,
-                    writeLoss, writeLoss, writeLoss})(writer);
+                    writeLoss, writeLoss, writeLoss, writeCtcLoss})(writer);
 }
 
 } // namespace shardwright::check

@@ -87,6 +87,12 @@ StringRef getUserName(Operation *op) {
   return custom ? custom.getOpName() : spmd::getRuleName(op);
 }
 
+bool hasBody(Operation *op) {
+  auto custom = dyn_cast<nn::CustomOp>(op);
+  return custom ? !custom.getReference().empty()
+                : getKernels(op).body.has_value();
+}
+
 bool hasKernels(Operation *op) {
   spmd::Implementation implementation = getKernels(op);
   return implementation.kernels || implementation.gradients;

@@ -17,6 +17,9 @@ mlir::OwningOpRef<mlir::ModuleOp> writeBodySamples(llvm::StringRef opName,
 /// The op's name, or that of the user's op which it stands for.
 llvm::StringRef getUserName(mlir::Operation *op);
 
+/// Whether a rule file or the op itself gives it a body.
+bool hasBody(mlir::Operation *op);
+
 /// Whether a rule file or the op itself names an author's kernel: any, or one
 /// of the op's gradient for the engine.
 bool hasKernels(mlir::Operation *op);

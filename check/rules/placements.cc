@@ -100,6 +100,9 @@ private:
       return dependsOnSize(role) ? role.sizes : Sizes{usual};
     };
     for (int32_t x : getSizes(first, 2)) {
+      if (first.factor && second.factor &&
+          rule.areApart(*first.factor, *second.factor))
+        add({x}, {{0, 1, x}, {0, 1, x}}, {first, second});
       for (int32_t y : getSizes(second, 3)) {
         add({x, y}, {{0, 1, x}, {1, 1, y}}, {first, second});
         // Factors that share a dimension also share an axis.

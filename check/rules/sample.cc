@@ -11,6 +11,7 @@
 #include "shardwright/passes/common/annotations.h"
 #include "shardwright/passes/common/tensors.h"
 #include "shardwright/passes/import/custom/passes.h"
+#include "shardwright/passes/import/custom/rule_text.h"
 #include "shardwright/passes/pipelines/flow.h"
 #include "shardwright/passes/plan/plan.h"
 #include "shardwright/rules/rule_file.h"
@@ -26,6 +27,7 @@ namespace shardwright::check {
 namespace {
 
 void replaceRule(const IsolatedOp &op, StringRef text) {
+  op.get()->removeDiscardableAttr(spmd::kRuleAttr);
   if (auto custom = dyn_cast<nn::CustomOp>(op.get()))
     return custom.setOpRule(text);
   ModuleOp module = *op.module;
@@ -103,6 +105,8 @@ FailureOr<Sample> Sample::create(IsolatedOp op, Tensors inputs) {
   if (!rule)
     return failure();
   sample.rule = *rule;
+  if (hasBody(bound.get()))
+    nn::keepSinglesWhole(sample.rule);
   sample.reference = sample.compile(replicate(*rule, {}), "");
   if (!sample.reference || failed(sample.setInputs(std::move(inputs))))
     return failure();

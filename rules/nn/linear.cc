@@ -48,14 +48,19 @@ static std::string writeEinsumRule(Operation *op) {
 void addLinearRules(spmd::RuleTable &rules) {
   rules.add("nn.reduce", writeReduceRule);
   rules.add("nn.top_k", [](Operation *op) {
+    // In a sort, every element is a candidate.
+    auto top = cast<TopKOp>(op);
+    bool sorts = top.getInput().getType() == top.getValues().getType();
     return std::string("x(a... n b...) -> y(a... _ b...), ids(a... _ b...)"
                        "  length a... = dim; ") +
-           (cast<TopKOp>(op).getWhole() ? "whole n" : "expand n");
+           (top.getWhole() || sorts ? "whole n" : "expand n");
   });
   rules.add("nn.argmax",
             "x(a... k b...) -> y(a... b...)  length a... = dim; expand k");
   rules.add("nn.cumsum", "x(a... k b...) -> y(a... k b...)"
                          "  length a... = dim; scan sum k; keeps sum: x -> y");
+  rules.add("nn.cummax", "x(a... k b...) -> y(a... k b...)"
+                         "  length a... = dim; scan max k; keeps max: x -> y");
   rules.add("nn.cumsum_grad",
             "dy(a... k b...) -> dx(a... k b...)"
             "  length a... = dim; scan reverse sum k; keeps sum: dy -> dx");
@@ -89,6 +94,15 @@ void addLinearRules(spmd::RuleTable &rules) {
             "x(a... v b...), ids(a... n b...), u(a... n b...) -> y(a... v b...)"
             "  length a... = dim; whole n; positional;"
             " keeps sum max min: x & u -> y");
+  rules.add("nn.scatter_reduce", [](Operation *op) {
+    ReduceKind kind = cast<ScatterReduceOp>(op).getKind();
+    return llvm::formatv("x(a... v b...), ids(a... n b...), u(a... n b...)"
+                         " -> y(a... v b...)  length a... = dim; reduce {0} n;"
+                         "{1} positional; keeps {0}: x & u -> y",
+                         stringifyReduceKind(kind),
+                         kind == ReduceKind::Sum ? " once x;" : "")
+        .str();
+  });
 }
 
 } // namespace shardwright::nn

@@ -22,6 +22,9 @@ void addLossRules(spmd::RuleTable &rules) {
   rules.add("nn.cross_entropy_grad",
             "dloss(...), x(... c), labels(...), lse(...), w(c)? -> dx(... c)"
             "  expand c");
+  const std::string ctc = "x(b t c), labels(b s), frames(b), counts(b) -> ";
+  rules.add("nn.ctc_loss", ctc + "loss(b)  whole t c s");
+  rules.add("nn.ctc_loss_grad", "dloss(b), " + ctc + "dx(b t c)  whole t c s");
   rules.add("nn.linear_cross_entropy", [](Operation *op) {
     auto loss = cast<LinearCrossEntropyOp>(op);
     bool perRow = loss.getReduction() == LossReduction::None;

@@ -1,7 +1,6 @@
-// Makes a `linalg` structured op right on shards: its initial value counts
-// once, `linalg.index` stays global, and padding stays out of reductions.
+// Makes a `linalg` structured op right on shards: `linalg.index` stays global,
+// and padding stays out of reductions.
 
-#include "shardwright/dialects/spmd/ops.h"
 #include "shardwright/dialects/spmd/position.h"
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/rules/upstream/loop_nest.h"
@@ -9,7 +8,6 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/IR/Matchers.h"
 #include "llvm/ADT/MapVector.h"
 
 using namespace mlir;
@@ -22,7 +20,6 @@ namespace {
 struct SplitLoop {
   ShardView operand;
   int64_t dim;
-  ShardingAttr sharding;
 };
 using SplitLoops = llvm::SmallMapVector<int64_t, SplitLoop, 4>;
 
@@ -38,38 +35,10 @@ SplitLoops findSplitLoops(LinalgOp op, const LoopNest &nest) {
       auto shard = cast<ShardAttr>(shards[operand.getOperandNumber()]);
       ShardView view(op, operand.get().getType(), shard);
       if (view.isSplit(dim))
-        loops.insert({*loop, {view, dim, shard.getSharding()}});
+        loops.insert({*loop, {view, dim}});
     }
   }
   return loops;
-}
-
-bool isZero(Value tensor) {
-  if (auto fill = tensor.getDefiningOp<linalg::FillOp>())
-    tensor = fill.value();
-  return matchPattern(tensor, m_AnyZeroFloat()) ||
-         matchPattern(tensor, m_Zero());
-}
-
-/// Leaves the initial value of a sum to the first of the devices that share the
-/// sum. A maximum may take it in any number of times.
-void countInitsOnce(OpBuilder &builder, LinalgOp op, const LoopNest &nest,
-                    const SplitLoops &loops) {
-  SmallVector<AxisAttr> axes;
-  FlatSymbolRefAttr mesh;
-  for (const auto &[loop, split] : loops) {
-    if (llvm::is_contained(nest.reduced, loop)) {
-      mesh = split.sharding.getMesh();
-      llvm::append_range(axes, split.sharding.getDims()[split.dim].getAxes());
-    }
-  }
-  if (axes.empty() || nest.reduction != Reduction::Sum)
-    return;
-  for (OpOperand &init : op.getDpsInitsMutable())
-    if (!isZero(init.get()))
-      init.set(builder.create<MakePartialOp>(
-          op.getLoc(), init.get().getType(), init.get(), mesh.getValue(),
-          AxisListAttr::get(op.getContext(), axes), Reduction::Sum));
 }
 
 /// A named op's body is implied, so only a generic op can have another.
@@ -120,7 +89,6 @@ void adaptStructuredOp(Operation *operation, OpBuilder &builder) {
   auto op = cast<LinalgOp>(operation);
   LoopNest nest(op);
   SplitLoops loops = findSplitLoops(op, nest);
-  countInitsOnce(builder, op, nest, loops);
 
   SmallVector<linalg::IndexOp> indices;
   op.getBlock()->walk([&](linalg::IndexOp index) {

@@ -39,3 +39,38 @@ func.func @scanned(%x: !x) {
   }
   return
 }
+
+func.func @once(%x: !x, %start: tensor<5xf32>) {
+  %y = nn.custom "my.sum_onto"(%x, %start) rule "x(r c), start(r) -> y(r)  reduce sum c; once start"
+      : (!x, tensor<5xf32>) -> tensor<5xf32> {
+  ^bb0(%a: !x, %b: tensor<5xf32>):
+    %sum = nn.reduce sum %a dims [1] : (!x) -> tensor<5xf32>
+    %total = nn.add %sum, %b : (tensor<5xf32>, tensor<5xf32>) -> tensor<5xf32>
+    nn.yield %total : tensor<5xf32>
+  }
+  return
+}
+
+func.func @each(%x: !x, %z: tensor<4xf32>) {
+  %y:2 = nn.custom "my.negate_all"(%x, %z) rule "x(...)* -> y(...)*  each ...; keeps sum: x -> y"
+      : (!x, tensor<4xf32>) -> (!x, tensor<4xf32>) {
+  ^bb0(%a: !x, %b: tensor<4xf32>):
+    %0 = nn.neg %a : (!x) -> !x
+    %1 = nn.neg %b : (tensor<4xf32>) -> tensor<4xf32>
+    nn.yield %0, %1 : !x, tensor<4xf32>
+  }
+  return
+}
+
+// The indices travel with their values, so the op can take its own results.
+func.func @merge(%x: !x, %ids: tensor<5x3xi32>) {
+  %y:2 = nn.custom "my.top_two"(%x, %ids)
+      rule "x(n c), ids(n c) -> y(_ c), picked(_ c)  merge n; fill x = -inf"
+      : (!x, tensor<5x3xi32>) -> (tensor<2x3xf32>, tensor<2x3xi32>) {
+  ^bb0(%a: !x, %b: tensor<5x3xi32>):
+    %top, %at = nn.top_k %a dim 0 : (!x) -> (tensor<2x3xf32>, tensor<2x3xi64>)
+    %picked = nn.gather %b, %at dim 0 : (tensor<5x3xi32>, tensor<2x3xi64>) -> tensor<2x3xi32>
+    nn.yield %top, %picked : tensor<2x3xf32>, tensor<2x3xi32>
+  }
+  return
+}

@@ -11,6 +11,7 @@ func.func @reductions(%x: !f, %n: tensor<3x5xi32>, %b: tensor<5x2xi1>) {
   %any = nn.reduce max %b dims [1] : (tensor<5x2xi1>) -> tensor<5xi1>
   %argmax = nn.argmax %x dim 1 : (!f) -> tensor<3xi64>
   %cumsum = nn.cumsum %x dim 1 : (!f) -> !f
+  %cummax = nn.cummax %x dim 1 : (!f) -> !f
   %cumsum_grad = nn.cumsum_grad %x dim 1 : (!f) -> !f
   return
 }
@@ -24,6 +25,7 @@ func.func @ties(%x: tensor<5xf32> {check.value = dense<[-3.0, -1.0, -2.0, -1.0, 
 
 func.func @top_k(%x: !f, %n: tensor<7x2xi32>) {
   %top, %ids = nn.top_k %x dim 1 : (!f) -> (tensor<3x4xf32>, tensor<3x4xi64>)
+  %sorted:2 = nn.top_k %x dim 1 {smallest} : (!f) -> (!f, tensor<3x5xi64>)
   %low, %rows = nn.top_k %n dim 0 {smallest} : (tensor<7x2xi32>) -> (tensor<3x2xi32>, tensor<3x2xi64>)
   return
 }
@@ -44,5 +46,12 @@ func.func @embeddings(%table: tensor<5x3xf32>, %flags: tensor<5x3xi1>, %ids: ten
 func.func @gathers(%x: !f, %indices: tensor<3x7xi64>) {
   %picked = nn.gather %x, %indices dim 1 : (!f, tensor<3x7xi64>) -> tensor<3x7xf32>
   %grad = nn.gather_grad %picked, %indices dim 1 : (tensor<3x7xf32>, tensor<3x7xi64>) -> !f
+  return
+}
+
+func.func @scatters(%x: !f, %indices: tensor<3x7xi64>, %updates: tensor<3x7xf32>,
+                    %n: tensor<5xi8>, %at: tensor<7xi32>, %more: tensor<7xi8>) {
+  %sums = nn.scatter_reduce sum %x, %indices, %updates dim 1 : (!f, tensor<3x7xi64>, tensor<3x7xf32>) -> !f
+  %least = nn.scatter_reduce min %n, %at, %more dim 0 : (tensor<5xi8>, tensor<7xi32>, tensor<7xi8>) -> tensor<5xi8>
   return
 }

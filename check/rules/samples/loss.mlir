@@ -27,3 +27,15 @@ func.func @fused(%x: !input, %w: !weight, %labels: !labels {check.value = dense<
       : (tensor<f32>, !input, !weight, !labels, !classes) -> (!input, !weight, !classes)
   return
 }
+
+// The last row has too few frames for its repeated label.
+func.func @ctc(%x: tensor<3x4x3xf32>, %grad: !rows,
+               %labels: tensor<3x2xi64> {check.value = dense<[[1, 2], [2, -100], [1, 1]]> : tensor<3x2xi64>},
+               %frames: !labels {check.value = dense<[4, 3, 2]> : !labels},
+               %counts: !labels {check.value = dense<[2, 1, 2]> : !labels}) {
+  %loss = nn.ctc_loss %x, %labels, %frames, %counts {zero_infinity}
+      : (tensor<3x4x3xf32>, tensor<3x2xi64>, !labels, !labels) -> !rows
+  %dx = nn.ctc_loss_grad %grad, %x, %labels, %frames, %counts {zero_infinity}
+      : (!rows, tensor<3x4x3xf32>, tensor<3x2xi64>, !labels, !labels) -> tensor<3x4x3xf32>
+  return
+}

@@ -1,5 +1,6 @@
 #include "shardwright/dialects/nn/expansions/attention_tiles.h"
 
+#include "shardwright/dialects/nn/expansions/loop.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -83,20 +84,6 @@ Value AttentionTiles::index(int64_t number) {
   return g.create<arith::ConstantIndexOp>(number);
 }
 
-void AttentionTiles::buildLoop(int64_t end, int64_t step, Values &carried,
-                               function_ref<void(Value, Values &)> build) {
-  Value first = index(0), last = index(end), stride = index(step);
-  auto loop =
-      g.create<scf::ForOp>(first, last, stride, carried,
-                           [](OpBuilder &, Location, Value, ValueRange) {});
-  g.builder.setInsertionPointToStart(loop.getBody());
-  llvm::copy(loop.getRegionIterArgs(), carried.begin());
-  build(loop.getInductionVar(), carried);
-  g.create<scf::YieldOp>(carried);
-  g.builder.setInsertionPointAfter(loop);
-  carried = Values(loop.getResults());
-}
-
 Values AttentionTiles::forEachTile(Tile block, ArrayRef<Value> rowsLike,
                                    Values &carried,
                                    function_ref<Values(Tile, Values &)> build) {
@@ -108,7 +95,7 @@ Values AttentionTiles::forEachTile(Tile block, ArrayRef<Value> rowsLike,
   for (Value like : rowsLike)
     all.push_back(g.fill(resizeDim(getTensorType(like), rowDim, size), 0));
   llvm::append_range(all, carried);
-  buildLoop(size, kMaxTileSize, all, [&](Value shift, Values &values) {
+  buildLoop(g, size, kMaxTileSize, all, [&](Value shift, Values &values) {
     Tile tile = block;
     tile.stop = tile.start + kMaxTileSize;
     tile.shift = shift;
@@ -129,7 +116,7 @@ void AttentionTiles::forEachRunOfKeys(
     Tile tile, Values &carried, function_ref<void(Tile, Values &)> build) {
   int64_t runs = (tile.keys - tile.firstKey) / kKeysPerBranch;
   if (runs > 0)
-    buildLoop(runs * kKeysPerBranch, kKeysPerBranch, carried,
+    buildLoop(g, runs * kKeysPerBranch, kKeysPerBranch, carried,
               [&](Value shift, Values &values) {
                 Tile run = tile;
                 run.keys = run.firstKey + kKeysPerBranch;

@@ -73,8 +73,6 @@ private:
   /// Adds the blocks of the queries `[begin, end)`, which do not slide.
   void addBlocks(int64_t begin, int64_t end,
                  llvm::SmallVectorImpl<Tile> &blocks) const;
-  void buildLoop(int64_t end, int64_t step, Values &carried,
-                 llvm::function_ref<void(mlir::Value, Values &)> build);
   mlir::Value index(int64_t number);
   mlir::Value getQueries(mlir::Value x, int64_t dim, Tile tile);
   mlir::Value getKeys(mlir::Value x, int64_t dim, Tile tile);

@@ -2,16 +2,10 @@
 
 #include "shardwright/dialects/nn/custom_ops.h"
 #include "shardwright/dialects/nn/expansions/model.h"
-#include "shardwright/dialects/spmd/position.h"
 
 using namespace mlir;
 
 namespace shardwright::nn {
-
-static Values buildExpansion(GraphBuilder &g, CustomOp op) {
-  // The body is written for whole tensors.
-  return spmd::Position(op).isSplit() ? Values() : op.cloneBody(g.builder);
-}
 
 static Values buildExpansion(GraphBuilder &, WithGradientOp op) {
   return op.getValues();
@@ -19,9 +13,10 @@ static Values buildExpansion(GraphBuilder &, WithGradientOp op) {
 
 void registerExpansions(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, NNDialect *) {
-    attachExpansions<CustomOp, WithGradientOp>(*context);
+    attachExpansions<WithGradientOp>(*context);
     attachAttentionExpansions(*context);
     attachCacheExpansions(*context);
+    attachCtcExpansions(*context);
     attachLinearExpansions(*context);
     attachLossExpansions(*context);
     attachNormalizationExpansions(*context);

@@ -29,6 +29,7 @@ void attachExpansions(mlir::MLIRContext &context) {
 void attachAttentionExpansions(mlir::MLIRContext &context);
 void attachCacheExpansions(mlir::MLIRContext &context);
 void attachConvolutionExpansions(mlir::MLIRContext &context);
+void attachCtcExpansions(mlir::MLIRContext &context);
 void attachLinearExpansions(mlir::MLIRContext &context);
 void attachLossExpansions(mlir::MLIRContext &context);
 void attachNormalizationExpansions(mlir::MLIRContext &context);

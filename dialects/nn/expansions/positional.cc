@@ -81,9 +81,55 @@ static Values buildExpansion(GraphBuilder &g, ScatterOp op) {
                             op.getUpdates(), op.getDim(), /*unchecked=*/true)};
 }
 
+/// A back end goes through a row's updates one by one. So if there are few
+/// rows, bands of updates go to tables of their own, which are then reduced.
+static Values scatterInBands(GraphBuilder &g, ScatterReduceOp op) {
+  constexpr int64_t kEnoughRows = 256, kMinBand = 256, kMinBands = 4;
+  int64_t dim = op.getDim(), count = getShape(op.getIndices())[dim];
+  int64_t band = std::max(kMinBand, getShape(op)[dim]);
+  int64_t bands = llvm::divideCeilSigned(count, band);
+  if (bands < kMinBands ||
+      getTensorType(op.getIndices()).getNumElements() / count >= kEnoughRows)
+    return {};
+  Shape banded(getShape(op.getIndices()));
+  banded[dim] = band;
+  banded.insert(banded.begin() + dim, bands);
+  auto cut = [&](Value x, TypedAttr filler) {
+    return g.reshape(g.make<PadOp>(x, dim, 0, bands * band - count, filler),
+                     banded);
+  };
+  auto widen = [&](Value x) {
+    return getElementType(x).isFloat() ? g.toF32(x) : x;
+  };
+  Value indices = cut(op.getIndices(), g.builder.getIntegerAttr(
+                                           getElementType(op.getIndices()), -1));
+  Value updates = cut(widen(op.getUpdates()), {});
+  Value input = widen(op.getInput());
+  RankedTensorType type =
+      resizeDim(getTensorType(updates), dim + 1, getShape(op)[dim]);
+  bool sums = op.getKind() == ReduceKind::Sum;
+  Value start = sums ? g.fill(type, 0)
+                     : g.make<BroadcastOp>(g.unsqueeze(input, dim),
+                                           type.getShape());
+  Value tables = g.make<ScatterReduceOp>(type, op.getKind(), start, indices,
+                                         updates, dim + 1, /*unchecked=*/true);
+  Value total = g.make<ReduceOp>(op.getKind(), tables, dim);
+  return {g.castLike(sums ? g.add(input, total) : total, op)};
+}
+
+static Values buildExpansion(GraphBuilder &g, ScatterReduceOp op) {
+  spmd::ShardView target = spmd::Position(op).result(0);
+  if (!target.isSplit(op.getDim()))
+    return scatterInBands(g, op);
+  return {g.make<ScatterReduceOp>(
+      op.getType(), op.getKind(), op.getInput(),
+      localize(g, op.getIndices(), target, op.getDim()), op.getUpdates(),
+      op.getDim(), /*unchecked=*/true)};
+}
+
 void attachPositionalExpansions(MLIRContext &context) {
   attachExpansions<EmbeddingGradOp, EmbeddingOp, GatherGradOp, GatherOp, IotaOp,
-                   ScatterOp>(context);
+                   ScatterOp, ScatterReduceOp>(context);
 }
 
 } // namespace shardwright::nn

@@ -1,11 +1,11 @@
-// Top-k without a sort, so that it needs only the core.
+// Top-k and sorting, in core ops.
 //
-// An element's place is the number of those that beat it, which takes n * n
-// comparisons. A long row is first cut into groups. The best k elements lie in
+// In a short row, an element's place is the number of those that beat it. A
+// longer one goes through a sorting network. For a small k, a long row is first cut into groups. The best k elements lie in
 // the k groups with the best winners, so only those groups are compared in
 // full, and finding them is a top-k of a shorter row.
 
-#include "shardwright/dialects/nn/expansions/model.h"
+#include "shardwright/dialects/nn/expansions/loop.h"
 #include "shardwright/dialects/spmd/mesh.h"
 #include "shardwright/dialects/spmd/ops.h"
 
@@ -16,7 +16,8 @@ using namespace mlir;
 namespace shardwright::nn {
 namespace {
 
-/// How many elements are compared in full, unless k is over half of that.
+/// How many elements are compared in full, unless k is over half of that. Up to
+/// here, all pairs cost less than the many passes of a network.
 constexpr int64_t kCandidates = 256;
 
 /// Rows along the last dimension, in a total order: the larger key wins, and
@@ -54,17 +55,21 @@ static Value join(GraphBuilder &g, Value x, int64_t dim) {
   return g.reshape(x, shape);
 }
 
+static Value beats(GraphBuilder &g, Entries lhs, Entries rhs) {
+  return g.make<OrOp>(
+      g.compare(Comparison::Gt, lhs.keys, rhs.keys),
+      g.make<AndOp>(g.compare(Comparison::Eq, lhs.keys, rhs.keys),
+                    g.compare(Comparison::Lt, lhs.ties, rhs.ties)));
+}
+
 /// The positions of each row's best `k` entries, the best first.
 static Value findByCounting(GraphBuilder &g, Entries row, int64_t k) {
   int64_t last = getRank(row.keys) - 1;
-  auto compareOthers = [&](Comparison comparison, Value x) {
-    return g.compare(comparison, g.unsqueeze(x, last),
-                     g.unsqueeze(x, last + 1));
+  auto along = [&](int64_t dim) -> Entries {
+    return {g.unsqueeze(row.keys, dim), g.unsqueeze(row.ties, dim)};
   };
-  Value beaten =
-      g.make<OrOp>(compareOthers(Comparison::Gt, row.keys),
-                   g.make<AndOp>(compareOthers(Comparison::Eq, row.keys),
-                                 compareOthers(Comparison::Lt, row.ties)));
+  Entries others = along(last);
+  Value beaten = beats(g, others, along(last + 1));
   Value places = g.sum(g.castLike(beaten, row.ties), last + 1);
   Value isAt = g.compare(Comparison::Eq, g.unsqueeze(places, last),
                          g.castLike(g.iota({k, 1}, 0), places));
@@ -72,11 +77,52 @@ static Value findByCounting(GraphBuilder &g, Entries row, int64_t k) {
   return g.sum(g.select(isAt, positions, 0.0), last + 1);
 }
 
+/// The same by Batcher's bitonic network, whose passes are a loop. In a pass,
+/// position i meets position `i ^ mask`, and the lower of the two takes the
+/// better entry. So entries beyond the row's end would stay there, and a row of
+/// any length needs no padding.
+static Value findByNetwork(GraphBuilder &g, Entries row, int64_t k) {
+  int64_t last = getRank(row.keys) - 1, size = getShape(row.keys).back();
+  // The first pass on a pair of sorted runs reads the second one backwards.
+  SmallVector<int64_t> masks;
+  for (int64_t run = 1; run < size; run *= 2) {
+    masks.push_back(2 * run - 1);
+    for (int64_t distance = run / 2; distance > 0; distance /= 2)
+      masks.push_back(distance);
+  }
+  Value table = g.create<ConstantOp>(cast<DenseElementsAttr>(
+      DenseElementsAttr::get(RankedTensorType::get({std::ssize(masks)},
+                                                   g.builder.getI64Type()),
+                             ArrayRef(masks))));
+  Values state = {row.keys, row.ties,
+                  g.castLike(g.iota(getShape(row.keys), last), row.ties)};
+  buildLoop(g, std::ssize(masks), 1, state, [&](Value pass, Values &own) {
+    Value place = g.iota(getShape(row.keys), last);
+    Value partner =
+        g.make<XorOp>(place, g.make<DynamicSliceOp>(table, pass, 0, 1));
+    Values other;
+    for (Value x : own)
+      other.push_back(g.make<GatherOp>(x, partner, last));
+    Value isBeaten = beats(g, {other[0], other[1]}, {own[0], own[1]});
+    Value swaps = g.make<AndOp>(
+        g.compare(Comparison::Lt, partner, g.integer(size)),
+        g.make<XorOp>(isBeaten, g.compare(Comparison::Gt, place, partner)));
+    for (auto [mine, theirs] : llvm::zip(own, other))
+      mine = g.select(swaps, theirs, mine);
+  });
+  return g.slice(state.back(), last, 0, k);
+}
+
+static Value findInFull(GraphBuilder &g, Entries row, int64_t k) {
+  return getShape(row.keys).back() <= kCandidates ? findByCounting(g, row, k)
+                                                  : findByNetwork(g, row, k);
+}
+
 static Value findBest(GraphBuilder &g, Entries row, int64_t k) {
   int64_t last = getRank(row.keys) - 1, size = getShape(row.keys).back();
   int64_t members = std::max<int64_t>(kCandidates / k, 2);
   if (size <= members * k)
-    return findByCounting(g, row, k);
+    return findInFull(g, row, k);
 
   // Neighbours go to different groups, so that vectors can take several groups.
   int64_t groups = llvm::divideCeilSigned(size, members);
@@ -96,7 +142,7 @@ static Value findBest(GraphBuilder &g, Entries row, int64_t k) {
     return g.make<GatherOp>(join(g, x, last), candidates, last);
   };
   return g.make<GatherOp>(candidates,
-                          findByCounting(g, {pick(keys), pick(ties)}, k), last);
+                          findInFull(g, {pick(keys), pick(ties)}, k), last);
 }
 
 /// The order that `op` asks for, on `x`, whose last dimension is the op's.

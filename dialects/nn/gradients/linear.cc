@@ -32,6 +32,15 @@ static void differentiate(Backward &b, CumsumOp op, Value grad) {
       b.castLike(b.make<CumsumGradOp>(grad.getType(), grad, op.getDim()), op));
 }
 
+static void differentiate(Backward &b, CummaxOp op, Value grad) {
+  Value x = op.getInput();
+  Value leads = b.make<OrOp>(b.compare(Comparison::Eq, x, op.getResult()),
+                             b.compare(Comparison::Ne, x, x));
+  Value places = b.select(leads, b.iota(getShape(x), op.getDim()), 0.0);
+  Value sources = b.make<CummaxOp>(places.getType(), places, op.getDim());
+  b.give(x, b.make<GatherGradOp>(x.getType(), grad, sources, op.getDim()));
+}
+
 /// `op` is a product of its two operands, which `product` may have reshaped.
 static void differentiateProduct(Backward &b, Operation *op,
                                  const Contraction &product, Value grad) {
@@ -88,9 +97,33 @@ static void differentiate(Backward &b, ScatterOp op, Value grad) {
     b.give(updates, b.make<GatherOp>(grad, indices, op.getDim()));
 }
 
+static void differentiate(Backward &b, ScatterReduceOp op, Value grad) {
+  Value x = op.getInput(), updates = op.getUpdates();
+  auto pick = [&](Value table) {
+    return b.make<GatherOp>(table, op.getIndices(), op.getDim());
+  };
+  if (op.getKind() == ReduceKind::Sum) {
+    b.give(x, grad);
+    if (b.wants(updates))
+      b.give(updates, pick(grad));
+    return;
+  }
+  // Elements that tie for the extreme share its gradient.
+  Value stays = b.toF32(b.compare(Comparison::Eq, x, op.getResult()));
+  Value wins = b.toF32(b.compare(Comparison::Eq, updates, pick(op)));
+  Value ties = b.make<ScatterReduceOp>(stays.getType(), ReduceKind::Sum, stays,
+                                       op.getIndices(), wins, op.getDim(),
+                                       /*unchecked=*/true);
+  Value share = b.div(b.toF32(grad), ties);
+  if (b.wants(x))
+    b.give(x, b.castLike(b.mul(stays, share), x));
+  if (b.wants(updates))
+    b.give(updates, b.castLike(b.mul(wins, pick(share)), updates));
+}
+
 void attachLinearGradients(MLIRContext &context) {
-  attachGradients<CumsumOp, EinsumOp, EmbeddingOp, GatherOp, MatmulOp, ReduceOp,
-                  ScatterOp, TopKOp>(context);
+  attachGradients<CummaxOp, CumsumOp, EinsumOp, EmbeddingOp, GatherOp, MatmulOp, ReduceOp,
+                  ScatterOp, ScatterReduceOp, TopKOp>(context);
 }
 
 } // namespace shardwright::nn

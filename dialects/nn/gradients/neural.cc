@@ -106,8 +106,16 @@ static void differentiate(Backward &b, LinearCrossEntropyOp op, Value grad) {
   b.give(op.getBias(), grads.getBiasGrad());
 }
 
+static void differentiate(Backward &b, CtcLossOp op, Value grad) {
+  b.give(op.getLogProbs(),
+         b.make<CtcLossGradOp>(op.getLogProbs().getType(), grad,
+                               op.getLogProbs(), op.getLabels(),
+                               op.getFrameCounts(), op.getLabelCounts(),
+                               op.getBlank(), op.getZeroInfinity()));
+}
+
 void attachNeuralGradients(MLIRContext &context) {
-  attachGradients<AttentionOp, CrossEntropyOp, DropoutOp, LayerNormOp,
+  attachGradients<AttentionOp, CrossEntropyOp, CtcLossOp, DropoutOp, LayerNormOp,
                   LinearCrossEntropyOp, LogSoftmaxOp, RmsNormOp, SoftmaxOp>(
       context);
 }

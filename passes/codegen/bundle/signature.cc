@@ -68,7 +68,8 @@ static FailureOr<runtime::Tensor> describe(func::FuncOp function, Type type,
   if (!elementType)
     return refuse() << "has elements of " << getElementTypeOrSelf(type)
                     << ", which the runtime does not support";
-  tensor.type = *elementType;
+  tensor.type = attrs.contains(spmd::kUnsignedAttr) ? runtime::ElementType::U8
+                                                    : *elementType;
   std::optional<runtime::Role> role =
       getRole(attrs.getAs<StringAttr>(spmd::kRoleAttr));
   if (!role)

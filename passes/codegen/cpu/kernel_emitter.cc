@@ -280,7 +280,7 @@ void KernelEmitter::emitRoot(Operation *root) {
     b.store(get(store.getValue()), getAddress(root));
   } else if (auto accumulate = dyn_cast<exec::AccumulateOp>(root)) {
     Address address = getAddress(root);
-    Value sum = b.combine(exec::Combiner::Sum, b.load(address),
+    Value sum = b.combine(accumulate.getCombiner(), b.load(address),
                           get(accumulate.getValue()));
     b.store(b.round(sum, address.elementType), address);
   } else if (auto sum = dyn_cast<exec::SumRowsOp>(root)) {

@@ -304,9 +304,14 @@ void PointWriter::writeEffect(Operation *op, const Point &point, bool inLane) {
                            ? packetNames[op] + ".lane[k]"
                            : fmt::format("{}[{}]", getName(access.array),
                                          spellIndex(access, inLane));
-  std::string stored = isa<exec::StoreOp>(op)
-                           ? spell(value)
-                           : spellSum(value.getType(), target, spell(value));
+  std::string stored = spell(value);
+  if (auto scatter = dyn_cast<exec::AccumulateOp>(op)) {
+    Accumulator total(scatter.getCombiner(), value.getType());
+    stored = scatter.getCombiner() == exec::Combiner::Sum
+                 ? spellSum(value.getType(), target, stored)
+                 : fmt::format("{0}({1}({2}), {1}({3}))", total.function,
+                               total.type, target, stored);
+  }
   out.guarded(movesPacket(op) ? "" : condition,
               fmt::format("{} = {};", target, stored));
 }

@@ -108,7 +108,7 @@ void KernelBuilder::buildTask(const Task &task) {
   if (task.kind == Task::Kind::Accumulate)
     b.create<exec::AccumulateOp>(value, arrays[buffer],
                                  getStrides(layout, task), layout.offset,
-                                 displacement, evaluate(task.mask, task));
+                                 displacement, evaluate(task.mask, task), task.combiner);
   else if (task.kind == Task::Kind::SumRows)
     b.create<exec::SumRowsOp>(value, arrays[buffer], getStrides(layout, task),
                               layout.offset, Value(), Value());

@@ -230,19 +230,22 @@ LogicalResult Lowering::lower(nn::ReduceOp op) {
   return success();
 }
 
-void Lowering::lower(nn::CumsumOp op) {
-  ArrayRef<int64_t> shape = nn::getShape(op);
-  Order order = moveToEnd(shape.size(), op.getDim());
-  Destination result = allocate(nn::getTensorType(op), uses.getOrder(op));
-  groups.add(
-      {.kind = Task::Kind::Scan,
-       .origin = op,
-       .shape = Shape(applyPermutation(shape, order)),
-       .value = widen(pool, pool.transpose(get(op.getInput()), order),
-                      nn::getElementType(op), shape[op.getDim()] > kMaxTerms),
-       .destination = {result.buffer, result.layout.transpose(order)},
-       .columns = shape[op.getDim()]});
-  values[op] = pool.load(result.buffer, result.layout);
+void Lowering::lowerScan(Operation *op, int64_t dim, exec::Combiner combiner) {
+  Value result = op->getResult(0);
+  ArrayRef<int64_t> shape = nn::getShape(result);
+  Order order = moveToEnd(shape.size(), dim);
+  Destination stored =
+      allocate(nn::getTensorType(result), uses.getOrder(result));
+  bool tooLong = combiner == exec::Combiner::Sum && shape[dim] > kMaxTerms;
+  groups.add({.kind = Task::Kind::Scan,
+              .origin = op,
+              .shape = Shape(applyPermutation(shape, order)),
+              .value = widen(pool, pool.transpose(get(op->getOperand(0)), order),
+                             nn::getElementType(result), tooLong),
+              .destination = {stored.buffer, stored.layout.transpose(order)},
+              .columns = shape[dim],
+              .combiner = combiner});
+  values[result] = pool.load(stored.buffer, stored.layout);
 }
 
 namespace {
@@ -351,7 +354,38 @@ bool Lowering::lowerScatter(Operation *op, Value addend, Value sum) {
                      : store(getZero(result), type.getShape(),
                              allocate(type.clone(builder.getF32Type()),
                                       getRowMajorOrder(type.getRank()))));
+  define(adds ? sum : result,
+         accumulate(op, input, table, exec::Combiner::Sum));
+  return adds;
+}
 
+void Lowering::lower(nn::ScatterReduceOp op) {
+  Value input = op.getInput();
+  if (countElements(nn::getShape(op.getIndices())) == 0) {
+    values[op] = get(input);
+    return;
+  }
+  RankedTensorType type = op.getType();
+  if (type.getElementTypeBitWidth() < 32)
+    type = type.clone(type.getElementType().isFloat()
+                          ? Type(builder.getF32Type())
+                          : builder.getI32Type());
+  const Expression *start =
+      type == op.getType() && fillsBuffer(input)
+          ? get(input)
+          : store(pool.convert(get(input), type.getElementType()),
+                  type.getShape(),
+                  allocate(type, getRowMajorOrder(type.getRank())));
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it takes no mean.
+  auto combiner = *exec::symbolizeCombiner(stringifyReduceKind(op.getKind()));
+  define(op, accumulate(op, op.getUpdates(), overwrite(start), combiner));
+}
+
+const Expression *Lowering::accumulate(Operation *op, Value updates,
+                                       const Destination &table,
+                                       exec::Combiner combiner) {
+  RankedTensorType type = nn::getTensorType(op->getResult(0));
+  ArrayRef<int64_t> shape = nn::getShape(updates);
   // The dimensions along which indices may collide are the columns.
   Lookup lookup(op, shape.size());
   Order columns =
@@ -365,20 +399,20 @@ bool Lowering::lowerScatter(Operation *op, Value addend, Value sum) {
       {.kind = Task::Kind::Accumulate,
        .origin = op,
        .shape = points,
-       .value = pool.transpose(get(input), order),
+       .value = pool.transpose(get(updates), order),
        .destination = {table.buffer,
                        lookup.getLayout(table.layout).transpose(order),
                        table.init},
        .columns = countElements(ArrayRef(points).take_back(columns.size())),
+       .combiner = combiner,
        .displacement =
            scale(pool, index, table.layout.strides[lookup.dimension]),
        .mask = isInRange(index, type.getDimSize(lookup.dimension))});
 
   const Expression *total = pool.load(table.buffer, table.layout);
-  if (!type.getElementType().isF32())
-    total = pool.convert(total, type.getElementType());
-  define(adds ? sum : result, total);
-  return adds;
+  return table.buffer->type.getElementType() == type.getElementType()
+             ? total
+             : pool.convert(total, type.getElementType());
 }
 
 } // namespace shardwright::fuse

@@ -129,8 +129,14 @@ LogicalResult Lowering::lowerOp(Operation *op) {
         });
       })
       .Case<nn::IotaOp, nn::ReshapeOp, nn::PadOp, nn::ConcatOp,
-            nn::DynamicUpdateOp, nn::CumsumOp, nn::ScatterOp>(
+            nn::DynamicUpdateOp, nn::ScatterOp, nn::ScatterReduceOp>(
           [&](auto op) { lower(op); })
+      .Case([&](nn::CumsumOp scan) {
+        lowerScan(op, scan.getDim(), exec::Combiner::Sum);
+      })
+      .Case([&](nn::CummaxOp scan) {
+        lowerScan(op, scan.getDim(), exec::Combiner::Max);
+      })
       .Case([&](nn::ReduceOp reduce) { status = lower(reduce); })
       .Case<nn::EmbeddingOp, nn::GatherOp>([&](auto) { lowerGather(op); })
       .Case<nn::EmbeddingGradOp, nn::GatherGradOp>(

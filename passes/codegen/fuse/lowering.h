@@ -112,8 +112,14 @@ private:
   // Reductions, scans, gathers and scatters, in lower_reductions.cc.
 
   mlir::LogicalResult lower(nn::ReduceOp op);
-  void lower(nn::CumsumOp op);
+  void lowerScan(mlir::Operation *op, int64_t dim, exec::Combiner combiner);
   void lower(nn::ScatterOp op);
+  void lower(nn::ScatterReduceOp op);
+  /// Combines the updates of `op`, a scatter, into `table`, and gives the
+  /// outcome in the type of its result.
+  const Expression *accumulate(mlir::Operation *op, mlir::Value updates,
+                               const Destination &table,
+                               exec::Combiner combiner);
   void lowerGather(mlir::Operation *op);
   bool lowerScatter(mlir::Operation *op, mlir::Value addend, mlir::Value sum);
   /// Reduces the dimensions of `shape` after those of `type`.

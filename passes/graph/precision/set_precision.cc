@@ -158,7 +158,7 @@ private:
   bool needsOwnType(Operation *op) {
     if (!isa_and_present<NNDialect>(op->getDialect()))
       return !isa<spmd::ConstraintOp>(op);
-    if (isa<CustomOp>(op))
+    if (isa<CtcLossOp, CustomOp>(op))
       return true;
     if (auto reduction = dyn_cast<ReduceOp>(op))
       return getRank(reduction) == 0;

@@ -74,6 +74,29 @@ static void checkLabels(OpT op, int64_t classes) {
              op.getIgnoreIndex());
 }
 
+static void checkCtc(CtcLossOp op) {
+  ArrayRef<int64_t> shape = getShape(op.getLogProbs());
+  ArrayRef<int64_t> labels = getShape(op.getLabels());
+  checkRange(op, op.getFrameCounts(), shape[1] + 1,
+             llvm::formatv("an input length is out of range: there are {0} "
+                           "frames",
+                           shape[1]));
+  checkRange(op, op.getLabelCounts(), labels[1] + 1,
+             llvm::formatv("a target length is out of range: a row has {0} "
+                           "labels",
+                           labels[1]));
+  OpBuilder builder(op);
+  GraphBuilder g(builder, op.getLoc());
+  Value place = g.iota(labels, 1);
+  Value counts = g.unsqueeze(g.castLike(op.getLabelCounts(), place), 1);
+  checkRange(
+      op,
+      g.select(g.compare(Comparison::Lt, place, counts), op.getLabels(), 0.0),
+      shape[2],
+      llvm::formatv("a label is out of range: there are {0} classes",
+                    shape[2]));
+}
+
 void insertRangeChecks(func::FuncOp function) {
   function.walk([&](Operation *op) {
     llvm::TypeSwitch<Operation *>(op)
@@ -91,7 +114,7 @@ void insertRangeChecks(func::FuncOp function) {
                                    "{0} has size {1}",
                                    gather.getDim(), size));
         })
-        .Case([&](ScatterOp scatter) {
+        .Case<ScatterOp, ScatterReduceOp>([&](auto scatter) {
           int64_t size = getShape(scatter)[scatter.getDim()];
           if (!scatter.getUnchecked())
             checkRange(op, scatter.getIndices(), size,
@@ -99,6 +122,7 @@ void insertRangeChecks(func::FuncOp function) {
                                      "dimension {0} has size {1}",
                                      scatter.getDim(), size));
         })
+        .Case([](CtcLossOp loss) { checkCtc(loss); })
         .Case([](CrossEntropyOp loss) {
           checkLabels(loss, getShape(loss.getLogits()).back());
         })

@@ -1,5 +1,6 @@
 #include "shardwright/dialects/nn/graph_builder.h"
 #include "shardwright/dialects/spmd/interfaces.h"
+#include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/common/origins.h"
 #include "shardwright/passes/common/rewrites.h"
 #include "shardwright/passes/import/custom/body.h"
@@ -153,9 +154,14 @@ public:
       return failure();
     if (!*rule)
       return op->emitOpError("has a body or a kernel, but no sharding rule");
+    spmd::OpRule own = **rule;
+    if (custom ? !custom.getReference().empty()
+               : implementation->body.has_value())
+      keepSinglesWhole(own);
+    op->removeDiscardableAttr(spmd::kRuleAttr);
     if (!custom)
-      return bind(op, writeCustomRule(**rule), *implementation);
-    custom.setOpRule(writeCustomRule(**rule));
+      return bind(op, writeCustomRule(own), *implementation);
+    custom.setOpRule(writeCustomRule(own));
     return checkBody(custom);
   }
 

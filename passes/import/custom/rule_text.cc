@@ -25,6 +25,14 @@ static std::string writeDim(const DimFactors &dim) {
   return dim.empty() ? "_" : names;
 }
 
+/// A body is cut along a window from its results back, so they must have it.
+static FactorKind getKind(const OpRule &rule, unsigned factor) {
+  FactorKind kind = rule.factors[factor].kind;
+  return kind == FactorKind::Reduced && rule.hasWindow(factor)
+             ? FactorKind::Whole
+             : kind;
+}
+
 static std::string writeTensor(const OpRule &rule, unsigned index,
                                SmallVectorImpl<std::string> &clauses) {
   const TensorFactors &tensor = rule.tensors[index];
@@ -32,6 +40,12 @@ static std::string writeTensor(const OpRule &rule, unsigned index,
   for (const Window &window : tensor.windows)
     dims[window.dim] =
         writeWindow(window, nameTensor(index), dims[window.dim], clauses);
+  std::string sums;
+  for (unsigned factor : tensor.once)
+    if (getKind(rule, factor) == FactorKind::Reduced)
+      sums += " " + nameFactor(factor);
+  if (!sums.empty())
+    clauses.push_back("once " + nameTensor(index) + " in" + sums);
   return nameTensor(index) + "(" + llvm::join(dims, " ") + ")";
 }
 
@@ -43,10 +57,7 @@ static std::string writeClauses(const OpRule &rule, unsigned index) {
       text += ("; " + keyword + " " + name + value).str();
   };
   add(true, "size", " = " + Twine(factor.size));
-  // A body is cut along a window from its results back, so they must have it.
-  FactorKind kind = factor.kind == FactorKind::Reduced && rule.hasWindow(index)
-                        ? FactorKind::Whole
-                        : factor.kind;
+  FactorKind kind = getKind(rule, index);
   add(factor.scan != Scan::None,
       (factor.scan == Scan::Reverse ? "scan reverse " : "scan ") +
           stringifyReduction(rule.reduction));
@@ -54,7 +65,12 @@ static std::string writeClauses(const OpRule &rule, unsigned index) {
       "reduce " + stringifyReduction(rule.reduction));
   // Neither a body nor a kernel can pass shards round a ring.
   add(kind == FactorKind::Whole || kind == FactorKind::Ring, "whole");
-  add(kind == FactorKind::Expand, "expand");
+  add(kind == FactorKind::Expand, factor.merges ? "merge" : "expand");
+  if (kind == FactorKind::Expand && factor.merges)
+    for (auto [place, operand] : llvm::enumerate(rule.operands()))
+      if (operand.has(index) && operand.windows.empty())
+        text += "; fill " + nameTensor(place) + " = " + writeNumber(operand.fill);
+  add(factor.isOwn, "each");
   add(factor.masksPadding, "masks");
   add(factor.inProduct, "product");
   add(factor.inner, "inner");
@@ -72,6 +88,8 @@ std::string writeCustomRule(const OpRule &rule) {
         .push_back(writeTensor(rule, index, clauses));
   if (rule.copies)
     clauses.emplace_back("copies");
+  if (rule.pure)
+    clauses.emplace_back("pure");
   operands.push_back("keys()*");
   std::string text = llvm::join(operands, ", ") + " -> " +
                      llvm::join(results, ", ") + " positional";
@@ -91,10 +109,20 @@ std::string writeCustomRule(const OpRule &rule) {
   return text;
 }
 
+void keepSinglesWhole(OpRule &rule) {
+  for (Factor &factor : rule.factors)
+    if (factor.size == 1)
+      factor.kind = FactorKind::Whole;
+}
+
 OpRule deriveGradientRule(const OpRule &forward, ArrayRef<unsigned> given,
                           ArrayRef<unsigned> wanted, bool hasBody) {
   OpRule rule{.factors = forward.factors, .tiles = forward.tiles};
   llvm::append_range(rule.tensors, forward.operands());
+  // The gradient of an operand that counts once is no sum, so each device
+  // computes all of it, from all of the operand.
+  for (TensorFactors &operand : rule.tensors)
+    operand.once.clear();
   for (unsigned result : given)
     rule.tensors.push_back(forward.results()[result]);
   rule.numOperands = rule.tensors.size();
@@ -103,17 +131,25 @@ OpRule deriveGradientRule(const OpRule &forward, ArrayRef<unsigned> given,
 
   for (auto [index, factor] : llvm::enumerate(rule.factors)) {
     bool isReduced = factor.kind == FactorKind::Reduced;
+    auto has = [&, index = index](const TensorFactors &tensor) {
+      return tensor.has(index);
+    };
+    // The rule does not say which operands a result of its own depends on.
+    bool needsParts =
+        std::exchange(factor.merges, false) ||
+        (factor.isOwn && !llvm::all_of(rule.results(), has)) ||
+        llvm::any_of(forward.results(), [&, index = index](const auto &result) {
+          return llvm::is_contained(result.once, index);
+        });
     if (std::exchange(factor.scan, Scan::None) != Scan::None ||
-        forward.hasWindow(index)) {
+        forward.hasWindow(index) || needsParts) {
       factor.kind = hasBody && factor.kind != FactorKind::Whole
                         ? FactorKind::Expand
                         : FactorKind::Whole;
     } else if (isReduced && forward.reduction != Reduction::Sum) {
       factor.kind = FactorKind::Whole;
     } else if (isReduced || factor.kind == FactorKind::Parallel) {
-      bool inAll = llvm::all_of(rule.results(), [&](const TensorFactors &grad) {
-        return grad.has(index);
-      });
+      bool inAll = llvm::all_of(rule.results(), has);
       factor.kind = inAll ? FactorKind::Parallel : FactorKind::Reduced;
       // Bodies are masked inside, and kernels have the extents.
       factor.masksPadding = true;

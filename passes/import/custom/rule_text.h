@@ -13,6 +13,11 @@ namespace shardwright::nn {
 /// the op gain scalar operands, such as a random key.
 std::string writeCustomRule(const spmd::OpRule &rule);
 
+/// Makes the factors of size 1 whole, as they must be for an op with a body. To
+/// split one saves nothing, and the ops of a body cannot tell it from the
+/// dimensions that they broadcast, cut out or add.
+void keepSinglesWhole(spmd::OpRule &rule);
+
 /// The rule of the op that takes `forward`'s operands and the gradients of the
 /// results `given`, and returns the gradients of the operands `wanted`.
 ///

@@ -50,7 +50,8 @@ std::optional<FactorAxes> findFactorAxes(const Mesh &mesh, const OpRule &rule,
           factors[factor] = share;
 
   Axes used;
-  for (auto [factor, axes] : llvm::zip(rule.factors, factors)) {
+  SmallVector<unsigned> takers;
+  for (auto [index, factor, axes] : llvm::enumerate(rule.factors, factors)) {
     if (factor.kind == FactorKind::Ring) {
       if (!axes.empty() &&
           (axes != factors[rule.ring->leader] || !formsRing(mesh, axes)))
@@ -58,9 +59,13 @@ std::optional<FactorAxes> findFactorAxes(const Mesh &mesh, const OpRule &rule,
       continue;
     }
     for (Axis axis : axes) {
-      if (factor.kind == FactorKind::Expand || overlapsAny(axis, used))
+      if (factor.kind == FactorKind::Expand)
         return std::nullopt;
+      for (auto [other, taker] : llvm::zip(used, takers))
+        if (axis.overlaps(other) && !rule.areApart(index, taker))
+          return std::nullopt;
       used.push_back(axis);
+      takers.push_back(index);
     }
   }
   if (matches(rule, layouts, factors, {}, {}))

@@ -3,6 +3,7 @@
 #include "shardwright/dialects/spmd/signature.h"
 
 #include "mlir/IR/Builders.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -34,7 +35,32 @@ static void fillPadding(const Mesh &mesh, const SplitOp &split,
             dim, split.rule->factors[factor].size));
 }
 
+static bool isZero(Value tensor) {
+  if (Operation *source = tensor.getDefiningOp();
+      source && source->getName().getStringRef() == "linalg.fill")
+    tensor = source->getOperand(0);
+  return matchPattern(tensor, m_AnyZeroFloat()) ||
+         matchPattern(tensor, m_Zero());
+}
+
+/// Leaves each operand that counts once to the first of the devices that share
+/// the sum.
+static void countOnce(const Mesh &mesh, const SplitOp &split) {
+  OpBuilder builder(split.op);
+  for (auto [operand, tensor] :
+       llvm::zip(split.op->getOpOperands(), split.rule->operands())) {
+    Axes axes;
+    for (unsigned factor : tensor.once)
+      llvm::append_range(axes, (*split.factors)[factor]);
+    if (!axes.empty() && !isZero(operand.get()))
+      operand.set(builder.create<MakePartialOp>(
+          split.op->getLoc(), operand.get(), mesh.getSymbol().getValue(),
+          mesh.getListAttr(axes), Reduction::Sum));
+  }
+}
+
 void adaptToShards(LayoutTable &layouts, const SplitOp &split) {
+  countOnce(layouts.getMesh(), split);
   if (split.rule->positional)
     setPosition(layouts, split);
   for (auto [index, factor, axes] :

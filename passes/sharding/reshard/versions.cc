@@ -222,6 +222,10 @@ void ValueVersions::require(OpOperand &operand, const Layout *needed) {
 }
 
 void ValueVersions::eraseUnusedConstants() {
+  // Those in the body of another go with it.
+  DenseSet<Operation *> all(constants.begin(), constants.end());
+  constants.remove_if(
+      [&](Operation *op) { return all.contains(op->getParentOp()); });
   for (Operation *constant : llvm::reverse(constants))
     if (constant->use_empty())
       constant->erase();

@@ -29,7 +29,8 @@ std::optional<Layout> getLayout(const OpRule &rule, unsigned tensor,
     layout.reduction = rule.reduction;
     bool inRing = rule.ring && !factors[rule.ring->traveller].empty();
     for (auto [factor, axes] : llvm::enumerate(factors))
-      if (!described.has(factor) &&
+      if (!described.has(factor) && !rule.factors[factor].isOwn &&
+          !llvm::is_contained(described.once, factor) &&
           !(inRing &&
             (factor == rule.ring->traveller || factor == rule.ring->leader)))
         llvm::append_range(layout.partial, axes);
@@ -43,10 +44,10 @@ bool isSplittableConstant(Operation *op, RuleCache &rules) {
        llvm::any_of(op->getOperands(), isTensor)))
     return false;
   const OpRule *rule = rules.lookup(op).value_or(nullptr);
-  if (!rule || !isMemoryEffectFree(op))
+  if (!rule || !(rule->pure || isMemoryEffectFree(op)))
     return false;
-  // A body that works on tensors has layouts of its own.
-  if (op->walk([&](Operation *nested) {
+  // A body that works on tensors has layouts of its own, unless it is isolated.
+  if (!op->hasTrait<OpTrait::IsIsolatedFromAbove>() && op->walk([&](Operation *nested) {
           return nested != op &&
                          (llvm::any_of(nested->getOperands(), isTensor) ||
                           llvm::any_of(nested->getResults(), isTensor))
@@ -251,9 +252,12 @@ private:
     }
   }
 
-  bool isTaken(Axis axis) const {
-    return llvm::any_of(
-        factors, [&](const Axes &axes) { return overlapsAny(axis, axes); });
+  /// With a `taker`, the factors that may share an axis with it do not count.
+  bool isTaken(Axis axis, std::optional<unsigned> taker = std::nullopt) const {
+    return llvm::any_of(llvm::seq(factors.size()), [&](size_t factor) {
+      return overlapsAny(axis, factors[factor]) &&
+             !(taker && rule.areApart(*taker, factor));
+    });
   }
 
   void enumerate(unsigned factor) {
@@ -264,7 +268,7 @@ private:
       return evaluateRing();
     }
     for (const Axes &option : options[factor]) {
-      if (llvm::any_of(option, [&](Axis axis) { return isTaken(axis); }))
+      if (llvm::any_of(option, [&](Axis axis) { return isTaken(axis, factor); }))
         continue;
       factors[factor] = option;
       enumerate(factor + 1);
