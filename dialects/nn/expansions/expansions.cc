@@ -23,6 +23,7 @@ void registerExpansions(DialectRegistry &registry) {
     attachOptimizerExpansions(*context);
     attachPositionalExpansions(*context);
     attachRandomExpansions(*context);
+    attachRoutedExpansion(*context);
     attachTopKExpansion(*context);
   });
 }

@@ -2,6 +2,7 @@
 
 #include "shardwright/dialects/nn/expansions/expansions.h"
 #include "shardwright/dialects/nn/gradients/model.h"
+#include "shardwright/dialects/nn/routed_ops.h"
 
 using namespace mlir;
 
@@ -60,6 +61,21 @@ static void differentiateProduct(Backward &b, Operation *op,
 static void differentiate(Backward &b, EinsumOp op, Value grad) {
   differentiateProduct(
       b, op, {op.getEquation().str(), op.getLhs(), op.getRhs()}, grad);
+}
+
+static void differentiate(Backward &b, RoutedEinsumOp op, Value grad) {
+  EinsumTerms terms = op.getTerms();
+  grad = b.castLike(grad, op.getLhs());
+  auto give = [&](Value operand, const Twine &equation, Value lhs, Value rhs) {
+    if (b.wants(operand))
+      b.give(operand,
+             b.make<RoutedEinsumOp>(equation.str(), lhs, rhs, op.getRoute(),
+                                    op.getIds(), op.getExpertCount()));
+  };
+  give(op.getLhs(), terms.result + "," + terms.rhs + "->" + terms.lhs, grad,
+       op.getRhs());
+  give(op.getRhs(), terms.lhs + "," + terms.result + "->" + terms.rhs,
+       op.getLhs(), grad);
 }
 
 static void differentiate(Backward &b, MatmulOp op, Value grad) {
@@ -123,7 +139,7 @@ static void differentiate(Backward &b, ScatterReduceOp op, Value grad) {
 
 void attachLinearGradients(MLIRContext &context) {
   attachGradients<CummaxOp, CumsumOp, EinsumOp, EmbeddingOp, GatherOp, MatmulOp, ReduceOp,
-                  ScatterOp, ScatterReduceOp, TopKOp>(context);
+                  RoutedEinsumOp, ScatterOp, ScatterReduceOp, TopKOp>(context);
 }
 
 } // namespace shardwright::nn
