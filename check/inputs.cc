@@ -4,6 +4,7 @@
 #include "shardwright/check/dice.h"
 #include "shardwright/dialects/nn/linear_ops.h"
 #include "shardwright/dialects/nn/loss_ops.h"
+#include "shardwright/dialects/nn/routed_ops.h"
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/common/tensors.h"
 #include "shardwright/runtime/support/spelling.h"
@@ -41,6 +42,11 @@ std::optional<int64_t> getIndexedSize(Operation *op, Value value) {
       .Case<nn::ScatterOp, nn::ScatterReduceOp>([&](auto scatter) {
         return sizeIf(scatter.getIndices(), scatter.getInput(),
                       scatter.getDim());
+      })
+      .Case([&](nn::RoutedEinsumOp product) {
+        return product.getIds() == value
+                   ? std::optional(product.getExpertCount())
+                   : std::nullopt;
       })
       .Case([&](nn::CrossEntropyOp loss) {
         return sizeIf(loss.getLabels(), loss.getLogits(),

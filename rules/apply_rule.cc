@@ -455,7 +455,8 @@ private:
         llvm::all_of(op->getResultTypes(), llvm::IsaPred<RankedTensorType>))
       return;
     for (Factor &factor : rule.factors)
-      if (factor.kind == FactorKind::Reduced)
+      if (factor.kind == FactorKind::Reduced ||
+          factor.kind == FactorKind::Destination)
         factor.kind = FactorKind::Whole;
     rule.linearities.clear();
   }

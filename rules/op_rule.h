@@ -182,6 +182,13 @@ struct OpRule {
              return tensor.has(first) && tensor.has(second);
            });
   }
+  /// Whether one is the destination to which the other's rows go.
+  bool areRouteEnds(unsigned first, unsigned second) const {
+    auto leadsTo = [&](unsigned from, unsigned to) {
+      return factors[from].routed && factors[to].kind == FactorKind::Destination;
+    };
+    return leadsTo(first, second) || leadsTo(second, first);
+  }
   std::optional<unsigned> findDestination() const {
     for (auto [index, factor] : llvm::enumerate(factors))
       if (factor.kind == FactorKind::Destination)

@@ -13,7 +13,7 @@ namespace {
 constexpr StringLiteral kClauses[] = {
     "reduce",  "masks", "whole", "expand", "positional", "keeps",    "defers",
     "product", "inner", "tile",  "length", "size",       "multiple", "bind",
-    "scan",    "fill",  "wraps", "copies", "ring", "once", "each", "merge", "pure"};
+    "scan",    "fill",  "wraps", "copies", "ring", "once", "each", "merge", "pure", "route"};
 
 bool isNumber(StringRef name) {
   return !name.empty() && llvm::all_of(name, llvm::isDigit);
@@ -511,8 +511,28 @@ private:
     });
   }
 
+  /// The rest of `route t k = e`.
+  bool parseRoute() {
+    if (llvm::any_of(rule.names, [](auto &name) { return name.factor.routed; }))
+      return fail("a rule has at most one route");
+    bool isSecond = false;
+    // The op finds the two ends in its position.
+    rule.positional = true;
+    return parseFlag(&Factor::routed) && expect("=") &&
+           parseNames([&](RulePattern::Name &name) {
+             if (std::exchange(isSecond, true) || name.isGroup ||
+                 name.factor.routed || name.factor.kind != FactorKind::Parallel)
+               return fail("a route leads to one other factor, which is no "
+                           "group, and is not 'reduce', 'whole' or 'expand'");
+             name.factor.kind = FactorKind::Destination;
+             return true;
+           });
+  }
+
   bool parseClause() {
     StringRef keyword = takeWord();
+    if (keyword == "route")
+      return parseRoute();
     if (keyword == "once")
       return parseOnce();
     if (keyword == "each")
@@ -566,6 +586,13 @@ private:
   static bool mentions(const RulePattern::Tensor &tensor, unsigned name) {
     return llvm::any_of(tensor.dims, [&](const RulePattern::Dim &dim) {
       return llvm::is_contained(dim, name);
+    });
+  }
+
+  bool hasDestination(const RulePattern::Tensor &tensor) const {
+    return llvm::any_of(llvm::seq(rule.names.size()), [&](size_t name) {
+      return rule.names[name].factor.kind == FactorKind::Destination &&
+             mentions(tensor, name);
     });
   }
 
@@ -626,6 +653,12 @@ private:
   bool checkParallelFactors() {
     for (auto [index, name] : llvm::enumerate(rule.names)) {
       const Factor &factor = name.factor;
+      if (factor.routed &&
+          llvm::any_of(rule.tensors, [&, index = index](const auto &tensor) {
+            return mentions(tensor, index) && hasDestination(tensor);
+          }))
+        return fail("a tensor cannot have both ends of a route, but one has '" +
+                    name.text + "' too");
       if (factor.isOwn &&
           (factor.kind == FactorKind::Reduced ||
            factor.kind == FactorKind::Ring || factor.scan != Scan::None))

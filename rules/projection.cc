@@ -30,8 +30,9 @@ FactorAxes projectDim(const Mesh &mesh, const OpRule &rule,
     return shares;
 
   Axes rest(axes);
-  // The turns of a loop cannot send each other their edges.
-  if (rule.factors[dim[0]].scan != Scan::None || rule.hasWindow(dim[0]))
+  // The turns of a loop cannot send each other their edges or their rows.
+  if (rule.factors[dim[0]].scan != Scan::None || rule.hasWindow(dim[0]) ||
+      rule.factors[dim[0]].kind == FactorKind::Destination)
     rest.erase(llvm::find_if(rest, [&](Axis a) { return mesh.isSerial(a); }),
                rest.end());
   for (auto [position, share] : llvm::enumerate(shares)) {

@@ -10,6 +10,8 @@ namespace shardwright::check {
 
 void writeClauseOp(ProgramWriter &writer);
 void writeElementwiseOp(ProgramWriter &writer);
+/// A layer of a mixture of experts.
+void writeExperts(ProgramWriter &writer);
 void writeLayoutOp(ProgramWriter &writer);
 void writeLinearOp(ProgramWriter &writer);
 void writeNeighbourOp(ProgramWriter &writer);

@@ -118,6 +118,8 @@ void writeOps(ProgramWriter &writer, int64_t most) {
       writeNeighbourOp(writer);
     else if (writer.dice.chance(0.05))
       writeClauseOp(writer);
+    else if (writer.dice.chance(0.04))
+      writeExperts(writer);
     else
       writer.dice.pick({writeElementwiseOp, writeElementwiseOp, writeLayoutOp,
                         writeLayoutOp, writeLinearOp, writeLinearOp,

@@ -101,8 +101,9 @@ private:
     };
     for (int32_t x : getSizes(first, 2)) {
       if (first.factor && second.factor &&
-          rule.areApart(*first.factor, *second.factor))
-        add({x}, {{0, 1, x}, {0, 1, x}}, {first, second});
+          !areInConflict(rule, *first.factor, {0, 1, x}, *second.factor,
+                         {0, 1, x}))
+        addShared(first, second);
       for (int32_t y : getSizes(second, 3)) {
         add({x, y}, {{0, 1, x}, {1, 1, y}}, {first, second});
         // Factors that share a dimension also share an axis.
@@ -111,6 +112,14 @@ private:
           add({x * y}, {{0, 1, x}, {0, x, y}}, {first, second});
       }
     }
+  }
+
+  /// One axis splits both factors, and a second perhaps one of them again.
+  void addShared(const Role &first, const Role &second) {
+    for (int32_t x : llvm::concat<const int32_t>(first.sizes, second.sizes))
+      add({x}, {{0, 1, x}, {0, 1, x}}, {first, second});
+    for (const Role &again : {first, second})
+      add({2, 2}, {{1, 1, 2}, {0, 1, 2}, {0, 1, 2}}, {again, first, second});
   }
 
   /// Adds the placement in which each axis has its role, if the rule allows it.

@@ -45,6 +45,7 @@ mlir_library(
         "//passes/device/custom",
         "//passes/device/localize",
         "//passes/device/loops",
+        "//passes/device/routes",
         "//passes/device/stages",
         "//passes/device/to_core",
         "//passes/graph/gradients",

@@ -9,6 +9,7 @@
 #include "shardwright/passes/device/custom/passes.h"
 #include "shardwright/passes/device/localize/passes.h"
 #include "shardwright/passes/device/loops/passes.h"
+#include "shardwright/passes/device/routes/passes.h"
 #include "shardwright/passes/device/stages/passes.h"
 #include "shardwright/passes/device/to_core/passes.h"
 #include "shardwright/passes/graph/gradients/passes.h"
@@ -86,8 +87,11 @@ void buildShardingPipeline(OpPassManager &passes, const Plan &plan,
   // These are in sharding.cc, which other compilers link without the rest.
   spmd::buildShardingPipeline(
       passes, {.strict = plan.strict, .tileElements = traits.tileElements});
-  if (plan.autograd)
+  if (plan.autograd) {
+    // Before the cut, so that what the backward call needs stays with the experts.
+    passes.addPass(nn::createRoutePass());
     passes.addPass(createCutCallsPass({plan.autograd->isBackward}));
+  }
   if (plan.replicas)
     passes.addPass(createAddReplicasPass(
         {getTexts(plan.replicas->axes), getTexts(plan.replicas->fsdp)}));
@@ -107,6 +111,7 @@ static KernelFinder askForKernels(std::shared_ptr<const Target> target) {
 void buildDevicePipeline(OpPassManager &passes,
                          std::shared_ptr<const Target> target) {
   passes.addPass(nn::createInlineCustomOpsPass());
+  passes.addPass(nn::createRoutePass());
   passes.addPass(createSplitSumsPass());
   passes.addPass(nn::createSerializePass());
   passes.addPass(createCutStagesPass());

@@ -12,6 +12,7 @@
 #include "shardwright/passes/device/custom/passes.h"
 #include "shardwright/passes/device/localize/passes.h"
 #include "shardwright/passes/device/loops/passes.h"
+#include "shardwright/passes/device/routes/passes.h"
 #include "shardwright/passes/device/stages/passes.h"
 #include "shardwright/passes/device/to_core/passes.h"
 #include "shardwright/passes/graph/gradients/passes.h"
@@ -185,6 +186,7 @@ void registerPassesAndPipelines() {
   nn::registerInlineCustomPasses();
   nn::registerLocalizePasses();
   nn::registerLoopsPasses();
+  nn::registerRoutesPasses();
   registerCallsPasses();
   registerCutStagesPasses();
   registerToCorePasses();

@@ -304,7 +304,7 @@ LogicalResult readBannedKind(const Node &node, Plan::Ban &ban) {
   ban.kind.text = node.text;
   return readChoice(node,
                     {"all_reduce", "all_gather", "reduce_scatter", "all_to_all",
-                     "permute", "shift"},
+                     "ragged_all_to_all", "permute", "shift"},
                     "collective");
 }
 

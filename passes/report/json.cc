@@ -92,6 +92,11 @@ void printJson(const Report &report, raw_ostream &os) {
     json.attribute("flops_per_device", report.flops);
     json.attribute("temporary_bytes_per_device", report.temporaryBytes);
     json.attribute("total_bytes_per_device", report.getTotalBytes());
+    if (report.worstRouting)
+      json.attributeObject("worst_routing", [&] {
+        json.attribute("bytes_sent_per_device", report.worstRouting->bytesSent);
+        json.attribute("flops_per_device", report.worstRouting->flops);
+      });
     if (report.launches)
       json.attribute("launches_per_step", *report.launches);
     if (report.ops)

@@ -1,5 +1,6 @@
 #include "shardwright/dialects/exec/program_ops.h"
 #include "shardwright/dialects/nn/linear_ops.h"
+#include "shardwright/dialects/nn/routed_ops.h"
 #include "shardwright/dialects/nn/shapes.h"
 #include "shardwright/dialects/spmd/mesh.h"
 #include "shardwright/dialects/spmd/ops.h"
@@ -36,17 +37,16 @@ int64_t getBytes(RankedTensorType type) { return roundUp(countBytes(type)); }
 
 std::string spell(Type type) { return llvm::formatv("{0}", type); }
 
+/// How tokens choose their experts: each equally often, or so that a device
+/// gets, or else sends, as many as it can.
+enum class Routing : uint8_t { Balanced, Worst };
+
 /// Adds up the work of a function's ops, and lists its collectives.
 class Meter {
 public:
-  struct Work {
-    int64_t bytesSent = 0;
-    int64_t flops = 0;
-  };
-
   Meter(std::optional<Mesh> mesh, RuleCache &rules,
-        std::vector<Collective> &collectives)
-      : mesh(mesh), rules(rules), collectives(collectives) {}
+        std::vector<Collective> &collectives, Routing routing)
+      : mesh(mesh), rules(rules), collectives(collectives), routing(routing) {}
 
   /// The work of running `region` `count` times.
   FailureOr<Work> measure(Region &region, int64_t count) {
@@ -69,6 +69,10 @@ private:
         return failure();
       return Work{.flops = multiply(count, roundUp(countFlops(**rule)))};
     }
+    if (auto product = dyn_cast<nn::GroupedMatmulOp>(op))
+      return measureGrouped(product, product.getRhs(), count);
+    if (auto product = dyn_cast<nn::GroupedOuterOp>(op))
+      return measureGrouped(product, product, count);
     if (isCollective(op))
       return Work{.bytesSent = record(op, count)};
     if (auto transfer = dyn_cast<exec::TransferOp>(op))
@@ -93,6 +97,23 @@ private:
     return most;
   }
 
+  template <typename OpT>
+  Work measureGrouped(OpT op, Value weights, int64_t count) const {
+    int64_t rows = routing == Routing::Worst ? nn::getShape(op.getLhs())[0]
+                                             : op.getBalanced();
+    int64_t each =
+        ShapedType::getNumElements(nn::getShape(weights).drop_front());
+    return {.flops = multiply(multiply(count, rows), multiply(2, each))};
+  }
+
+  /// What a ragged all-to-all takes as its input.
+  RankedTensorType getRealRows(RaggedAllToAllOp op) const {
+    RankedTensorType input = op.getInput().getType();
+    return routing == Routing::Worst
+               ? input
+               : nn::resizeDim(input, 0, op.getBalanced());
+  }
+
   /// Lists a collective, and returns the bytes that it sends.
   int64_t record(Operation *op, int64_t count) {
     auto axes = getAxisList(op);
@@ -104,6 +125,16 @@ private:
       return text ? text.str() : "";
     };
     RankedTensorType input = nn::getTensorType(op->getOperand(0));
+    double bytes = countBytesSent(op, groupSize);
+    if (auto ragged = dyn_cast<RaggedAllToAllOp>(op)) {
+      input = getRealRows(ragged);
+      // A share of the rows stays, unless every token chooses other devices.
+      bool allLeave = routing == Routing::Worst && !ragged.getBack();
+      bytes = allLeave ? countBytes(input)
+                       : countBytesSent(LayoutChange::AllToAll, groupSize,
+                                        countBytes(input) /
+                                            static_cast<double>(groupSize));
+    }
     Collective collective{
         .location = op->getLoc(),
         .kind = isa<PermutePairsOp>(op) ? "permute"
@@ -112,7 +143,7 @@ private:
         .type = spell(input.getElementType()),
         .elements = input.getNumElements(),
         .count = count,
-        .bytesSent = multiply(count, roundUp(countBytesSent(op, groupSize))),
+        .bytesSent = multiply(count, roundUp(bytes)),
         .conditional = op->getParentOfType<scf::IfOp>() != nullptr,
         .cause = getText(kCauseAttr),
         .from = getText(kFromAttr),
@@ -156,6 +187,7 @@ private:
   std::optional<Mesh> mesh;
   RuleCache &rules;
   std::vector<Collective> &collectives;
+  Routing routing;
 };
 
 Tensor describe(const NamedTensor &named, RankedTensorType type) {
@@ -210,7 +242,7 @@ LogicalResult addTensors(Report &report, func::FuncOp function,
 }
 
 /// Adds a stage, to which the collectives from `first` on belong.
-void addStage(Report &report, func::FuncOp function, Meter::Work work,
+void addStage(Report &report, func::FuncOp function, Work work,
               size_t first) {
   size_t position = report.stages.size();
   Stage &stage = report.stages.emplace_back();
@@ -224,6 +256,16 @@ void addStage(Report &report, func::FuncOp function, Meter::Work work,
   if (layers && position < layers.size())
     layers[position].walk(
         [&](StringAttr name) { stage.layers.push_back(name.str()); });
+}
+
+bool hasExperts(Operation *root) {
+  return root
+      ->walk([](Operation *op) {
+        return isa<nn::GroupedMatmulOp, nn::GroupedOuterOp>(op)
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
+      })
+      .wasInterrupted();
 }
 
 } // namespace
@@ -246,14 +288,23 @@ FailureOr<Report> measure(ModuleOp module) {
   }
 
   RuleCache rules(module);
+  bool isRouted = hasExperts(module);
   for (func::FuncOp function : functions) {
     if (failed(addTensors(report, function, function == functions.front())))
       return failure();
     size_t first = report.collectives.size();
-    auto work =
-        Meter(mesh, rules, report.collectives).measure(function.getBody(), 1);
+    auto work = Meter(mesh, rules, report.collectives, Routing::Balanced)
+                    .measure(function.getBody(), 1);
     if (failed(work))
       return failure();
+    if (isRouted) {
+      std::vector<Collective> unlisted;
+      Work worst = *Meter(mesh, rules, unlisted, Routing::Worst)
+                        .measure(function.getBody(), 1);
+      Work known = report.worstRouting.value_or(Work());
+      report.worstRouting = {std::max(known.bytesSent, worst.bytesSent),
+                             std::max(known.flops, worst.flops)};
+    }
     report.bytesSent = std::max(report.bytesSent, work->bytesSent);
     report.flops = std::max(report.flops, work->flops);
     if (hasStages)

@@ -77,6 +77,12 @@ struct Stage {
   std::vector<Work> work;
 };
 
+/// What a device sends and computes in a step.
+struct Work {
+  int64_t bytesSent = 0;
+  int64_t flops = 0;
+};
+
 struct Seconds {
   double import = 0;
   double shard = 0;
@@ -94,6 +100,8 @@ struct Report {
   int64_t bytesSent = 0;
   int64_t flops = 0;
   int64_t temporaryBytes = 0;
+  /// With experts, the figures above are for a balanced routing, except memory.
+  std::optional<Work> worstRouting;
   /// Known once the program is scheduled for a target.
   std::optional<int64_t> launches;
   /// Of the step as it enters the sharding passes.

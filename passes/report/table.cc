@@ -218,6 +218,11 @@ void printTotals(const Report &report, raw_ostream &os) {
      << "\n";
   if (report.launches)
     os << "  launches " << *report.launches << "\n";
+  if (report.worstRouting)
+    os << formatv("In the worst routing of tokens to experts\n"
+                  "  sent     {0}\n  products {1}\n",
+                  formatQuantity(report.worstRouting->bytesSent, "B"),
+                  formatQuantity(report.worstRouting->flops, "FLOP"));
 }
 
 } // namespace

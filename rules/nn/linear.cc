@@ -64,6 +64,8 @@ static std::string writeRoutedEinsumRule(Operation *op) {
       spaced(terms.lhs), spaced(terms.rhs), spaced(letters.ids),
       spaced(terms.result), spaced(letters.experts),
       spaced(letters.ids.take_back()), spaced(features));
+  if (!letters.tokens.empty())
+    rule += "; masks" + spaced(letters.tokens);
   return contracted.empty() ? rule : rule + "; reduce sum" + spaced(contracted);
 }
 

@@ -63,8 +63,10 @@ static std::string writeClauses(const OpRule &rule, unsigned index) {
           stringifyReduction(rule.reduction));
   add(kind == FactorKind::Reduced,
       "reduce " + stringifyReduction(rule.reduction));
-  // Neither a body nor a kernel can pass shards round a ring.
-  add(kind == FactorKind::Whole || kind == FactorKind::Ring, "whole");
+  // Neither a body nor a kernel can send anything round a ring or on a route.
+  add(kind == FactorKind::Whole || kind == FactorKind::Ring ||
+          kind == FactorKind::Destination,
+      "whole");
   add(kind == FactorKind::Expand, factor.merges ? "merge" : "expand");
   if (kind == FactorKind::Expand && factor.merges)
     for (auto [place, operand] : llvm::enumerate(rule.operands()))

@@ -62,7 +62,7 @@ std::optional<FactorAxes> findFactorAxes(const Mesh &mesh, const OpRule &rule,
       if (factor.kind == FactorKind::Expand)
         return std::nullopt;
       for (auto [other, taker] : llvm::zip(used, takers))
-        if (axis.overlaps(other) && !rule.areApart(index, taker))
+        if (areInConflict(rule, index, axis, taker, other))
           return std::nullopt;
       used.push_back(axis);
       takers.push_back(index);

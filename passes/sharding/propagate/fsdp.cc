@@ -8,21 +8,6 @@ using namespace mlir;
 
 namespace shardwright::spmd {
 
-/// The first dimension that `axes` split with little padding, since its shards
-/// are the most contiguous; failing that, the one with the least.
-static unsigned chooseDim(const Node &node, ArrayRef<Axis> axes) {
-  constexpr double kLittlePadding = 1.002;
-  SmallVector<double> growth;
-  for (auto [dim, size] : llvm::zip(node.dims, node.type.getShape())) {
-    int64_t chunk = std::max<int64_t>(getChunkSize(size, dim.axes), 1);
-    growth.push_back(std::max(
-        kLittlePadding,
-        static_cast<double>(getChunkSize(chunk, axes) * getGroupSize(axes)) /
-            static_cast<double>(chunk)));
-  }
-  return llvm::min_element(growth) - growth.begin();
-}
-
 /// Whether the site only converts, rearranges or updates a tensor, so that what
 /// is a parameter's shard on one side is one on the other.
 static bool keepsElements(const Site &site, unsigned from, unsigned to) {
@@ -41,6 +26,49 @@ static bool keepsElements(const Site &site, unsigned from, unsigned to) {
            return factor.kind == FactorKind::Reduced ||
                   factor.kind == FactorKind::Expand;
          });
+}
+
+/// Whether rows are routed to this dimension of a parameter, or of its cast.
+/// Splitting it would move the tokens, where FSDP is to gather the parameter.
+static bool isDestination(const PropagationGraph &graph, DimRef ref) {
+  for (Node::Use use : graph.nodes[ref.node].uses) {
+    const Site &site = graph.sites[use.site];
+    const OpRule &rule = *site.rule;
+    const DimFactors &dim = rule.tensors[use.tensor].dims[ref.dim];
+    if (use.tensor >= rule.numOperands || dim.empty())
+      continue;
+    if (rule.factors[dim.front()].kind == FactorKind::Destination)
+      return true;
+    if (rule.tensors.size() != 2 || !keepsElements(site, 0, 1) ||
+        site.nodes[1] <= ref.node)
+      continue;
+    for (auto [index, next] : llvm::enumerate(rule.tensors[1].dims))
+      if (next == dim &&
+          isDestination(graph, {site.nodes[1], static_cast<unsigned>(index)}))
+        return true;
+  }
+  return false;
+}
+
+/// The first dimension that `axes` split with little padding, since its shards
+/// are the most contiguous; failing that, the one with the least.
+static unsigned chooseDim(const PropagationGraph &graph, unsigned index,
+                          ArrayRef<Axis> axes) {
+  constexpr double kLittlePadding = 1.002;
+  const Node &node = graph.nodes[index];
+  SmallVector<double> growth;
+  for (unsigned dim = 0; dim < node.dims.size(); ++dim) {
+    int64_t chunk = std::max<int64_t>(
+        getChunkSize(node.type.getDimSize(dim), node.dims[dim].axes), 1);
+    growth.push_back(
+        isDestination(graph, {index, dim})
+            ? INFINITY
+            : std::max(kLittlePadding,
+                       static_cast<double>(getChunkSize(chunk, axes) *
+                                           getGroupSize(axes)) /
+                           static_cast<double>(chunk)));
+  }
+  return llvm::min_element(growth) - growth.begin();
 }
 
 LogicalResult splitParameters(PropagationGraph &graph,
@@ -68,7 +96,7 @@ LogicalResult splitParameters(PropagationGraph &graph,
     if (node.dims.empty() || !node.type.hasStaticShape() || unused.empty())
       continue;
     // On one dimension, they take one collective.
-    DimRef ref{index, chooseDim(node, unused)};
+    DimRef ref{index, chooseDim(graph, index, unused)};
     if (graph[ref].axes.empty())
       graph[ref].through = function;
     graph[ref].axes.append(unused);

@@ -225,8 +225,9 @@ private:
       // demand that it be late.
       if (isOperand && !before->partial.empty())
         return false;
-      // What a ring sends is no reshard, and so is not counted here.
-      if (changesRing(rule, index, *before, *after))
+      // What a ring or a route sends is no reshard, and so is not counted here.
+      if (changesRing(rule, index, *before, *after) ||
+          (rule.findDestination() && before != after))
         return false;
       if (tensor->getBytes(after) > largestBytes ||
           !haveSameLoops(layouts.getMesh(), *before, *after))

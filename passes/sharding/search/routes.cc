@@ -14,16 +14,12 @@ static SmallVector<unsigned> getMissingRows(const OpRule &rule,
   return missing;
 }
 
-bool isOnRoute(const OpRule &rule, const FactorAxes &factors, unsigned factor,
-               Axis axis) {
-  const Factor &own = rule.factors[factor];
-  if (!own.routed && own.kind != FactorKind::Destination)
-    return false;
-  return llvm::any_of(llvm::zip(rule.factors, factors), [&](const auto &pair) {
-    auto &[other, axes] = pair;
-    return (own.routed ? other.kind == FactorKind::Destination
-                       : other.routed) &&
-           llvm::is_contained(axes, axis);
+/// Whether `axis` of `factor` also splits the other end of the rule's route.
+static bool isOnRoute(const OpRule &rule, const FactorAxes &factors,
+                      unsigned factor, Axis axis) {
+  return llvm::any_of(llvm::seq(factors.size()), [&](size_t other) {
+    return rule.areRouteEnds(factor, other) &&
+           llvm::is_contained(factors[other], axis);
   });
 }
 

@@ -20,10 +20,6 @@
 
 namespace shardwright::spmd {
 
-/// Whether `axis` of `factor` also splits the other end of the rule's route.
-bool isOnRoute(const OpRule &rule, const FactorAxes &factors, unsigned factor,
-               Axis axis);
-
 /// Whether the op itself sums a result that lacks `factor` over that `axis`.
 bool isSummedByRoute(const OpRule &rule, const FactorAxes &factors,
                      unsigned result, unsigned factor, Axis axis);

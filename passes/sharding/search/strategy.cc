@@ -4,6 +4,7 @@
 #include "shardwright/passes/common/annotations.h"
 #include "shardwright/passes/sharding/search/neighbours.h"
 #include "shardwright/passes/sharding/search/rings.h"
+#include "shardwright/passes/sharding/search/routes.h"
 #include "shardwright/rules/rule_table.h"
 
 #include "mlir/Interfaces/DestinationStyleOpInterface.h"
@@ -33,9 +34,19 @@ std::optional<Layout> getLayout(const OpRule &rule, unsigned tensor,
           !llvm::is_contained(described.once, factor) &&
           !(inRing &&
             (factor == rule.ring->traveller || factor == rule.ring->leader)))
-        llvm::append_range(layout.partial, axes);
+        llvm::copy_if(axes, std::back_inserter(layout.partial),
+                      [&, factor = factor](Axis axis) {
+                        return !isSummedByRoute(rule, factors, tensor, factor,
+                                                axis);
+                      });
   }
   return layout;
+}
+
+bool areInConflict(const OpRule &rule, unsigned first, Axis firstAxis,
+                   unsigned second, Axis secondAxis) {
+  return firstAxis.overlaps(secondAxis) && !rule.areApart(first, second) &&
+         !(firstAxis == secondAxis && rule.areRouteEnds(first, second));
 }
 
 bool isSplittableConstant(Operation *op, RuleCache &rules) {
@@ -113,6 +124,8 @@ bool contains(Axis axis, Axis part) {
 struct Score {
   size_t deferredAxes = 0;
   int64_t productDevices = 0;
+  /// The tensors that would leave their place on the op's route.
+  int leavesRoute = 0;
   /// Each device gets all of an operand that could go round a ring.
   bool gathersTraveller = false;
   double seconds = 0;
@@ -126,6 +139,8 @@ struct Score {
       return deferredAxes > other.deferredAxes;
     if (productDevices != other.productDevices)
       return productDevices > other.productDevices;
+    if (leavesRoute != other.leavesRoute)
+      return leavesRoute < other.leavesRoute;
     if (gathersTraveller != other.gathersTraveller)
       return !gathersTraveller;
     if (std::abs(seconds - other.seconds) > 1e-9 * (seconds + other.seconds))
@@ -255,8 +270,10 @@ private:
   /// With a `taker`, the factors that may share an axis with it do not count.
   bool isTaken(Axis axis, std::optional<unsigned> taker = std::nullopt) const {
     return llvm::any_of(llvm::seq(factors.size()), [&](size_t factor) {
-      return overlapsAny(axis, factors[factor]) &&
-             !(taker && rule.areApart(*taker, factor));
+      return llvm::any_of(factors[factor], [&](Axis other) {
+        return taker ? areInConflict(rule, *taker, axis, factor, other)
+                     : axis.overlaps(other);
+      });
     });
   }
 
@@ -476,10 +493,13 @@ private:
           state.required != layouts.intern(layout, described.type.getShape()))
         return;
     if (rule.isProduct()) {
-      score.productDevices = 1;
-      for (auto [factor, axes] : llvm::zip(rule.factors, factors))
-        if (factor.kind != FactorKind::Ring)
-          score.productDevices *= getGroupSize(axes);
+      // The two ends of a ring or a route share their axes.
+      Axes used;
+      for (const Axes &axes : factors)
+        llvm::copy_if(axes, std::back_inserter(used), [&](Axis axis) {
+          return !llvm::is_contained(used, axis);
+        });
+      score.productDevices = getGroupSize(used);
       if (bestScore && score.productDevices < bestScore->productDevices &&
           score.deferredAxes <= bestScore->deferredAxes)
         return;
@@ -502,6 +522,8 @@ private:
       score.collectives += edges.collectives;
       score.seconds += microbatches * getRingSeconds(planner.getCosts(), rule,
                                                      factors, tensor, *layout);
+      score.seconds += microbatches * getRouteSeconds(planner.getCosts(), rule,
+                                                      factors, tensor, *layout);
       if (query.tensors[tensor].free)
         continue;
       const ReshardPlan &plan = getReshard(tensor, layout);
@@ -512,6 +534,10 @@ private:
                        (state.repeatsReshards ? microbatches : 1) /
                        (shared ? 2 : 1);
       score.collectives += plan.collectives;
+      if (const Layout *place = tensor < rule.numOperands
+                                    ? state.available.front()
+                                    : state.planned)
+        score.leavesRoute += changesRoute(rule, tensor, *place, *layout);
       score.gathersTraveller |=
           tensor < rule.numOperands &&
           gathersTraveller(rule, factors, tensor, *state.available.front());

@@ -71,6 +71,10 @@ struct Strategy {
 std::optional<Layout> getLayout(const OpRule &rule, unsigned tensor,
                                 const FactorAxes &factors);
 
+/// Whether two factors cannot take these axes at once.
+bool areInConflict(const OpRule &rule, unsigned first, Axis firstAxis,
+                   unsigned second, Axis secondAxis);
+
 /// Whether `op` makes a tensor from scalars, or overwrites one so made, so that
 /// each user can have a copy in its own layout.
 bool isSplittableConstant(mlir::Operation *op, RuleCache &rules);

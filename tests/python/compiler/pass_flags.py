@@ -13,6 +13,7 @@ SHARDING = [
 ]
 DEVICE = [
     "--nn-inline-custom-ops",
+    "--nn-route",
     "--nn-split-sums",
     "--nn-serialize",
     "--nn-cut-stages",

@@ -52,7 +52,7 @@ TAKES = {
         nn-pad-products exec-fuse""",
     "model scheduled": "spmd-verify-input spmd-load-rules",
     "partitioned partitioned": """nn-split-sums nn-serialize nn-cut-stages nn-cut-calls
-        nn-add-replicas""",
+        nn-add-replicas nn-route""",
     "partitioned core": "nn-localize nn-bucket-collectives",
     "fused fused": "exec-guard exec-pack exec-overlap",
     "fused overlapped": "exec-schedule",
