@@ -4,6 +4,7 @@
 #include "shardwright/passes/common/annotations.h"
 #include "shardwright/passes/sharding/search/neighbours.h"
 #include "shardwright/passes/sharding/search/rings.h"
+#include "shardwright/passes/sharding/search/routes.h"
 #include "shardwright/rules/rule_table.h"
 
 #include "mlir/Interfaces/DestinationStyleOpInterface.h"
@@ -29,12 +30,23 @@ std::optional<Layout> getLayout(const OpRule &rule, unsigned tensor,
     layout.reduction = rule.reduction;
     bool inRing = rule.ring && !factors[rule.ring->traveller].empty();
     for (auto [factor, axes] : llvm::enumerate(factors))
-      if (!described.has(factor) &&
+      if (!described.has(factor) && !rule.factors[factor].isOwn &&
+          !llvm::is_contained(described.once, factor) &&
           !(inRing &&
             (factor == rule.ring->traveller || factor == rule.ring->leader)))
-        llvm::append_range(layout.partial, axes);
+        llvm::copy_if(axes, std::back_inserter(layout.partial),
+                      [&, factor = factor](Axis axis) {
+                        return !isSummedByRoute(rule, factors, tensor, factor,
+                                                axis);
+                      });
   }
   return layout;
+}
+
+bool areInConflict(const OpRule &rule, unsigned first, Axis firstAxis,
+                   unsigned second, Axis secondAxis) {
+  return firstAxis.overlaps(secondAxis) && !rule.areApart(first, second) &&
+         !(firstAxis == secondAxis && rule.areRouteEnds(first, second));
 }
 
 bool isSplittableConstant(Operation *op, RuleCache &rules) {
@@ -43,10 +55,10 @@ bool isSplittableConstant(Operation *op, RuleCache &rules) {
        llvm::any_of(op->getOperands(), isTensor)))
     return false;
   const OpRule *rule = rules.lookup(op).value_or(nullptr);
-  if (!rule || !isMemoryEffectFree(op))
+  if (!rule || !(rule->pure || isMemoryEffectFree(op)))
     return false;
-  // A body that works on tensors has layouts of its own.
-  if (op->walk([&](Operation *nested) {
+  // A body that works on tensors has layouts of its own, unless it is isolated.
+  if (!op->hasTrait<OpTrait::IsIsolatedFromAbove>() && op->walk([&](Operation *nested) {
           return nested != op &&
                          (llvm::any_of(nested->getOperands(), isTensor) ||
                           llvm::any_of(nested->getResults(), isTensor))
@@ -112,6 +124,8 @@ bool contains(Axis axis, Axis part) {
 struct Score {
   size_t deferredAxes = 0;
   int64_t productDevices = 0;
+  /// The tensors that would leave their place on the op's route.
+  int leavesRoute = 0;
   /// Each device gets all of an operand that could go round a ring.
   bool gathersTraveller = false;
   double seconds = 0;
@@ -125,6 +139,8 @@ struct Score {
       return deferredAxes > other.deferredAxes;
     if (productDevices != other.productDevices)
       return productDevices > other.productDevices;
+    if (leavesRoute != other.leavesRoute)
+      return leavesRoute < other.leavesRoute;
     if (gathersTraveller != other.gathersTraveller)
       return !gathersTraveller;
     if (std::abs(seconds - other.seconds) > 1e-9 * (seconds + other.seconds))
@@ -251,9 +267,14 @@ private:
     }
   }
 
-  bool isTaken(Axis axis) const {
-    return llvm::any_of(
-        factors, [&](const Axes &axes) { return overlapsAny(axis, axes); });
+  /// With a `taker`, the factors that may share an axis with it do not count.
+  bool isTaken(Axis axis, std::optional<unsigned> taker = std::nullopt) const {
+    return llvm::any_of(llvm::seq(factors.size()), [&](size_t factor) {
+      return llvm::any_of(factors[factor], [&](Axis other) {
+        return taker ? areInConflict(rule, *taker, axis, factor, other)
+                     : axis.overlaps(other);
+      });
+    });
   }
 
   void enumerate(unsigned factor) {
@@ -264,7 +285,7 @@ private:
       return evaluateRing();
     }
     for (const Axes &option : options[factor]) {
-      if (llvm::any_of(option, [&](Axis axis) { return isTaken(axis); }))
+      if (llvm::any_of(option, [&](Axis axis) { return isTaken(axis, factor); }))
         continue;
       factors[factor] = option;
       enumerate(factor + 1);
@@ -472,10 +493,13 @@ private:
           state.required != layouts.intern(layout, described.type.getShape()))
         return;
     if (rule.isProduct()) {
-      score.productDevices = 1;
-      for (auto [factor, axes] : llvm::zip(rule.factors, factors))
-        if (factor.kind != FactorKind::Ring)
-          score.productDevices *= getGroupSize(axes);
+      // The two ends of a ring or a route share their axes.
+      Axes used;
+      for (const Axes &axes : factors)
+        llvm::copy_if(axes, std::back_inserter(used), [&](Axis axis) {
+          return !llvm::is_contained(used, axis);
+        });
+      score.productDevices = getGroupSize(used);
       if (bestScore && score.productDevices < bestScore->productDevices &&
           score.deferredAxes <= bestScore->deferredAxes)
         return;
@@ -498,6 +522,8 @@ private:
       score.collectives += edges.collectives;
       score.seconds += microbatches * getRingSeconds(planner.getCosts(), rule,
                                                      factors, tensor, *layout);
+      score.seconds += microbatches * getRouteSeconds(planner.getCosts(), rule,
+                                                      factors, tensor, *layout);
       if (query.tensors[tensor].free)
         continue;
       const ReshardPlan &plan = getReshard(tensor, layout);
@@ -508,6 +534,10 @@ private:
                        (state.repeatsReshards ? microbatches : 1) /
                        (shared ? 2 : 1);
       score.collectives += plan.collectives;
+      if (const Layout *place = tensor < rule.numOperands
+                                    ? state.available.front()
+                                    : state.planned)
+        score.leavesRoute += changesRoute(rule, tensor, *place, *layout);
       score.gathersTraveller |=
           tensor < rule.numOperands &&
           gathersTraveller(rule, factors, tensor, *state.available.front());
