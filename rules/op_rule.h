@@ -31,6 +31,10 @@ enum class FactorKind : uint8_t {
   /// op then passes the shards from device to device by itself, and no result
   /// is partial over those axes.
   Ring,
+  /// The op sends each of its rows to the device that has the row's index of
+  /// this factor, as a token goes to its expert. So its axes may also split the
+  /// factors that are `routed`; see passes/sharding/search/routes.h.
+  Destination,
 };
 
 /// What a `ring` clause says. Its numbers index `OpRule::factors`, or in a
@@ -70,6 +74,13 @@ struct Factor {
   mlir::StringAttr sizeAttr;
   /// Each shard's results lack the reduction of the shards before it.
   Scan scan = Scan::None;
+  /// Numbers the rows that go to the rule's `Destination`.
+  bool routed = false;
+  /// It belongs to some results only, and the others do not depend on it.
+  bool isOwn = false;
+  /// Of an expanded factor: the op's parts are the op itself, once on each
+  /// shard and once more on the shards' results.
+  bool merges = false;
 };
 
 /// The factors whose product is one dimension, major first. A dimension with
@@ -102,6 +113,11 @@ struct TensorFactors {
   mlir::StringAttr name;
   /// A result has windows only of factors that are whole or expanded.
   llvm::SmallVector<Window, 0> windows;
+  /// Reduced factors over which the tensor is no term. Only the first device
+  /// along them adds such an operand, and each computes all of such a result.
+  llvm::SmallVector<unsigned, 0> once;
+  /// What an operand is padded with along a factor that merges.
+  mlir::TypedAttr fill;
 
   const Window *findWindow(size_t dim) const {
     const Window *found = llvm::find_if(
@@ -142,6 +158,8 @@ struct OpRule {
   /// Each element of the one result is a copy from the first operand that has
   /// one for it, so the op is nothing but its windows.
   bool copies = false;
+  /// The op has no side effects, whether or not MLIR knows that.
+  bool pure = false;
 
   llvm::ArrayRef<TensorFactors> operands() const {
     return llvm::ArrayRef(tensors).take_front(numOperands);
@@ -156,6 +174,26 @@ struct OpRule {
         return tensor.dims[window.dim].front() == factor;
       });
     });
+  }
+  /// Whether one axis may split both factors, since no tensor depends on both.
+  bool areApart(unsigned first, unsigned second) const {
+    return factors[first].isOwn && factors[second].isOwn &&
+           llvm::none_of(tensors, [&](const TensorFactors &tensor) {
+             return tensor.has(first) && tensor.has(second);
+           });
+  }
+  /// Whether one is the destination to which the other's rows go.
+  bool areRouteEnds(unsigned first, unsigned second) const {
+    auto leadsTo = [&](unsigned from, unsigned to) {
+      return factors[from].routed && factors[to].kind == FactorKind::Destination;
+    };
+    return leadsTo(first, second) || leadsTo(second, first);
+  }
+  std::optional<unsigned> findDestination() const {
+    for (auto [index, factor] : llvm::enumerate(factors))
+      if (factor.kind == FactorKind::Destination)
+        return index;
+    return std::nullopt;
   }
   /// Whether the op is a matrix product, which is never repeated to save bytes.
   bool isProduct() const {

@@ -144,17 +144,24 @@ def Exec_StoreOp : Exec_WriteOp<"store", [MemWrite]> {
 }
 
 def Exec_AccumulateOp : Exec_WriteOp<"accumulate", [MemRead, MemWrite]> {
-  let summary = "Adds to an element, in the order of the columns";
+  let summary = "Combines a value into an element, in the order of the columns";
   let description = [{
-    A scatter-add, addressed like `exec.load`. Different rows touch different
-    elements. The columns of a row may collide, and add in their order, so the
-    result is deterministic. It is its kernel's only write, and the kernel has
-    no reduction or scan.
+    A scatter-add, addressed like `exec.load`, or with another `combiner` a
+    scatter of maxima or minima. Different rows touch different elements. The
+    columns of a row may collide, and add in their order, so the result is
+    deterministic. It is its kernel's only write, and the kernel has no reduction
+    or scan.
 
     ```mlir
     exec.accumulate %grad, %table [1, 0] plus %start if %valid : memref<?xf32>
     ```
   }];
+  let arguments = !con(
+      (ins Exec_Element:$value, Arg<Exec_Array, "", [MemRead, MemWrite]>:$array),
+      address,
+      (ins DefaultValuedAttr<Exec_Combiner, "Combiner::Sum">:$combiner));
+  let assemblyFormat = "($combiner^)? $value `,`" # addressFormat;
+  let useCustomPropertiesEncoding = 1;
 }
 
 def Exec_SumRowsOp : Exec_WriteOp<"sum_rows", [MemRead, MemWrite]> {
@@ -211,6 +218,26 @@ def Exec_ScanOp : Exec_CombineOp<"scan"> {
     ```mlir
     %running = exec.scan sum %value : f32
     ```
+  }];
+  let hasVerifier = 1;
+}
+
+def Exec_LimitOp : Exec_BodyOp<"limit", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Lets the target skip the rows from `count * times` on";
+  let description = [{
+    Rows are numbered in row-major order. A target may run any of the later ones
+    or leave it out. `count` is a load of one element, the same at all points.
+    The kernel has no other limit, and neither checks nor adds into an array.
+
+    ```mlir
+    %count = exec.load %counts [0, 0] offset 7 : memref<?xi32>
+    exec.limit %count times 768
+    ```
+  }];
+  let arguments = (ins I32:$count, ConfinedAttr<I64Attr, [IntPositive]>:$times);
+  let assemblyFormat = "$count `times` $times attr-dict";
+  let extraClassDeclaration = [{
+    LoadOp getLoad();
   }];
   let hasVerifier = 1;
 }

@@ -12,6 +12,8 @@ FAMILIES = [
     "loss_ops",
     "neural_ops",
     "optimizer_ops",
+    "routed_ops",
+    "window_ops",
 ]
 
 td_library(

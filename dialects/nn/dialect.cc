@@ -60,6 +60,8 @@ void NNDialect::initialize() {
   registerLossOps();
   registerNeuralOps();
   registerOptimizerOps();
+  registerRoutedOps();
+  registerWindowOps();
   addInterfaces<Inliner, NNPhases>();
 }
 

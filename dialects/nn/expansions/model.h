@@ -28,13 +28,17 @@ void attachExpansions(mlir::MLIRContext &context) {
 
 void attachAttentionExpansions(mlir::MLIRContext &context);
 void attachCacheExpansions(mlir::MLIRContext &context);
+void attachConvolutionExpansions(mlir::MLIRContext &context);
+void attachCtcExpansions(mlir::MLIRContext &context);
 void attachLinearExpansions(mlir::MLIRContext &context);
 void attachLossExpansions(mlir::MLIRContext &context);
 void attachNormalizationExpansions(mlir::MLIRContext &context);
 void attachOptimizerExpansions(mlir::MLIRContext &context);
 void attachPositionalExpansions(mlir::MLIRContext &context);
 void attachRandomExpansions(mlir::MLIRContext &context);
+void attachRoutedExpansion(mlir::MLIRContext &context);
 void attachTopKExpansion(mlir::MLIRContext &context);
+void attachWindowExpansions(mlir::MLIRContext &context);
 
 } // namespace shardwright::nn
 
