@@ -17,7 +17,7 @@ from shardwright.errors import Error
 from shardwright.importer import syntax
 from shardwright.importer.aliases import Variable
 from shardwright.importer.arguments import Inputs
-from shardwright.importer.builder import Builder, Value
+from shardwright.importer.builder import Builder, Value, list_names, list_types
 from shardwright.importer.gradient_traps import KNOWN_BACKWARDS
 from shardwright.importer.ops import TRANSLATIONS, Result
 from shardwright.importer.sizes.size import varies
@@ -112,12 +112,12 @@ class _Translation:
         name = syntax.string(self._op.name().replace("::", "."))
         location = ir.location
         with ir.region(
-            f"{_names(results)} = nn.custom {name}({_names(operands)}) {self._clauses}"
-            f"{_spell_numbers(arguments)} : ({_types(operands)}) -> ({_types(results)})"
+            f"{list_names(results)} = nn.custom {name}({list_names(operands)}) {self._clauses}"
+            f"{_spell_numbers(arguments)} : ({list_types(operands)}) -> ({list_types(results)})"
         ):
             yielded = _write_body(ir, program, operands)
             ir.location = location
-            ir.write(f"nn.yield {_names(yielded)} : {_types(yielded)}")
+            ir.write(f"nn.yield {list_names(yielded)} : {list_types(yielded)}")
         ir.write("}")
         return results
 
@@ -183,11 +183,3 @@ def _write_body(
         variables.append(Variable(example, next(remaining) if is_operand else ir.dense(constant)))
     translator = Translator(ir, detect_fake_mode(examples) or FakeTensorMode())
     return translator.translate(program.graph_module, variables)
-
-
-def _names(values: Sequence[Value]) -> str:
-    return ", ".join(map(str, values))
-
-
-def _types(values: Sequence[Value]) -> str:
-    return ", ".join(value.type for value in values)

@@ -46,5 +46,10 @@ class Variable:
         """The variable whose memory this one is, or is a view of."""
         return self._view.base.owner if self._view else self
 
+    @property
+    def lineage(self) -> list["Variable"]:
+        """This variable and its bases, which are all that reading or writing it changes."""
+        return [self, *(self._view.base.lineage if self._view else ())]
+
     def shares_memory_with(self, example: torch.Tensor) -> bool:
         return self.example.untyped_storage() is example.untyped_storage()

@@ -64,6 +64,14 @@ class Value:
         return self.name
 
 
+def list_names(values: Sequence[Value]) -> str:
+    return ", ".join(map(str, values))
+
+
+def list_types(values: Sequence[Value]) -> str:
+    return ", ".join(value.type for value in values)
+
+
 def resized(shape: Shape, dim: int, size: int) -> Shape:
     return (*shape[:dim], size, *shape[dim + 1 :])
 
@@ -102,6 +110,14 @@ class Builder:
 
     def settled(self, x: Value) -> Value:
         """`x` with its padding as an input has it, for where nothing else is known of it."""
+        return x
+
+    def new_gradient(self, x: Value) -> Value:
+        """A name for the gradient of the settled `x`."""
+        return self.new_value(x.shape, x.dtype)
+
+    def as_gradient(self, x: Value) -> Value:
+        """`x` with its padding as the gradient of a settled value has it."""
         return x
 
     def read_cache(self, name: str, shape: Sequence[int], dtype: torch.dtype) -> Value:

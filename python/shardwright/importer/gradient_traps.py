@@ -56,8 +56,8 @@ def count_hooks(parameters: Iterable[torch.Tensor]) -> int:
     return sum(len(hooks) for pair in map(_get_hooks, parameters) for hooks in pair if hooks)
 
 
-def refuse_custom_backward(results: Sequence[torch.Tensor]) -> None:
-    """torch.export records the forward of an autograd.Function, and no hook of a grad_fn."""
+def refuse_custom_backward(results: Sequence[torch.Tensor]) -> set[Any]:
+    """torch.export records no op's own backward, and no hook of a grad_fn. Gives all grad_fns."""
     pending: list[Any] = [result.grad_fn for result in results]
     visited = {None}
     while pending:
@@ -69,12 +69,13 @@ def refuse_custom_backward(results: Sequence[torch.Tensor]) -> None:
         if function and function.__name__ not in KNOWN_BACKWARDS:
             code = inspect.unwrap(function.forward).__code__
             raise Error(
-                f"{code.co_filename}:{code.co_firstlineno}: '{function.__name__}' is a "
-                "torch.autograd.Function, whose own backward cannot be imported; write it with "
-                "ordinary ops, using detach() to shape the gradient"
+                f"{code.co_filename}:{code.co_firstlineno}: '{function.__name__}' is the "
+                "backward of a torch.library op, which cannot be imported; give the op a "
+                "reference with sw.register_op"
             )
         _refuse_node_hooks(node, f"the node {node.name()}")
         pending += [source for source, _ in node.next_functions]
+    return visited
 
 
 def find_dependents(results: Mapping[str, torch.Tensor]) -> dict[str, set[str]]:

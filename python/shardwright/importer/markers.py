@@ -13,8 +13,10 @@ _library = torch.library.Library("shardwright", "DEF")
 AUTOCAST_KEYS = {"cpu": "AutocastCPU", "cuda": "AutocastCUDA"}
 
 
-def _define(name: str, arguments: str, example: Callable[..., torch.Tensor]) -> OpOverload:
-    torch.library.define(f"shardwright::{name}", f"({arguments}) -> Tensor", lib=_library)
+def _define(
+    name: str, arguments: str, example: Callable[..., Any], results: str = "Tensor"
+) -> OpOverload:
+    torch.library.define(f"shardwright::{name}", f"({arguments}) -> {results}", lib=_library)
     torch.library.register_fake(f"shardwright::{name}", example, lib=_library)
     op: OpOverload = getattr(torch.ops.shardwright, name).default
     return op
@@ -22,6 +24,15 @@ def _define(name: str, arguments: str, example: Callable[..., torch.Tensor]) -> 
 
 ENTER_LAYER = _define("enter_layer", "Tensor x, float p, int? seed", lambda x, *_: x.clone())
 LEAVE_LAYER = _define("leave_layer", "Tensor entered, Tensor result", lambda _, y: y.clone())
+# Around the backward() of a torch.autograd.Function. The first gives the gradients of `values`. The
+# second gives `values` again, and takes the gradients of the inputs that have these `numbers`.
+BEGIN_BACKWARD, END_BACKWARD = (
+    _define(name, arguments, lambda like, *_: list(map(torch.empty_like, like)), "Tensor[]")
+    for name, arguments in {
+        "begin_backward": "Tensor[] values, Tensor[] inputs",
+        "end_backward": "Tensor[] begun, Tensor[] inputs, int[] numbers, Tensor[] gradients",
+    }.items()
+)
 LINEAR_CROSS_ENTROPY = _define(
     "linear_cross_entropy",
     "Tensor x, Tensor weight, Tensor labels, Tensor? bias, str reduction, int ignore, int tiles, "

@@ -18,6 +18,7 @@ from shardwright.errors import Error
 from shardwright.guards import Guards
 from shardwright.importer.ambient import Ambient
 from shardwright.importer.arguments import Inputs
+from shardwright.importer.autograd_functions import Backwards, UnneededBackwardError
 from shardwright.importer.checkpointing import marking_checkpoints
 from shardwright.importer.effects import Change, Effects
 from shardwright.importer.explicit_f32 import MarkExplicitF32
@@ -99,6 +100,19 @@ def trace(
     module: torch.nn.Module, inputs: Inputs, purpose: Purpose, blank: Collection[int] = ()
 ) -> Trace:
     """Leaves the module as it was. `blank` has the ids of tensors whose values are not there."""
+    try:
+        return _trace(module, inputs, purpose, blank, Backwards(skipped=()))
+    except UnneededBackwardError as unneeded:
+        return _trace(module, inputs, purpose, blank, Backwards(unneeded.numbers))
+
+
+def _trace(
+    module: torch.nn.Module,
+    inputs: Inputs,
+    purpose: Purpose,
+    blank: Collection[int],
+    backwards: Backwards,
+) -> Trace:
     refuse_wrapper(module)
     if any(map(torch.nn.parameter.is_lazy, (*module.parameters(), *module.buffers()))):
         raise Error("the module has a lazy layer without a size; call it once before compiling it")
@@ -148,6 +162,7 @@ def trace(
                 stack.enter_context(_NoteValueReads(traced.read_tensors, blank))
                 if purpose.for_gradients:
                     stack.enter_context(RefuseGradientTricks())
+                    stack.enter_context(backwards.tracing())
                 stack.enter_context(
                     marking_checkpoints(module, for_gradients=purpose.for_gradients)
                 )
@@ -161,7 +176,7 @@ def trace(
                 stored = traced.effects.stored.items()
                 results |= {name: x if purpose.forward else x.detach() for name, x in stored}
             if purpose.for_gradients:
-                refuse_custom_backward(list(results.values()))
+                backwards.check(refuse_custom_backward(list(results.values())))
                 traced.differentiable = {k: x.dim() for k, x in results.items() if x.requires_grad}
                 traced.dependents = find_dependents(results)
             traced.result_names = list(results)

@@ -19,6 +19,7 @@ from shardwright.importer.builder import Builder, Value
 from shardwright.importer.locations import Location, locate
 from shardwright.importer.recomputed_spans import RecomputedSpans
 from shardwright.importer.syntax import UnsupportedError
+from shardwright.importer.written_gradients import WrittenGradients
 
 _aten = torch.ops.aten
 _higher_order = torch.ops.higher_order
@@ -43,6 +44,7 @@ class Translator:
     def translate(self, module: GraphModule, arguments: Sequence[Variable]) -> list[Value]:
         self._arguments = arguments
         self._spans = RecomputedSpans(self._ir, module.graph, arguments, self._results)
+        self._gradients = WrittenGradients(self._ir, arguments)
         self._ops.arguments = set(arguments)
         results = self._walk(module, arguments)
         if self._unsupported:
@@ -52,6 +54,8 @@ class Translator:
     def _walk(self, module: GraphModule, arguments: Sequence[Any]) -> Any:
         self._results.update(zip(module.graph.find_nodes(op="placeholder"), arguments, strict=True))
         for node in module.graph.nodes:
+            if node.op == "call_function":
+                self._gradients.note_operands([self._results[x] for x in node.all_input_nodes])
             self._spans.advance_to(node)
             if node.op == "get_attr":
                 self._results[node] = getattr(module, node.target)
@@ -101,6 +105,10 @@ class Translator:
             return Variable(examples, self._enter_layer(examples, *args))
         if target is markers.LEAVE_LAYER:
             return Variable(examples, self._leave_layer(*args))
+        if target is markers.BEGIN_BACKWARD:
+            return self._gradients.begin(examples, *args)
+        if target is markers.END_BACKWARD:
+            return self._gradients.end(examples, *args[2:])
         if not isinstance(target, OpOverload) or examples is None:
             raise UnsupportedError
         results = self._ops.apply(target, args, kwargs, examples)

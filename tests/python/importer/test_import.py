@@ -81,25 +81,6 @@ def test_one_error_lists_every_unsupported_op_with_its_line():
     assert lines[1::2] == [f"at {__file__}:{first_line + i} in 0" for i in (1, 2, 3)]
 
 
-class Reverse(torch.autograd.Function):
-    @staticmethod
-    def forward(context, x):
-        return x.clone()
-
-    @staticmethod
-    def backward(context, gradient):
-        return -gradient
-
-
-def test_custom_backward_is_refused_where_it_matters():
-    apply = Reverse.apply
-    model = Function(lambda m, x: apply(m.w * x).sum(), w=torch.randn(3))
-    x = torch.randn(3)
-    assert_close(sw.compile(model, (x,))(x), model(x))
-    with pytest.raises(sw.Error, match=r"test_import.py:\d+: 'Reverse' is a torch.autograd.Func"):
-        sw.compile(model, (x,), grad=True)
-
-
 def hooked(module, x):
     y = module.w * x
     y.register_hook(torch.neg)

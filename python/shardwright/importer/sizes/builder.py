@@ -162,6 +162,12 @@ class PaddedBuilder(Builder):
     def settled(self, x: Value) -> Value:
         return self.cleaned(self.compact(x))
 
+    def new_gradient(self, x: Value) -> Value:
+        return stale_in(super().new_gradient(x), *x.shape)
+
+    def as_gradient(self, x: Value) -> Value:
+        return self.masked(self.compact(x), range(x.rank), 0)
+
     def compact(self, x: Value, dims: Collection[int] | None = None) -> Value:
         """`x` with the real elements first along `dims`, by default along all."""
         for dim, size in enumerate(x.shape):

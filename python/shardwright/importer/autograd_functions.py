@@ -1,0 +1,197 @@
+"""Traces the backward() of each torch.autograd.Function, of which torch.export sees only forward().
+
+backward() runs right after forward(), on stand-ins for the gradients, between two marker ops.
+written_gradients.py makes what lies between them the body of a `nn.with_gradient`.
+"""
+
+import contextlib
+import threading
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+from unittest import mock
+
+import torch
+from torch.autograd.function import Function, FunctionCtx, _SingleLevelFunction
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+from torch.overrides import TorchFunctionMode
+
+from shardwright.errors import Error
+from shardwright.importer.gradient_traps import KNOWN_BACKWARDS
+from shardwright.importer.markers import AUTOCAST_KEYS, BEGIN_BACKWARD, END_BACKWARD
+from shardwright.importer.sources import line_of
+
+
+class UnneededBackwardError(Error):
+    """No gradient reaches these calls, so their backward() must not count against the module."""
+
+    def __init__(self, numbers: set[int]):
+        super().__init__("a backward() that never runs was traced")
+        self.numbers = numbers
+
+
+class _Context(FunctionCtx):
+    """What the function gets as `ctx`."""
+
+    to_save: Sequence[Any] = ()
+    dirty_tensors: Sequence[Any] = ()
+    non_differentiable: Sequence[Any] = ()
+    materialize_grads = True
+
+    def __init__(self, needs_input_grad: tuple[bool, ...]):
+        self.needs_input_grad = needs_input_grad
+
+    @property
+    def saved_tensors(self) -> tuple[Any, ...]:
+        return tuple(self.to_save)
+
+    saved_variables = saved_tensors
+
+
+@dataclass
+class _Call:
+    # What autograd made for its results, and why its backward() could not be traced.
+    node: object
+    failure: Error | None
+
+
+class Backwards:
+    """For one trace. The calls are numbered, and those in `skipped` get no gradient."""
+
+    def __init__(self, skipped: Collection[int]):
+        self._skipped = skipped
+        self._count = 0
+        self._calls: dict[int, _Call] = {}
+
+    @contextlib.contextmanager
+    def tracing(self) -> Iterator[None]:
+        """Users keep `F.apply` in variables, so this replaces the method that it calls in turn."""
+        tracing_thread = threading.get_ident()
+
+        def apply(function: Any, *args: Any, **kwargs: Any) -> Any:
+            # The functions of torch.library run below the tracer, which has their ops already.
+            is_op = function.__name__ in KNOWN_BACKWARDS or function.__module__.startswith(
+                ("torch._library", "torch._higher_order_ops")
+            )
+            if is_op or kwargs or threading.get_ident() != tracing_thread:
+                return theirs.__get__(None, function)(*args, **kwargs)
+            return self._apply(function, args)
+
+        theirs = vars(torch._C._FunctionBase)["apply"]
+        with mock.patch.object(_SingleLevelFunction, "apply", classmethod(apply)):
+            yield
+
+    def check(self, reached: Collection[object]) -> None:
+        """`reached` has the nodes of autograd to which a gradient flows."""
+        for call in self._calls.values():
+            if call.failure and call.node in reached:
+                raise call.failure
+        if unneeded := {key for key, call in self._calls.items() if call.node not in reached}:
+            raise UnneededBackwardError(unneeded)
+
+    def _apply(self, function: Any, args: tuple[Any, ...]) -> Any:
+        self._count += 1
+        number = self._count
+        needs = tuple(isinstance(x, torch.Tensor) and x.requires_grad for x in args)
+        is_recorded = torch.is_grad_enabled() and any(needs) and number not in self._skipped
+        # Copies, since forward() may write to its arguments.
+        inputs = {i: x.clone() for i, x in enumerate(args) if is_recorded and needs[i]}
+        context = _Context(needs)
+        with torch.no_grad():
+            if function.setup_context is _SingleLevelFunction.setup_context:
+                result = function.forward(context, *args)
+            else:
+                result = function.forward(*args)
+                function.setup_context(context, args, result)
+        outputs = list(result) if isinstance(result, tuple) else [result]
+        places = [i for i, x in enumerate(outputs) if _has_gradient(x, context)]
+        # An argument that is returned as it is must not carry its own gradient along.
+        results = [x.detach() if getattr(x, "requires_grad", False) else x for x in outputs]
+        if is_recorded and places:
+            linked = self._link(number, function, context, inputs, outputs, places)
+            for place, x in zip(places, linked, strict=True):
+                is_dirty = any(outputs[place] is dirty for dirty in context.dirty_tensors)
+                results[place] = outputs[place].copy_(x) if is_dirty else x
+        return tuple(results) if isinstance(result, tuple) else results[0]
+
+    def _link(
+        self,
+        number: int,
+        function: Any,
+        context: _Context,
+        inputs: dict[int, torch.Tensor],
+        outputs: list[Any],
+        places: list[int],
+    ) -> list[torch.Tensor]:
+        """The outputs at `places`, with the gradient that backward() computes."""
+        values = [outputs[place].detach() for place in places]
+        incoming = BEGIN_BACKWARD(values, list(inputs.values()))
+        backward = function.backward if function.vjp is Function.vjp else function.vjp
+        found, failure = {}, None
+        try:
+            if any(x.is_complex() for x in (*values, *inputs.values())):
+                raise Error("it takes or gives complex numbers; pass their torch.view_as_real()")
+            given = dict(zip(places, incoming, strict=True))
+            with _as_in_backward():
+                grads = [given.get(i, _absent_gradient(x, context)) for i, x in enumerate(outputs)]
+                found = _fit(backward(context, *grads), len(context.needs_input_grad), inputs)
+        except Exception as error:
+            is_branch = isinstance(error, GuardOnDataDependentSymNode)
+            cause = "a branch or a shape depends on a tensor's value" if is_branch else error
+            where = line_of(function.forward if backward is Function.backward else backward)
+            failure = Error(f"{where}: cannot import {function.__name__}.backward(): {cause}")
+            failure.__cause__ = error
+        numbers = [i for i, key in enumerate(inputs) if key in found]
+        linked: list[torch.Tensor] = END_BACKWARD(
+            incoming, list(inputs.values()), numbers, list(found.values())
+        )
+        self._calls[number] = _Call(linked[0].grad_fn, failure)
+        return linked
+
+
+def _has_gradient(output: object, context: _Context) -> bool:
+    return (
+        isinstance(output, torch.Tensor)
+        and (output.is_floating_point() or output.is_complex())
+        and not any(output is x for x in context.non_differentiable)
+    )
+
+
+def _absent_gradient(output: object, context: _Context) -> torch.Tensor | None:
+    if isinstance(output, torch.Tensor) and context.materialize_grads:
+        return torch.zeros_like(output)
+    return None
+
+
+def _fit(result: Any, count: int, inputs: dict[int, torch.Tensor]) -> dict[int, torch.Tensor]:
+    """The gradients of those `inputs` that have one, brought to their shapes as autograd does."""
+    grads = result if isinstance(result, tuple) else (result,)
+    if len(grads) < count or any(x is not None for x in grads[count:]):
+        raise Error(f"it returns {len(grads)} gradients for {count} arguments")
+    return {i: grads[i].sum_to_size(x.shape) for i, x in inputs.items() if grads[i] is not None}
+
+
+@contextlib.contextmanager
+def _as_in_backward() -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(torch.no_grad())
+        for device in filter(torch.is_autocast_enabled, AUTOCAST_KEYS):
+            stack.enter_context(torch.autocast(device, enabled=False))
+        stack.enter_context(_RefuseAutograd())
+        yield
+
+
+class _RefuseAutograd(TorchFunctionMode):
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: Sequence[type],
+        args: Sequence[Any] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        if func in (torch.autograd.backward, torch.autograd.grad, torch.Tensor.backward):
+            raise Error(
+                "it runs autograd itself; write the gradient with ordinary ops, or use "
+                "torch.utils.checkpoint if it only saves memory"
+            )
+        return func(*args, **(kwargs or {}))

@@ -1,0 +1,83 @@
+"""Writes what lies between the markers of a backward() as the body of a `nn.with_gradient`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from shardwright.errors import Error
+from shardwright.importer.aliases import Variable
+from shardwright.importer.builder import Builder, list_names, list_types
+
+
+class WrittenGradients:
+    """The body runs later than the ops that follow it, so none of those may see what it does."""
+
+    def __init__(self, ir: Builder, arguments: Sequence[Variable]):
+        self._ir = ir
+        self._arguments = arguments
+        self._is_open = False
+        # The names of the values in finished bodies.
+        self._hidden: set[str] = set()
+        # What the variables that the open body uses were before it.
+        self._states: dict[Variable, dict[str, Any]] = {}
+
+    def note_operands(self, operands: Any) -> None:
+        """To be called before each node is translated."""
+        if not (self._is_open or self._hidden):
+            return
+        for variable in (x for x in pytree.tree_leaves(operands) if isinstance(x, Variable)):
+            for each in variable.lineage if self._is_open else ():
+                self._states.setdefault(each, dict(vars(each)))
+            if variable.read().name in self._hidden:
+                raise Error(
+                    "the backward() of a torch.autograd.Function stores a tensor, which a compiled "
+                    "step would not do; return it as the gradient of an extra parameter"
+                )
+
+    def begin(
+        self, examples: Sequence[torch.Tensor], values: list[Variable], inputs: list[Variable]
+    ) -> list[Variable]:
+        """Gives the gradients of `values`."""
+        ir = self._ir
+        self._values = [ir.settled(x.read()) for x in values]
+        self._inputs = [ir.settled(x.read()) for x in inputs]
+        self._before = [x.read() for x in self._arguments]
+        self._grads = [ir.new_gradient(x) for x in self._values]
+        self._start, self._is_open = len(ir.lines), True
+        return [Variable(*pair) for pair in zip(examples, self._grads, strict=True)]
+
+    def end(
+        self, examples: Sequence[torch.Tensor], numbers: Sequence[int], gradients: list[Variable]
+    ) -> list[Variable]:
+        """`numbers` says which of the inputs have the `gradients`. Gives the values again."""
+        ir = self._ir
+        if any(x.read() is not old for x, old in zip(self._arguments, self._before, strict=True)):
+            raise Error(
+                f"{ir.location}: the backward() of a torch.autograd.Function writes to an input, a "
+                "parameter or a buffer; let it write to a clone()"
+            )
+        inputs = [self._inputs[number] for number in numbers]
+        yielded = [
+            ir.as_gradient(ir.cast(grad.read(), x.dtype))
+            for grad, x in zip(gradients, inputs, strict=True)
+        ]
+        ir.write(f"nn.yield {list_names(yielded)} : {list_types(yielded)}" if yielded else "nn.yield")
+        body, ir.lines[self._start :] = ir.lines[self._start :], []
+        results = [replace(x, name=ir.new_value(x.shape, x.dtype).name) for x in self._values]
+        with ir.region(
+            f"{list_names(results)} = nn.with_gradient ({list_names(self._values)}) of ({list_names(inputs)}) : "
+            f"({list_types([*self._values, *inputs])}) -> ({list_types(results)})"
+        ):
+            ir.lines.append(f"  ^bb0({', '.join(f'{x}: {x.type}' for x in self._grads)}):")
+            ir.lines += [f"  {line}" for line in body]
+        ir.write("}")
+        for variable, state in self._states.items():
+            vars(variable).update(state)
+        self._hidden.update(map(str, self._grads))
+        for defined, equals, _ in (line.partition(" = ") for line in body):
+            self._hidden.update(defined.strip().split(", ") if equals else ())
+        self._is_open, self._states = False, {}
+        return [Variable(*pair) for pair in zip(examples, results, strict=True)]
