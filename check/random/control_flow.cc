@@ -109,9 +109,25 @@ void writeCalls(ProgramWriter &w) {
   }
 }
 
+/// A value whose gradient is a function of the incoming one and of its input.
+void writeOwnGradient(ProgramWriter &w) {
+  Variable x = w.pick(Kinds::Floats);
+  Variable y = w.emit("nn.tanh %", x, x.type);
+  w.define(formatv("nn.with_gradient ({0}) of ({1}) : ({2}, {2}) -> {2} {{\n"
+                   "^bb0({3}: {2}):\n"
+                   "{4} = nn.mul {3}, {0} : ({2}, {2}) -> {2}\n"
+                   "{5} = nn.sin {4} : ({2}) -> {2}\n"
+                   "nn.yield {5} : {2}\n}",
+                   y.name, x.name, x.type.str(), w.freshName(), w.freshName(),
+                   w.freshName()),
+           x.type);
+}
+
 } // namespace
 
 void writeControlFlow(ProgramWriter &writer) {
+  if (writer.module.trains && writer.dice.chance(0.2))
+    return writeOwnGradient(writer);
   writer.dice.pick({writeBranch, writeLoop, writeCalls})(writer);
 }
 

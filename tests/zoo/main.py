@@ -17,7 +17,8 @@ from typing import Any
 os.environ |= {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1", "SHARDWRIGHT_POISON": "1"}
 
 import transformers
-from catalog import list_architectures
+from catalog import MIXED, list_architectures
+from table import read_promised, write_table
 from trial import FAILED, NOT_BUILT, REFUSED, RIGHT, WRONG, try_architecture
 
 ROOT = Path(__file__).parents[2]
@@ -47,7 +48,7 @@ def run_apart(name: str, options: argparse.Namespace) -> dict[str, Any]:
     child = context.Process(target=_work, args=(name, options.import_only, theirs, log))
     child.start()
     theirs.close()
-    record: dict[str, Any] = {"verdict": NOT_BUILT}
+    record: dict[str, Any] = {"verdict": NOT_BUILT, "kind": MIXED}
     try:
         while not record.pop("is_done", False):
             if not ours.poll(options.timeout):
@@ -69,9 +70,10 @@ def read_results(folder: Path) -> dict[str, dict[str, Any]]:
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev test --zoo", description=__doc__)
-    parser.add_argument("names", nargs="*", help="by default, all that have no result yet")
+    parser.add_argument("names", nargs="*", help="model types; by default all")
+    parser.add_argument("--resume", action="store_true", help="skip those that have a result")
     verdicts = (RIGHT, WRONG, REFUSED, FAILED, NOT_BUILT)
-    parser.add_argument("--redo", nargs="+", choices=verdicts, default=[], help="and these again")
+    parser.add_argument("--redo", nargs="+", choices=verdicts, default=[], help="but not these")
     parser.add_argument("--results", type=Path, default=ROOT / ".out" / "zoo", help="the folder")
     parser.add_argument("--import-only", action="store_true", help="compile and compare nothing")
     parser.add_argument("--timeout", type=int, default=300, help="seconds for each plan")
@@ -88,24 +90,32 @@ def main() -> int:
     options = parse_options()
     options.results.mkdir(parents=True, exist_ok=True)
     results = read_results(options.results)
-    names = options.names or [
-        name
-        for name in list_architectures()
-        if name not in results or results[name]["verdict"] in options.redo
-    ]
+    if options.table:
+        if missing := [name for name in list_architectures() if name not in results]:
+            sys.exit(f"{len(missing)} architectures have no result; run them with --resume")
+        write_table(results)
+        return 0
+    names = options.names or list(list_architectures())
+    kept = {name for name, x in results.items() if x["verdict"] not in options.redo}
+    pending = [x for x in names if x not in kept] if options.resume or options.redo else names
     warnings.simplefilter("ignore")
     transformers.logging.set_verbosity_error()
     # One import here loads what each fork would otherwise load again.
     list(try_architecture("llama", imports_only=True))
     gc.freeze()
-    for name in names:
+    for name in pending:
         results[name] = record = run_apart(name, options)
         staged = options.results / "staged"
         staged.write_text(json.dumps(record, indent=1))
         staged.replace(options.results / f"{name}.json")
         cause = " ".join(record.get("cause", "").split())[:200]
         print(f"{name:32} {record.get('seconds', ''):>5} {record['verdict']:9} {cause}", flush=True)
-    return int(any(results[name]["verdict"] in (WRONG, FAILED) for name in names))
+    promised = set() if options.import_only else read_promised()
+    verdicts = {name: results[name]["verdict"] for name in names}
+    bad = [k for k, x in verdicts.items() if x in (WRONG, FAILED) or (k in promised and x != RIGHT)]
+    if bad:
+        print(f"wrong, failed or no longer right: {', '.join(bad)}")
+    return int(bool(bad))
 
 
 if __name__ == "__main__":

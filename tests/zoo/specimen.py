@@ -125,7 +125,7 @@ def _spread_weights(model: torch.nn.Module) -> None:
                 x.data += torch.randn_like(x) * min(0.15, terms**-0.5)
 
 
-def _run(model: Any, batch: Batch, nudge: float) -> Tensors:
+def run_pytorch(model: Any, batch: Batch, nudge: float = 0) -> Tensors:
     model, generator = copy.deepcopy(model), torch.Generator().manual_seed(0)
     trained = {name: x for name, x in model.named_parameters() if x.requires_grad}
     for x in trained.values():
@@ -140,7 +140,7 @@ def _run(model: Any, batch: Batch, nudge: float) -> Tensors:
 def _measure(model: Any, batch: Batch) -> Specimen:
     with torch.no_grad():  # Some models finish building themselves at their first call.
         model(**copy.deepcopy(batch))
-    expected, *nudged = (_run(model, batch, nudge) for nudge in (0, _NUDGE, -_NUDGE))
+    expected, *nudged = (run_pytorch(model, batch, nudge) for nudge in (0, _NUDGE, -_NUDGE))
     gradients = [name for name, _ in model.named_parameters() if name in expected]
     if not all(expected[name].isfinite().all() for name in ("loss", *gradients)):
         raise NotBuiltError("PyTorch's loss or gradients are not finite")

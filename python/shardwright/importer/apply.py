@@ -102,6 +102,10 @@ class OpApplier:
         finally:
             self._decomposing.pop()
 
+    def follow(self, function: Callable[..., Any], args: Sequence[Any]) -> Any:
+        """Applies the ops that `function` calls."""
+        return record(function, args, {}, self._fake_mode, self.apply)
+
     def _apply_for_autocast(
         self, op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any], examples: Any
     ) -> Any:

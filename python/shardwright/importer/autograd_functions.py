@@ -73,7 +73,8 @@ class Backwards:
             is_op = function.__name__ in KNOWN_BACKWARDS or function.__module__.startswith(
                 ("torch._library", "torch._higher_order_ops")
             )
-            if is_op or kwargs or threading.get_ident() != tracing_thread:
+            is_ours = threading.get_ident() == tracing_thread and not kwargs
+            if is_op or not is_ours or torch._C._are_functorch_transforms_active():
                 return theirs.__get__(None, function)(*args, **kwargs)
             return self._apply(function, args)
 

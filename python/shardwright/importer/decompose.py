@@ -1,5 +1,6 @@
 """Runs PyTorch's own decomposition of an op, and hands over each op that it calls."""
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -64,12 +65,18 @@ def decompose(
 ) -> Any:
     """Returns the Variables of the op's results."""
     if op._can_decompose():
-        return record(op.decompose, args, kwargs, fake_mode, apply)
+        with _without_onednn() if op is torch.ops.aten.lstm.input else contextlib.nullcontext():
+            return record(op.decompose, args, kwargs, fake_mode, apply)
     if op not in decomposition_table:
         raise UnsupportedError
     # This decomposition replaces a single kernel, and autocast casts nothing inside a kernel.
     with torch._C._DisableAutocast():
         return record(decomposition_table[op], args, kwargs, fake_mode, apply)
+
+
+def _without_onednn() -> Any:
+    """With it, an LSTM becomes a single kernel that has no decomposition."""
+    return torch.backends.mkldnn.flags(False, None, None, None)
 
 
 def record(

@@ -70,8 +70,8 @@ def refuse_custom_backward(results: Sequence[torch.Tensor]) -> set[Any]:
             code = inspect.unwrap(function.forward).__code__
             raise Error(
                 f"{code.co_filename}:{code.co_firstlineno}: '{function.__name__}' is the "
-                "backward of a torch.library op, which cannot be imported; give the op a "
-                "reference with sw.register_op"
+                "backward of a torch.library op or of a function under torch.vmap, which cannot "
+                "be imported; give the op a reference with sw.register_op, or batch it by hand"
             )
         _refuse_node_hooks(node, f"the node {node.name()}")
         pending += [source for source, _ in node.next_functions]

@@ -29,7 +29,7 @@ _CLOCKS = tuple(
     for unit in ("", "_ns")
 )
 _SAVED_HOOKS = "has hooks on saved tensors, which a compiled step would not run; remove them"
-_DRAW = (
+DRAW = (
     "draws a random number outside PyTorch, which a compiled step would draw only once; use "
     "torch.rand() with torch.where(), or sw.LayerDrop to skip layers"
 )
@@ -84,7 +84,7 @@ def _find_complaint(function: Any, first: Any) -> str | None:
         or issubclass(type(owner), _GENERATORS)
         or sources.is_among(function, _OTHER_DRAWS)
     )
-    return _DRAW if is_draw or getattr(function, "__module__", "") in _RANDOM_MODULES else None
+    return DRAW if is_draw or getattr(function, "__module__", "") in _RANDOM_MODULES else None
 
 
 def _tells_from_int(function: Any, code: CodeType, offset: int) -> bool:

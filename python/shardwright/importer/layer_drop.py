@@ -5,14 +5,19 @@ and the translation turns what lies between them into a region.
 """
 
 import contextlib
+import random
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
+from unittest import mock
 
 import torch
 from torch.overrides import TorchFunctionMode
 
 from shardwright.errors import Error
+from shardwright.importer.hidden_inputs import DRAW
 from shardwright.importer.markers import ENTER_LAYER, LEAVE_LAYER
+from shardwright.importer.sources import current_line
 
 
 def enter_layer(x: torch.Tensor, p: float, seed: int | None) -> torch.Tensor:
@@ -73,20 +78,48 @@ class _CoinFlips(TorchFunctionMode):
         return result if entered is None else leave_layer(entered, result)
 
 
+class _PythonDraw:
+    """What `random.uniform(0, 1)` gives. It is no number, so any use but `< p` stops the trace."""
+
+    def __init__(self, flips: _CoinFlips):
+        self._flips = flips
+
+    def __lt__(self, rate: float) -> bool:
+        self._flips.pending_rate = float(rate) or None
+        return False
+
+    def __bool__(self) -> bool:
+        raise TypeError("a draw of random.uniform() can only decide whether to skip a layer")
+
+
+def _standing_in_for_draws(flips: _CoinFlips) -> contextlib.AbstractContextManager[object]:
+    tracing_thread, theirs = threading.get_ident(), random.uniform
+
+    def uniform(a: float, b: float) -> object:
+        if threading.get_ident() != tracing_thread:
+            return theirs(a, b)
+        if (a, b) != (0, 1):
+            raise Error(f"{current_line()}: forward() {DRAW}")
+        return _PythonDraw(flips)
+
+    return mock.patch.object(random, "uniform", uniform)
+
+
 @contextlib.contextmanager
 def marking_coin_flips(module: torch.nn.Module) -> Iterator[None]:
     """Marks the LayerDrop of Hugging Face's and fairseq's models, which have a `layerdrop` rate.
 
     In any other model `torch.rand([]) < p` may guard something else, and export refuses it.
     """
-    if not any(child.training and _has_rate(child) for child in module.modules()):
-        yield
-        return
-    flips = _CoinFlips()
-    with contextlib.ExitStack() as hooks, flips:
-        for child in module.modules():
-            hooks.enter_context(child.register_forward_pre_hook(flips.before_call))
-            hooks.enter_context(child.register_forward_hook(flips.after_call))
+    owners, flips = list(filter(_has_rate, module.modules())), _CoinFlips()
+    with contextlib.ExitStack() as stack:
+        if owners:  # They draw in evaluation too.
+            stack.enter_context(_standing_in_for_draws(flips))
+        if any(owner.training for owner in owners):
+            stack.enter_context(flips)
+            for child in module.modules():
+                stack.enter_context(child.register_forward_pre_hook(flips.before_call))
+                stack.enter_context(child.register_forward_hook(flips.after_call))
         yield
     if flips.pending_rate is not None:
         raise Error("'torch.rand([]) < p' is not followed by the call of a layer")

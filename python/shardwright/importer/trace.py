@@ -32,6 +32,7 @@ from shardwright.importer.gradient_traps import (
 from shardwright.importer.hidden_inputs import refusing_hidden_inputs
 from shardwright.importer.layer_drop import marking_coin_flips
 from shardwright.importer.meta import keeping_literals
+from shardwright.importer.module_casts import skipping_idle_casts
 from shardwright.importer.results import Loss, Template, flatten_result, select_loss
 from shardwright.importer.sources import current_line, is_infrastructure, line_of
 from shardwright.importer.trees import named_leaves
@@ -121,6 +122,7 @@ def _trace(
     watcher = Watcher(module)
     forward_line = line_of(purpose.forward or module.forward)
     traced = Trace(watcher.guards, watcher.tensors, watcher.lines, forward_line)
+    value_reads = _NoteValueReads(traced.read_tensors, blank)
 
     def call(root: torch.nn.Module, tensors: Sequence[torch.Tensor]) -> dict[str, torch.Tensor]:
         args, kwargs, records = inputs.unflatten(tensors, watcher.follow)
@@ -158,8 +160,9 @@ def _trace(
                 stack.enter_context(torch.compiler.set_stance("force_eager"))
                 stack.enter_context(marking_coin_flips(module))
                 stack.enter_context(keeping_literals(module))
+                stack.enter_context(skipping_idle_casts(module))
                 stack.enter_context(MarkExplicitF32())
-                stack.enter_context(_NoteValueReads(traced.read_tensors, blank))
+                stack.enter_context(value_reads)
                 if purpose.for_gradients:
                     stack.enter_context(RefuseGradientTricks())
                     stack.enter_context(backwards.tracing())
@@ -202,6 +205,11 @@ def _trace(
     except Error:
         raise
     except Exception as error:
+        if value_reads.data_line and "fake tensor in the exported program constant" in str(error):
+            raise Error(
+                f"{value_reads.data_line}: forward() computes with a tensor's .data, which cannot "
+                "be imported; use detach(), and change parameters between calls"
+            ) from error
         raise _cannot_trace(module, error, str(error)) from error
     return traced
 
@@ -291,6 +299,8 @@ class _NoteValueReads(TorchFunctionMode):
     def __init__(self, read: list[torch.Tensor], blank: Collection[int]):
         super().__init__()
         self._read, self._blank = read, blank
+        # The first line that reads a `.data`, which torch.export loses track of.
+        self.data_line: str | None = None
 
     def __torch_function__(
         self,
@@ -299,6 +309,8 @@ class _NoteValueReads(TorchFunctionMode):
         args: Sequence[Any] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
+        if getattr(func, "__self__", None) is torch.Tensor.data:
+            self.data_line = self.data_line or current_line()
         if func in self._READS and not is_fake(args[0]):
             if id(args[0]) in self._blank:
                 raise Error(

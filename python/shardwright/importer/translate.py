@@ -19,6 +19,7 @@ from shardwright.importer.builder import Builder, Value
 from shardwright.importer.locations import Location, locate
 from shardwright.importer.recomputed_spans import RecomputedSpans
 from shardwright.importer.syntax import UnsupportedError
+from shardwright.importer.vmap import Vmap, fold_vmaps
 from shardwright.importer.written_gradients import WrittenGradients
 
 _aten = torch.ops.aten
@@ -42,6 +43,7 @@ class Translator:
         self._arguments: Sequence[Variable] = ()
 
     def translate(self, module: GraphModule, arguments: Sequence[Variable]) -> list[Value]:
+        fold_vmaps(module)
         self._arguments = arguments
         self._spans = RecomputedSpans(self._ir, module.graph, arguments, self._results)
         self._gradients = WrittenGradients(self._ir, arguments)
@@ -105,6 +107,8 @@ class Translator:
             return Variable(examples, self._enter_layer(examples, *args))
         if target is markers.LEAVE_LAYER:
             return Variable(examples, self._leave_layer(*args))
+        if isinstance(target, Vmap):
+            return self._ops.follow(target, args)
         if target is markers.BEGIN_BACKWARD:
             return self._gradients.begin(examples, *args)
         if target is markers.END_BACKWARD:
