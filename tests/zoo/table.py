@@ -71,7 +71,9 @@ def _summarize_op(line: str) -> str:
     name = op.split(".")[1] if op.startswith("aten.") else op
     if "depend" in reason:
         return f"`{name}` makes a shape or a number depend on values"
-    return f"`{name}` {reason.partition(';')[0] if reason.startswith('with') else 'is not imported'}"
+    return (
+        f"`{name}` {reason.partition(';')[0] if reason.startswith('with') else 'is not imported'}"
+    )
 
 
 def _paragraph(title: str, names: Iterable[str]) -> list[str]:

@@ -37,6 +37,8 @@ _MEMBERS = ("_parameters", "_buffers", "_modules")
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 # The attributes that every torch.nn.Module has. `guard_structure` guards those that matter.
 _MODULE_INTERNALS = frozenset(vars(torch.nn.Module())) - {"training"}
+# A recurrent layer lists its parameters again when it finds the traced ones in their place.
+_RNN_LISTS = ("_flat_weights", "_flat_weight_refs")
 
 
 class Watcher:
@@ -87,6 +89,7 @@ class Watcher:
             changes += [change for each in self._snapshots.values() for change in each.changes()]
             for change in changes:
                 change.undo()
+            changes[:] = [change for change in changes if change.key not in _RNN_LISTS]
             written = self._undo_tensor_writes()
         if written:
             raise Error(f"forward() modifies '{written[0]}' in place; register it as a buffer")

@@ -64,7 +64,9 @@ class WrittenGradients:
             ir.as_gradient(ir.cast(grad.read(), x.dtype))
             for grad, x in zip(gradients, inputs, strict=True)
         ]
-        ir.write(f"nn.yield {list_names(yielded)} : {list_types(yielded)}" if yielded else "nn.yield")
+        ir.write(
+            f"nn.yield {list_names(yielded)} : {list_types(yielded)}" if yielded else "nn.yield"
+        )
         body, ir.lines[self._start :] = ir.lines[self._start :], []
         results = [replace(x, name=ir.new_value(x.shape, x.dtype).name) for x in self._values]
         with ir.region(

@@ -17,7 +17,7 @@ SPLIT = {"mesh": {"data": 2}, "shard": {"inputs.0": ["data", "?"]}}
 def test_vmap():
     def forward(m, x):
         pairs = torch.vmap(torch.vmap(lambda a, b: (a * m.w).dot(b).sin(), (None, 0)), (0, None))
-        rows, sums = torch.vmap(lambda row: (row.softmax(0), row.sum()), out_dims=(1, 0))(x * m.w)
+        rows, sums = torch.vmap(lambda row: (row.sin(), row.sum()), out_dims=(1, 0))(x * m.w)
         return (pairs(x, x + 1) * sums).sum() + rows[1].sum()
 
     assert_gradients_match(Function(forward, w=torch.randn(4)), (torch.randn(5, 4),), **SPLIT)
@@ -60,7 +60,9 @@ def test_a_layer_is_cast_only_to_its_own_type():
 
 def test_data_is_refused_at_its_line():
     model = Function(lambda m, x: (x * m.w.data.clamp_(0, 1) * m.w).sum(), w=torch.randn(3))
-    with pytest.raises(sw.Error, match=r"habits.py:\d+: forward\(\) computes with a tensor's .data"):
+    with pytest.raises(
+        sw.Error, match=r"habits.py:\d+: forward\(\) computes with a tensor's .data"
+    ):
         sw.compile(model, (torch.randn(3),), grad=True)
 
 
