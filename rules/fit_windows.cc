@@ -64,7 +64,7 @@ private:
     for (const RulePattern::Term &term : terms) {
       int64_t number = multiply(term.number, 1);
       for (const std::string &name : term.attrs) {
-        auto attr = op->getAttrOfType<IntegerAttr>(name);
+        IntegerAttr attr = readWindowAttr(op, name);
         if (!attr)
           return fail("'" + name +
                       "' is neither a factor nor an integer attribute");

@@ -106,6 +106,8 @@ private:
         if (!parseWord(word, "a factor, an attribute or a number"))
           return false;
         if (int64_t number = 0; !isNumber(word)) {
+          if (rest.consume_front("."))
+            word += "." + takeWord().str();
           term.attrs.push_back(word);
           windowWords.insert(word);
         } else if (StringRef(word).getAsInteger(10, number) ||

@@ -1,6 +1,7 @@
 #include "shardwright/rules/windows.h"
 
 #include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/Operation.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Error.h"
 
@@ -51,6 +52,29 @@ std::string writeNumber(Attribute number) {
                                     !integer.getType().isUnsignedInteger());
   }
   return text.str().str();
+}
+
+IntegerAttr readWindowAttr(Operation *op, StringRef name) {
+  if (!name.contains('.'))
+    return op->getAttrOfType<IntegerAttr>(name);
+  auto [list, position] = name.split('.');
+  auto numbers = op->getAttrOfType<DenseI64ArrayAttr>(list);
+  unsigned index = 0;
+  if (!numbers || position.getAsInteger(10, index) || index >= numbers.size())
+    return {};
+  return IntegerAttr::get(numbers.getElementType(), numbers[index]);
+}
+
+void clearWindowAttr(Operation *op, StringRef name) {
+  auto [list, position] = name.split('.');
+  unsigned index = 0;
+  if (position.getAsInteger(10, index))
+    return op->setAttr(name,
+                       IntegerAttr::get(readWindowAttr(op, name).getType(), 0));
+  SmallVector<int64_t> numbers(
+      op->getAttrOfType<DenseI64ArrayAttr>(list).asArrayRef());
+  numbers[index] = 0;
+  op->setAttr(list, DenseI64ArrayAttr::get(op->getContext(), numbers));
 }
 
 std::string writeWindow(const Window &window, StringRef tensor,

@@ -6,6 +6,7 @@
 
 #include "shardwright/dialects/nn/layout_ops.h"
 #include "shardwright/dialects/nn/linear_ops.h"
+#include "shardwright/dialects/nn/window_ops.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -114,6 +115,21 @@ Tensor evaluate(nn::PadOp op, Operands x) {
   Tensor result(op.getType(), Scalar::of(op.getValue()));
   place(result, *x[0], op.getDim(), op.getLow());
   return result;
+}
+
+Tensor evaluate(nn::WindowsOp op, Operands x) {
+  SmallVector<nn::Slide, 3> slides = op.getSlides();
+  return Tensor::generate(op.getType(), [&](const Index &index) {
+    Index source(ArrayRef(index).drop_back(slides.size()));
+    for (auto [i, slide] : llvm::enumerate(slides)) {
+      int64_t &position = source[op.getDim() + i];
+      position = slide.stride * position +
+                 slide.dilation * index[source.size() + i] - slide.padding;
+      if (!isBelow(position, slide.size))
+        return Scalar::of(op.getValue());
+    }
+    return (*x[0])[source];
+  });
 }
 
 LogicalResult checkBounds(Operation *op, int64_t start, int64_t length,
@@ -257,7 +273,7 @@ Tensor evaluate(nn::ScatterOp op, Operands x) {
 FailureOr<Tensor> evaluateCoreOp(Operation *op, Operands operands) {
   return llvm::TypeSwitch<Operation *, FailureOr<Tensor>>(op)
       .Case<nn::ConstantOp, nn::IotaOp, nn::BroadcastOp, nn::ReshapeOp,
-            nn::TransposeOp, nn::SliceOp, nn::ConcatOp, nn::PadOp,
+            nn::TransposeOp, nn::SliceOp, nn::ConcatOp, nn::PadOp, nn::WindowsOp,
             nn::DynamicSliceOp, nn::DynamicUpdateOp, nn::ReduceOp, nn::CumsumOp,
             nn::EinsumOp, nn::EmbeddingOp, nn::EmbeddingGradOp, nn::GatherOp,
             nn::GatherGradOp, nn::ScatterOp>(

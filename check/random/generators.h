@@ -13,6 +13,7 @@ void writeLayoutOp(ProgramWriter &writer);
 void writeLinearOp(ProgramWriter &writer);
 void writeNeighbourOp(ProgramWriter &writer);
 void writeNeuralOp(ProgramWriter &writer);
+void writeWindowOp(ProgramWriter &writer);
 /// A branch, a loop or a call.
 void writeControlFlow(ProgramWriter &writer);
 

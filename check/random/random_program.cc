@@ -116,6 +116,8 @@ void writeOps(ProgramWriter &writer, int64_t most) {
       writeControlFlow(writer);
     else if (writer.dice.chance(0.06))
       writeNeighbourOp(writer);
+    else if (writer.dice.chance(0.06))
+      writeWindowOp(writer);
     else
       writer.dice.pick({writeElementwiseOp, writeElementwiseOp, writeLayoutOp,
                         writeLayoutOp, writeLinearOp, writeLinearOp,

@@ -19,6 +19,7 @@ void registerShardingRules(DialectRegistry &registry) {
     addLossRules(rules);
     addNeuralRules(rules);
     addOptimizerRules(rules);
+    addWindowRules(rules);
     rules.add("nn.custom", [](Operation *op) {
       return cast<CustomOp>(op).getOpRule().str();
     });

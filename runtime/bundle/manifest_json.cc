@@ -51,6 +51,25 @@ void fields(auto &io, Module &module) {
   io.required("binaries", module.binaries);
 }
 
+void fields(auto &io, Convolution::Dimension &dimension) {
+  io.required("size", dimension.size);
+  io.required("windows", dimension.windows);
+  io.required("taps", dimension.taps);
+  io.optional("stride", dimension.stride, 1);
+  io.optional("dilation", dimension.dilation, 1);
+  io.optional("padding", dimension.padding, 0);
+}
+
+void fields(auto &io, Convolution &convolution) {
+  io.required("computes", convolution.computes);
+  io.required("type", convolution.type);
+  io.required("batch", convolution.batch);
+  io.optional("groups", convolution.groups, 1);
+  io.required("channels", convolution.channels);
+  io.required("filters", convolution.filters);
+  io.required("dimensions", convolution.dimensions);
+}
+
 void fields(auto &io, Kernel &kernel) {
   io.required("symbol", kernel.symbol);
   io.optional("module", kernel.module, 0);
@@ -59,6 +78,7 @@ void fields(auto &io, Kernel &kernel) {
   io.optional("grid", kernel.grid, {1, 1, 1});
   io.optional("block", kernel.block, {1, 1, 1});
   io.optional("shared_bytes", kernel.sharedBytes, 0);
+  io.optional("convolution", kernel.convolution, std::nullopt);
 }
 
 void fields(auto &io, Coordinate &coordinate) {
@@ -255,6 +275,9 @@ std::string_view toString(Space space) {
 }
 
 constexpr auto lastOf(ElementType) { return ElementType::F64; }
+constexpr auto lastOf(Convolution::Computes) {
+  return Convolution::Computes::Features;
+}
 constexpr auto lastOf(Role) { return Role::Result; }
 constexpr auto lastOf(Target) { return Target::Cuda; }
 constexpr auto lastOf(Space) { return Space::StatusWord; }

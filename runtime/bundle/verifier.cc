@@ -161,7 +161,15 @@ private:
       SW_TRY(verifyRead(buffer, 0));
     for (const Scalar &scalar : launch.scalars)
       SW_TRY(rangeOf(scalar).status());
-    return {};
+    const auto &convolution = manifest.kernels[launch.kernel].convolution;
+    if (!convolution)
+      return {};
+    SW_TRY_ASSIGN(auto bytes, countBufferBytes(*convolution));
+    if (launch.buffers.size() != bytes.size())
+      return error("a convolution takes three buffers");
+    SW_TRY(verifyRead(launch.buffers[0], bytes[0]));
+    SW_TRY(verifyRead(launch.buffers[1], bytes[1]));
+    return verifyWrite(launch.buffers[2], bytes[2]);
   }
 
   static Result<int64_t> matrixBytes(const MatMulProblem &problem,
@@ -409,7 +417,9 @@ Status verifyKernels(const Bundle &bundle) {
         return error("the bundle has no '{}'", binary.file);
   }
   for (const Kernel &kernel : manifest.kernels) {
-    if (!isIndex(kernel.module, manifest.modules))
+    if (kernel.convolution && manifest.target == Target::Cpu)
+      SW_TRY(countBufferBytes(*kernel.convolution).status());
+    else if (!isIndex(kernel.module, manifest.modules))
       return error("kernel '{}' is in no module", kernel.symbol);
     if (kernel.workItems < 0 || kernel.workItems > kMaxBytes ||
         kernel.grain < 1 || kernel.sharedBytes < 0 ||

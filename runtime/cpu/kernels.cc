@@ -1,6 +1,8 @@
 #include "shardwright/runtime/cpu/kernels.h"
 
+#include "shardwright/runtime/cpu/convolution.h"
 #include "shardwright/runtime/cpu/cpu_features.h"
+#include "shardwright/runtime/cpu/host_memory.h"
 #include "shardwright/runtime/cpu/parallel.h"
 #include "shardwright/runtime/support/error.h"
 #include "shardwright/runtime/support/shared_object.h"
@@ -28,6 +30,12 @@ public:
                  .within(text("cannot load '{}'", binary->file)));
     }
     for (const Kernel &kernel : manifest.kernels) {
+      if (kernel.convolution) {
+        SW_TRY_ASSIGN(auto plan, planConvolution(*kernel.convolution, threads));
+        SW_TRY(scratch.reserve(plan->scratchBytes()));
+        entries.push_back({.convolution = std::move(plan)});
+        continue;
+      }
       auto function = libraries[kernel.module].find<CpuKernel>(kernel.symbol);
       if (!function)
         return error("the bundle lacks the kernel '{}'", kernel.symbol);
@@ -39,6 +47,8 @@ public:
   Status launch(int64_t kernel, std::span<void *const> buffers,
                 std::span<const int64_t> scalars) override {
     const Entry &entry = entries[kernel];
+    if (entry.convolution)
+      return entry.convolution->run(buffers, scratch.data());
     auto body = [&](int64_t begin, int64_t end, int64_t) {
       entry.function(buffers.data(), scalars.data(), begin, end);
     };
@@ -48,13 +58,16 @@ public:
 
 private:
   struct Entry {
-    CpuKernel function;
-    int64_t workItems, grain;
+    CpuKernel function = nullptr;
+    int64_t workItems = 0, grain = 1;
+    std::unique_ptr<ConvolutionPlan> convolution;
   };
 
   std::vector<SharedObject> libraries;
   std::vector<Entry> entries;
   int64_t threads;
+  /// Shared by all convolutions, which run one at a time.
+  HostScratch scratch;
 };
 
 } // namespace

@@ -57,8 +57,10 @@ public:
   /// Fails if only oneDNN's slow reference code fits, unless that is allowed.
   bool create(bool allowReference);
 
-  const_dnnl_memory_desc_t query(dnnl_query_t layout) const {
-    return dnnl_primitive_desc_query_md(description, layout, 0);
+  /// In which the primitive takes the argument that has this role.
+  const_dnnl_memory_desc_t getLayout(int role) const {
+    return dnnl_primitive_desc_query_md(description, dnnl_query_exec_arg_md,
+                                        role);
   }
   int64_t scratchBytes() const { return countBytes(scratchLayout()); }
 
@@ -71,7 +73,8 @@ public:
 
 private:
   const_dnnl_memory_desc_t scratchLayout() const {
-    return query(dnnl_query_scratchpad_md);
+    return dnnl_primitive_desc_query_md(description, dnnl_query_scratchpad_md,
+                                        0);
   }
 
   Handle<dnnl_primitive_desc_t, dnnl_primitive_desc_destroy> description;

@@ -153,6 +153,7 @@ static Values buildExpansion(GraphBuilder &g, ConvolutionWeightGradOp op) {
 
 void attachConvolutionExpansions(MLIRContext &context) {
   attachExpansions<ConvolutionOp, ConvolutionWeightGradOp>(context);
+  attachTransposedConvolutionExpansion(context);
 }
 
 } // namespace shardwright::nn

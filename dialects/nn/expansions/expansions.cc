@@ -22,6 +22,7 @@ void registerExpansions(DialectRegistry &registry) {
     attachExpansions<CustomOp, WithGradientOp>(*context);
     attachAttentionExpansions(*context);
     attachCacheExpansions(*context);
+    attachConvolutionExpansions(*context);
     attachLinearExpansions(*context);
     attachLossExpansions(*context);
     attachNormalizationExpansions(*context);
@@ -29,6 +30,7 @@ void registerExpansions(DialectRegistry &registry) {
     attachPositionalExpansions(*context);
     attachRandomExpansions(*context);
     attachTopKExpansion(*context);
+    attachWindowExpansions(*context);
   });
 }
 

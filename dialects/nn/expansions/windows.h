@@ -42,6 +42,8 @@ struct Landing {
   int64_t shift, phase;
 };
 
+void attachTransposedConvolutionExpansion(mlir::MLIRContext &context);
+
 } // namespace shardwright::nn
 
 #endif // SHARDWRIGHT_DIALECTS_NN_EXPANSIONS_WINDOWS_H

@@ -26,6 +26,7 @@ void registerGradients(DialectRegistry &registry) {
     attachLayoutGradients(*context);
     attachLinearGradients(*context);
     attachNeuralGradients(*context);
+    attachWindowGradients(*context);
   });
   registry.addExtension(+[](MLIRContext *context, spmd::SpmdDialect *) {
     attachGradients<spmd::ConstraintOp, spmd::ReshardOp>(*context);

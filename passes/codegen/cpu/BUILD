@@ -8,6 +8,8 @@ mlir_library(
     hdrs = glob(["*.h"]),
     deps = [
         "//dialects/exec",
+        "//dialects/nn",
+        "//dialects/spmd",
         "//passes/codegen/bundle",
         "//runtime/bundle",
     ],

@@ -3,6 +3,7 @@
 #include "mlir/IR/OwningOpRef.h"
 #include "mlir/IR/Threading.h"
 #include "shardwright/passes/codegen/cpu/cache_attention.h"
+#include "shardwright/passes/codegen/cpu/convolution.h"
 #include "shardwright/passes/codegen/cpu/kernel_emitter.h"
 #include "shardwright/passes/codegen/cpu/linker.h"
 #include "shardwright/passes/codegen/cpu/llvm_lowering.h"
@@ -23,6 +24,8 @@ public:
   TargetTraits getTraits() const override { return {}; }
 
   ArrayAttr findKernel(Operation *op) const override {
+    if (ArrayAttr kernel = cpu::findConvolutionKernel(op))
+      return kernel;
     return CacheAttention::findKernel(op);
   }
 
@@ -33,8 +36,6 @@ public:
     manifest.target = runtime::Target::Cpu;
     if (!packs.empty())
       return emitError(location, "the CPU cannot run launches as one");
-    if (kernels.empty() && builtins.empty())
-      return success();
 
     cpu::loadCodegenDialects(*location.getContext());
     std::vector<OwningOpRef<ModuleOp>> modules;
@@ -53,6 +54,17 @@ public:
                                   .grain = plan.grain});
     }
     for (exec::BuiltinOp builtin : builtins) {
+      if (builtin.getKind() == cpu::kConvolutionKind) {
+        FailureOr<runtime::Convolution> problem =
+            cpu::describeConvolution(builtin);
+        if (failed(problem))
+          return failure();
+        manifest.kernels.push_back(
+            {.symbol = "convolution_" + std::string(toString(problem->computes)) +
+                       "_" + std::to_string(manifest.kernels.size()),
+             .convolution = *problem});
+        continue;
+      }
       if (builtin.getKind() != CacheAttention::kKind)
         return builtin.emitOpError("is of a kind that the CPU does not have");
       CacheAttention problem(builtin);
@@ -63,6 +75,9 @@ public:
       manifest.kernels.push_back(
           {.symbol = symbol, .workItems = problem.countItems()});
     }
+
+    if (modules.empty())
+      return success();
 
     cpu::Processor processor = cpu::Processor::getHost();
     std::vector<std::string> objects(modules.size());

@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "shardwright/dialects/spmd/position.h"
 #include "shardwright/dialects/spmd/signature.h"
+#include "shardwright/passes/codegen/fuse/convolution_order.h"
 
 using namespace mlir;
 
@@ -14,6 +15,8 @@ LogicalResult Lowering::lowerCall(nn::KernelCallOp op) {
   if (op.getKernels().size() != 1 || !op.getReferences().empty())
     return op.emitOpError(
         "is for no one target; run --nn-select-kernels first");
+  if (op.isBuiltin() && getConvolutionOrder(op, 0))
+    return lowerConvolution(op);
   if (op.isBuiltin())
     return op.getOpName() == nn::CacheAttentionOp::getOperationName()
                ? lowerCacheAttention(op)

@@ -268,7 +268,11 @@ bool Lowering::lowerProduct(nn::EinsumOp op, Value addend, Value sum) {
     values[op] = getZero(op);
     return false;
   }
-  if (depth == 1 ||
+  // A vector reads each element of a matrix of windows once, so it would not
+  // repay storing them.
+  bool isFilter = op.getLhs().getDefiningOp<nn::WindowsOp>() &&
+                  equation.getSize(Role::Column) == 1;
+  if (depth == 1 || isFilter ||
       equation.getSize(Role::Row) * equation.getSize(Role::Column) == 1) {
     lowerProductAsReduction(op);
     return false;

@@ -129,7 +129,7 @@ LogicalResult Lowering::lowerOp(Operation *op) {
         });
       })
       .Case<nn::IotaOp, nn::ReshapeOp, nn::PadOp, nn::ConcatOp,
-            nn::DynamicUpdateOp, nn::CumsumOp, nn::ScatterOp>(
+            nn::DynamicUpdateOp, nn::CumsumOp, nn::ScatterOp, nn::WindowsOp>(
           [&](auto op) { lower(op); })
       .Case([&](nn::ReduceOp reduce) { status = lower(reduce); })
       .Case<nn::EmbeddingOp, nn::GatherOp>([&](auto) { lowerGather(op); })

@@ -3,6 +3,7 @@
 #include "shardwright/dialects/exec/program_ops.h"
 #include "shardwright/dialects/nn/ops.h"
 #include "shardwright/dialects/spmd/ops.h"
+#include "shardwright/passes/codegen/fuse/convolution_order.h"
 
 using namespace mlir;
 
@@ -94,10 +95,11 @@ Demand Uses::getDemand(OpOperand &use) const {
   if (isa<nn::EmbeddingOp, nn::EmbeddingGradOp>(user) && !isFirst)
     return {.repeated = true};
   if (isa<nn::EmbeddingOp, nn::GatherOp, nn::PadOp, nn::DynamicUpdateOp,
-          nn::ScatterOp>(user))
+          nn::ScatterOp, nn::WindowsOp>(user))
     return {.memory = isFirst};
   if (auto call = dyn_cast<nn::KernelCallOp>(user); call && call.isBuiltin())
-    return {.memory = true};
+    return {.memory = true,
+            .order = getConvolutionOrder(call, use.getOperandNumber())};
   if (isBarrier(user) || user->hasTrait<OpTrait::IsTerminator>())
     return {.memory = true, .order = rowMajor};
   return {};

@@ -1,4 +1,5 @@
 #include "shardwright/dialects/nn/graph_builder.h"
+#include "shardwright/dialects/nn/window_ops.h"
 #include "shardwright/passes/codegen/products/loop_sum.h"
 #include "shardwright/passes/codegen/products/passes.h"
 
@@ -23,6 +24,9 @@ Type withSize(Value like, int64_t dim, int64_t size) {
 }
 
 bool isWorthPadding(EinsumOp op) {
+  // A padded copy of windows would live from one of their products to the next.
+  if (op.getLhs().getDefiningOp<WindowsOp>())
+    return false;
   auto [lhs, rhs, result] = op.getTerms();
   int64_t rows = 1, columns = 1, depth = 1;
   for (auto [letter, size] : llvm::zip_equal(lhs, getShape(op.getLhs()))) {

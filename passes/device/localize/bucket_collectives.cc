@@ -2,6 +2,7 @@
 #include "shardwright/dialects/nn/graph_builder.h"
 #include "shardwright/dialects/nn/loss_ops.h"
 #include "shardwright/dialects/nn/neural_ops.h"
+#include "shardwright/dialects/nn/window_ops.h"
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/common/annotations.h"
 #include "shardwright/passes/common/cost/work.h"
@@ -168,7 +169,8 @@ private:
     DenseSet<Operation *> urgent;
     for (Operation &op : llvm::reverse(block)) {
       if (!urgent.contains(&op) && op.getNumRegions() == 0 &&
-          !isa<EinsumOp, MatmulOp, AttentionOp, AttentionGradOp,
+          !isa<EinsumOp, MatmulOp, ConvolutionOp, ConvolutionTransposeOp,
+ ConvolutionWeightGradOp, AttentionOp, AttentionGradOp,
                LinearCrossEntropyOp, LinearCrossEntropyGradOp>(op))
         continue;
       op.walk([&](Operation *nested) {

@@ -7,7 +7,8 @@ using namespace mlir;
 
 namespace shardwright::nn {
 
-/// As i64 and f64. A flag that is present is 1.
+/// As i64 and f64. A flag that is present is 1, and an array has an entry for
+/// each element, such as `strides.0`.
 static DictionaryAttr getNumbers(Builder &builder,
                                  ArrayRef<NamedAttribute> attributes) {
   NamedAttrList numbers;
@@ -20,6 +21,10 @@ static DictionaryAttr getNumbers(Builder &builder,
                   builder.getI64IntegerAttr(getInteger(integer)));
     else if (isa<UnitAttr>(attr.getValue()))
       numbers.set(attr.getName(), builder.getI64IntegerAttr(1));
+    else if (auto list = dyn_cast<DenseI64ArrayAttr>(attr.getValue()))
+      for (auto [index, number] : llvm::enumerate(list.asArrayRef()))
+        numbers.set((attr.getName().strref() + "." + Twine(index)).str(),
+                    builder.getI64IntegerAttr(number));
   }
   return numbers.getDictionary(builder.getContext());
 }

@@ -5,6 +5,7 @@
 #include "shardwright/dialects/nn/expansions/expansions.h"
 #include "shardwright/dialects/nn/loss_ops.h"
 #include "shardwright/dialects/nn/neural_ops.h"
+#include "shardwright/dialects/nn/window_ops.h"
 #include "shardwright/dialects/spmd/ops.h"
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/graph/program/program.h"
@@ -25,7 +26,8 @@ bool movesElements(Operation *op) {
 }
 
 static bool isProduct(Operation *op) {
-  return isa<AttentionOp, EinsumOp, LinearCrossEntropyOp, MatmulOp>(op);
+  return isa<AttentionOp, ConvolutionOp, ConvolutionTransposeOp, EinsumOp,
+             LinearCrossEntropyOp, MatmulOp>(op);
 }
 
 /// The elementwise ops that autocast runs in their operands' type on any
@@ -172,7 +174,7 @@ private:
   /// Autocast rounds a linear layer's bias with its weight.
   bool isBiasOf(Value bias, Value product) const {
     return isNarrow(product) && sources.lookup(bias) == kParameter &&
-           isa<EinsumOp, MatmulOp>(product.getDefiningOp()) &&
+           isa<ConvolutionOp, ConvolutionTransposeOp, EinsumOp, MatmulOp>(product.getDefiningOp()) &&
            getRank(bias) < getRank(product);
   }
 

@@ -6,6 +6,7 @@
 #include "shardwright/dialects/nn/loss_ops.h"
 #include "shardwright/dialects/nn/neural_ops.h"
 #include "shardwright/dialects/nn/optimizer_ops.h"
+#include "shardwright/dialects/nn/window_ops.h"
 #include "shardwright/dialects/spmd/ops.h"
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/graph/precision/autocast.h"
@@ -220,9 +221,17 @@ private:
       if (isActivation && !keepsType)
         retype(result, compute);
     }
-    if (auto pad = dyn_cast<PadOp>(op); pad && activations.contains(pad))
-      pad.setValueAttr(builder.getFloatAttr(
-          compute, cast<FloatAttr>(pad.getValue()).getValueAsDouble()));
+    if (auto pad = dyn_cast<PadOp>(op))
+      retypeValue(pad);
+    else if (auto windows = dyn_cast<WindowsOp>(op))
+      retypeValue(windows);
+  }
+
+  /// Gives what an op pads with the type of its result.
+  void retypeValue(auto op) {
+    if (auto value = dyn_cast<FloatAttr>(op.getValue()))
+      op.setValueAttr(
+          builder.getFloatAttr(getElementType(op), value.getValueAsDouble()));
   }
 
   func::FuncOp function;

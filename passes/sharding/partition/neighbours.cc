@@ -2,6 +2,7 @@
 
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/rules/rule_table.h"
+#include "shardwright/rules/windows.h"
 
 #include "mlir/IR/Builders.h"
 #include "llvm/ADT/SetVector.h"
@@ -160,9 +161,7 @@ void exchangeEdges(const Mesh &mesh, const SplitOp &split) {
     split.op->setOperand(index, halos.write(index));
     for (const Window &window : tensor.windows)
       for (StringAttr name : window.startAttrs)
-        split.op->setAttr(
-            name, IntegerAttr::get(
-                      split.op->getAttrOfType<IntegerAttr>(name).getType(), 0));
+        clearWindowAttr(split.op, name);
   }
   halos.eraseUnused();
 }
