@@ -29,6 +29,7 @@ void registerExpansions(DialectRegistry &registry) {
     attachOptimizerExpansions(*context);
     attachPositionalExpansions(*context);
     attachRandomExpansions(*context);
+    attachRoutedExpansion(*context);
     attachTopKExpansion(*context);
     attachWindowExpansions(*context);
   });
