@@ -62,6 +62,12 @@ def literal(value: Scalar, dtype: torch.dtype) -> str:
     return f"0x{bits[: dtype.itemsize].hex()}"
 
 
+def typed_literal(value: Scalar, dtype: torch.dtype) -> str:
+    """The same as an attribute."""
+    text = literal(value, dtype)
+    return text if dtype == torch.bool else f"{text} : {element_type(dtype)}"
+
+
 def elements(tensor: torch.Tensor) -> str:
     """The contents of `dense<...>`, for a tensor with at least one element."""
 

@@ -7,11 +7,14 @@ from shardwright.importer.ops import (  # noqa: F401
     distributions,
     elementwise,
     indexing,
+    interpolation,
     layers,
     layout,
     piecewise,
+    pooling,
     products,
     reductions,
+    windows,
 )
 from shardwright.importer.ops.table import TRANSLATIONS, WRITE_BACKS, Result
 

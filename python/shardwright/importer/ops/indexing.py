@@ -114,11 +114,15 @@ def _index_select(ir: Builder, result: Result, x: Value, dim: int, indices: Valu
     return ir.reshape(_take(ir, x, dim % x.rank, indices), result.shape)
 
 
+def flip(ir: Builder, x: Value, dim: int) -> Value:
+    last = ir.constant(x.shape[dim] - 1, torch.int64)
+    return gather(ir, x, dim, ir.map("sub", last, ir.iota(x.shape, dim)))
+
+
 @translates("flip")
 def _flip(ir: Builder, result: Result, x: Value, dims: Sequence[int]) -> Value:
     for dim in (dim % x.rank for dim in dims if x.rank):
-        last = ir.constant(x.shape[dim] - 1, torch.int64)
-        x = gather(ir, x, dim, ir.map("sub", last, ir.iota(x.shape, dim)))
+        x = flip(ir, x, dim)
     return x
 
 

@@ -9,6 +9,7 @@ from shardwright.importer import syntax
 from shardwright.importer.builder import Builder, Value
 from shardwright.importer.markers import LINEAR_CROSS_ENTROPY
 from shardwright.importer.ops.table import Result, translates
+from shardwright.importer.ops.windows import per_channel
 
 _REDUCTIONS = ("none", "mean", "sum")  # By ATen's numbers.
 
@@ -55,12 +56,45 @@ def _rms_norm(
     return ir.cast(output, result.dtype)
 
 
+@translates("group_norm")
+def _group_norm(
+    ir: Builder,
+    result: Result,
+    x: Value,
+    groups: int,
+    weight: Value | None = None,
+    bias: Value | None = None,
+    eps: float = 1e-5,
+    cudnn_enabled: bool = True,
+) -> Value:
+    """The image's dimensions stay apart, so that each may be split, or vary."""
+    batch, channels, *image = x.shape
+    y = ir.reshape(ir.cast(x, torch.float32), (batch, groups, channels // groups, *image))
+
+    def average(z: Value) -> Value:
+        means = ir.reduce("mean", z, range(2, z.rank))
+        return ir.reshape(means, (batch, groups, *[1] * (z.rank - 2)))
+
+    y = ir.map("sub", y, average(y))
+    scale = ir.map("rsqrt", ir.map("add", average(ir.map("mul", y, y)), eps))
+    y = ir.reshape(ir.map("mul", y, scale), x.shape)
+    for name, vector in (("mul", weight), ("add", bias)):
+        y = ir.map(name, y, per_channel(ir, vector, x)) if vector else y
+    return ir.cast(y, result.dtype)
+
+
 @translates("dropout")
 def _dropout(ir: Builder, result: Result, x: Value, p: float, train: bool) -> Value:
     if not train or p == 0:
         return x
     text = f"dropout {x} {{p = {syntax.real(p)}}}"
     return ir.ops(text, [x], (x.shape, x.dtype), (x.shape, torch.bool))[0]
+
+
+@translates("feature_dropout")
+def _channel_dropout(ir: Builder, result: Result, x: Value, p: float, train: bool) -> Value:
+    ones = ir.constant(1, x.dtype, (*x.shape[:2], *[1] * (x.rank - 2)))
+    return ir.map("mul", x, _dropout(ir, result, ones, p, train)) if train and p else x
 
 
 @translates("scaled_dot_product_attention")

@@ -7,6 +7,7 @@ from typing import Any
 from shardwright.importer import syntax
 from shardwright.importer.builder import Builder, Intent, Value, resized
 from shardwright.importer.markers import MARK_F32
+from shardwright.importer.ops.indexing import flip
 from shardwright.importer.ops.table import Result, translates, writes_back
 
 # PyTorch writes the end of `x[1:]` as the largest int64.
@@ -201,18 +202,35 @@ def _pad(
     mode: str = "constant",
     value: syntax.Scalar | None = None,
 ) -> Any:
-    if mode != "constant":
+    if mode == "constant":
+        return _constant_pad(ir, result, x, counts, 0 if value is None else value)
+    sizes = x.shape[x.rank - len(counts) // 2 :]
+    if not all(isinstance(n, int) and n >= 0 for n in (*counts, *sizes)):
         return NotImplemented
-    return _constant_pad(ir, result, x, counts, 0 if value is None else value)
+    # PyTorch's decomposition looks each element up, where slices of shards send only edges.
+    for dim, low, high in zip(reversed(range(x.rank)), counts[::2], counts[1::2], strict=False):
+        before = _border(ir, x, dim, mode, low, is_after=False)
+        x = ir.concat([before, x, _border(ir, x, dim, mode, high, is_after=True)], dim)
+    return x
+
+
+def _border(ir: Builder, x: Value, dim: int, mode: str, count: int, *, is_after: bool) -> Value:
+    """The `count` elements that a padding mode puts before or after `x`."""
+    size = x.shape[dim]
+    if mode == "circular" or count == 0:
+        return ir.slice(x, dim, *((0, count) if is_after else (size - count, size)))
+    if mode == "replicate":
+        edge = ir.slice(x, dim, *((size - 1, size) if is_after else (0, 1)))
+        return ir.broadcast(edge, resized(x.shape, dim, count))
+    start = size - 1 - count if is_after else 1
+    return flip(ir, ir.slice(x, dim, start, start + count), dim)
 
 
 @translates("constant_pad_nd")
 def _constant_pad(
     ir: Builder, result: Result, x: Value, counts: Sequence[int], value: syntax.Scalar = 0
 ) -> Value:
-    fill = syntax.literal(value, x.dtype)
-    if fill not in ("true", "false"):
-        fill += f" : {syntax.element_type(x.dtype)}"
+    fill = syntax.typed_literal(value, x.dtype)
     for dim, low, high in zip(reversed(range(x.rank)), counts[::2], counts[1::2], strict=False):
         x = ir.slice(x, dim, max(-low, 0), x.shape[dim] + min(high, 0))
         if low > 0 or high > 0:

@@ -10,10 +10,11 @@ from shardwright.importer.builder import Padding, Shape, Value, resized
 from shardwright.importer.sizes.builder import Handler, PaddedBuilder, stale_in, stale_sizes
 from shardwright.importer.sizes.size import compacted, factors_of, regroup, varies
 from shardwright.importer.sizes.symbols import has_bounds
+from shardwright.importer.sizes.windows import WINDOW_HANDLERS
 from shardwright.importer.sizes.written_op import WrittenOp
 from shardwright.importer.syntax import Scalar, UnsupportedError
 
-HANDLERS: dict[str, Handler] = {}
+HANDLERS: dict[str, Handler] = dict(WINDOW_HANDLERS)
 
 _ELEMENTWISE = (
     "abs add and cast compare cos detach div erf exp floor floor_div gelu log maximum minimum mul "
