@@ -18,6 +18,7 @@ from shardwright.errors import Error
 from shardwright.guards import Guards
 from shardwright.importer.ambient import Ambient
 from shardwright.importer.arguments import Inputs
+from shardwright.importer.assertions import TraceAssertions
 from shardwright.importer.checkpointing import marking_checkpoints
 from shardwright.importer.effects import Change, Effects
 from shardwright.importer.explicit_f32 import MarkExplicitF32
@@ -145,6 +146,7 @@ def trace(
                 stack.enter_context(marking_coin_flips(module))
                 stack.enter_context(keeping_literals(module))
                 stack.enter_context(MarkExplicitF32())
+                stack.enter_context(TraceAssertions())
                 stack.enter_context(_NoteValueReads(traced.read_tensors, blank))
                 if purpose.for_gradients:
                     stack.enter_context(RefuseGradientTricks())

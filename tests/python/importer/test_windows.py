@@ -73,7 +73,7 @@ def test_16_bits_are_as_near_as_autocast(dtype):
 
 def test_a_model_converted_to_16_bits():
     model, x = small_network().eval(), torch.randn(2, 4, 8, 8)
-    step = sw.compile(copy.deepcopy(model), (x,), precision={"compute": torch.bfloat16, "master_weights": False})
+    step = sw.compile(copy.deepcopy(model), (x,), precision="bf16")
     assert_close(step(x).float(), model(x), 0.03)
 
 

@@ -1,0 +1,76 @@
+"""Turns a model's checks of its tensors' values into checks that the program makes.
+
+torch.export cannot follow `if labels.max() >= size: raise ...`. But a branch of which one side only
+raises is an assertion: the trace takes the other side, and a call fails where Python would raise.
+"""
+
+import dis
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from types import FrameType
+from typing import Any
+
+import numpy as np
+import torch
+from torch._subclasses.fake_tensor import FakeTensor
+from torch.overrides import TorchFunctionMode
+
+from shardwright.importer.sources import is_infrastructure
+
+_JUMPS_IF = {"POP_JUMP_IF_TRUE": True, "POP_JUMP_IF_FALSE": False}
+_LEAVES = ("RETURN", "YIELD", "RERAISE")
+
+
+def _describe_raise(code: Sequence[dis.Instruction], offset: int) -> str | None:
+    """None unless the code from `offset` on runs straight into a `raise`."""
+    texts = []
+    for instruction in (each for each in code if each.offset >= offset):
+        if instruction.opname == "RAISE_VARARGS":
+            return "forward() raises an error" + (f" ({'...'.join(texts)})" if texts else "")
+        if instruction.opcode in dis.hasjrel or instruction.opname.startswith(_LEAVES):
+            break
+        if instruction.opname == "LOAD_CONST" and isinstance(instruction.argval, str):
+            texts.append(instruction.argval)
+    return None
+
+
+def _find_assertion(frame: FrameType) -> tuple[bool, str] | None:
+    """If the frame is at such a branch: the outcome that does not raise, and a message."""
+    code = list(dis.get_instructions(frame.f_code))
+    ahead = (x for x in code if x.offset >= frame.f_lasti)
+    jump = next(x for x in ahead if x.opname not in ("TO_BOOL", "EXTENDED_ARG"))
+    if jump.opname not in _JUMPS_IF:
+        return None
+    jumps_if = _JUMPS_IF[jump.opname]
+    for outcome, offset in ((jumps_if, jump.argval), (not jumps_if, jump.offset + 1)):
+        if message := _describe_raise(code, offset):
+            return not outcome, message
+    return None
+
+
+def _is_unknown(x: object) -> bool:
+    return isinstance(x, FakeTensor) and x.constant is None
+
+
+class TraceAssertions(TorchFunctionMode):
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: Sequence[type],
+        args: Sequence[Any] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        # Only torch._check_tensor_all() and its kin call this, and they take its item().
+        if func is torch.Tensor._is_all_true and _is_unknown(args[0]):
+            torch.ops.aten._assert_async.msg(args[0].all(), "a check in forward() failed")
+            return np.True_
+        if func is torch.Tensor.__bool__ and _is_unknown(args[0]) and args[0].numel() == 1:
+            frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+            frame = next((x for x in frames if not is_infrastructure(x.f_code.co_filename)), None)
+            if frame and (assertion := _find_assertion(frame)):
+                outcome, message = assertion
+                holds = args[0].bool() if outcome else args[0].logical_not()
+                torch.ops.aten._assert_async.msg(holds, message)
+                return outcome
+        return func(*args, **(kwargs or {}))
