@@ -28,6 +28,8 @@ SECTIONS = {
     "step": speed.one_rank,
     "ranks": speed.two_ranks,
     "llama": speed.small_llama,
+    "vit": speed.vit_base,
+    "resnet": speed.resnet_50,
     "step-bf16": speed.one_rank_in_bf16,
     "decode": lambda: decoding.one_sequence(torch.float32, "f32"),
     "decode-bf16": lambda: decoding.one_sequence(torch.bfloat16, "bf16"),

@@ -21,6 +21,8 @@ import shardwright as sw
 OURS = "Shardwright"
 ROUNDS = 5
 
+Batch = dict[str, torch.Tensor]
+
 
 def forward() -> None:
     model, ids = gpt2(TIMED_GPT2).eval(), token_batch(TIMED_GPT2)["input_ids"]
@@ -37,17 +39,15 @@ def _shape(sizes: Sizes, dtype: torch.dtype = torch.float32) -> str:
     return f"{precision}, batch {sizes.batch}, sequence {sizes.length}"
 
 
-def _our_step(model: torch.nn.Module, sizes: Sizes, **plan: Any) -> Callable[[], object]:
-    model, batch = copy.deepcopy(model), token_batch(sizes)
+def _our_step(model: torch.nn.Module, batch: Batch, **plan: Any) -> Callable[[], object]:
+    model = copy.deepcopy(model)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
     step = sw.compile(model, (), batch, optimizer=optimizer, **plan)
     return lambda: step(**batch)
 
 
-def _one_device_peers(
-    model: transformers.PreTrainedModel, sizes: Sizes, dtype: torch.dtype
-) -> Contenders:
-    model, batch = copy.deepcopy(model), token_batch(sizes)
+def _pytorch_peers(model: torch.nn.Module, batch: Batch, dtype: torch.dtype) -> Contenders:
+    model = copy.deepcopy(model)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
     compiled, is_f32 = torch.compile(model), dtype == torch.float32
 
@@ -61,7 +61,6 @@ def _one_device_peers(
     return {
         "Eager PyTorch, fused AdamW": lambda: train(model),
         "torch.compile, fused AdamW": lambda: train(compiled),
-        **(jax_peer.contender("JAX", model.config.model_type, sizes, Strategy()) if is_f32 else {}),
     }
 
 
@@ -86,11 +85,14 @@ def _step_on_one_rank(
     name: str, model: transformers.PreTrainedModel, sizes: Sizes, dtype: torch.dtype = torch.float32
 ) -> None:
     plan = {} if dtype == torch.float32 else {"precision": {"compute": dtype}}
-    peers = _one_device_peers(model, sizes, dtype)
+    batch = token_batch(sizes)
+    peers = dict(_pytorch_peers(model, batch, dtype))
+    if dtype == torch.float32:
+        peers |= jax_peer.contender("JAX", model.config.model_type, sizes, Strategy())
     products, flops = _products_alone(dtype)
     seconds = race(
         f"{name}, with AdamW, {_shape(sizes, dtype)}",
-        {**peers, OURS: _our_step(model, sizes, **plan), **products},
+        {**peers, OURS: _our_step(model, batch, **plan), **products},
         ROUNDS,
     )
     chart.record(f"{name}, one rank", seconds[OURS] / min(map(seconds.get, peers)), 0.85)
@@ -100,10 +102,13 @@ def _step_on_one_rank(
         f"Its products at the faster of those rates, {rate / 1e9:.0f} GFLOP/s, take {floor:.3f} s, "
         f"{floor / seconds[OURS]:.0%} of the step; the target is 90% or more"
     )
+    _trace_steps(name, model, batch, **plan)
 
+
+def _trace_steps(name: str, model: torch.nn.Module, batch: Batch, **plan: Any) -> None:
     with tempfile.TemporaryDirectory() as folder:
         trace, calls = Path(folder, "trace.json"), 3
-        step = _our_step(model, sizes, runtime={"trace": str(trace)}, **plan)
+        step = _our_step(model, batch, runtime={"trace": str(trace)}, **plan)
         for _ in range(calls):
             step()
         del step  # Freeing it writes the trace.
@@ -123,11 +128,35 @@ def small_llama() -> None:
     _step_on_one_rank("Llama step", llama(LLAMA), LLAMA)
 
 
+def _step_beside_pytorch(name: str, shape: str, model: torch.nn.Module, batch: Batch) -> None:
+    peers = _pytorch_peers(model, batch, torch.float32)
+    contenders = {**peers, OURS: _our_step(model, batch)}
+    seconds = race(f"{name}, with AdamW, f32, {shape}", contenders, ROUNDS)
+    chart.record(f"{name}, one rank", seconds[OURS] / min(map(seconds.get, peers)), 0.8)
+    _trace_steps(name, model, batch)
+
+
+def _classify_images(name: str, config: transformers.PreTrainedConfig, count: int) -> None:
+    torch.manual_seed(0)
+    model = transformers.AutoModelForImageClassification.from_config(config).train()
+    labels = torch.randint(config.num_labels, (count,))
+    batch = {"pixel_values": torch.randn(count, 3, 224, 224), "labels": labels}
+    _step_beside_pytorch(name, f"batch {count}, 224 x 224", model, batch)
+
+
+def vit_base() -> None:
+    _classify_images("ViT-Base step", transformers.ViTConfig(num_labels=1000), 4)
+
+
+def resnet_50() -> None:
+    _classify_images("ResNet-50 step", transformers.ResNetConfig(num_labels=1000), 8)
+
+
 def two_ranks() -> None:
     model = gpt2(TIMED_GPT2)
     strategies = {"data": Strategy(data=2), "tensor": Strategy(model=2)}
     ours = {
-        f"{OURS}, {x} parallel": _our_step(model, TIMED_GPT2, **strategies[x].plan())
+        f"{OURS}, {x} parallel": _our_step(model, token_batch(TIMED_GPT2), **strategies[x].plan())
         for x in strategies
     }
     with tempfile.TemporaryDirectory() as folder:

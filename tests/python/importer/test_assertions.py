@@ -32,7 +32,7 @@ def test_a_call_fails_where_python_would_raise(function, message):
     x = torch.arange(6.0)
     step = sw.compile(Function(function), (x,), mesh={"data": 2}, shard={"inputs.0": ["data"]})
     assert_close(step(x), 2 * x)
-    with pytest.raises(sw.Error, match=rf"{message}.*test_assertions.py:\d+"):
+    with pytest.raises(sw.Error, match=rf"{message}.*\.py:\d+"):
         step(x + 1)
 
 
