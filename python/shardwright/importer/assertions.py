@@ -8,7 +8,6 @@ import dis
 import sys
 import traceback
 from collections.abc import Callable, Sequence
-from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -35,11 +34,19 @@ def _describe_raise(code: Sequence[dis.Instruction], offset: int) -> str | None:
     return None
 
 
-def _find_assertion(frame: FrameType) -> tuple[bool, str] | None:
-    """If the frame is at such a branch: the outcome that does not raise, and a message."""
+def _find_assertion(*, is_in_call: bool) -> tuple[bool, str] | None:
+    """If the model's code is at such a branch: the outcome that does not raise, and a message.
+
+    With `is_in_call`, it is in a call whose result is only compared, for such a branch.
+    """
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    frame = next((x for x in frames if not is_infrastructure(x.f_code.co_filename)), None)
+    if frame is None:
+        return None
     code = list(dis.get_instructions(frame.f_code))
-    ahead = (x for x in code if x.offset >= frame.f_lasti)
-    jump = next(x for x in ahead if x.opname not in ("TO_BOOL", "EXTENDED_ARG"))
+    ahead = (x for x in code if x.offset >= frame.f_lasti + is_in_call)
+    passed = ("TO_BOOL", "EXTENDED_ARG", *(("LOAD_", "COMPARE_OP") if is_in_call else ()))
+    jump = next(x for x in ahead if not x.opname.startswith(passed))
     if jump.opname not in _JUMPS_IF:
         return None
     jumps_if = _JUMPS_IF[jump.opname]
@@ -47,10 +54,6 @@ def _find_assertion(frame: FrameType) -> tuple[bool, str] | None:
         if message := _describe_raise(code, offset):
             return not outcome, message
     return None
-
-
-def _is_unknown(x: object) -> bool:
-    return isinstance(x, FakeTensor) and x.constant is None
 
 
 class TraceAssertions(TorchFunctionMode):
@@ -61,16 +64,17 @@ class TraceAssertions(TorchFunctionMode):
         args: Sequence[Any] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
-        # Only torch._check_tensor_all() and its kin call this, and they take its item().
-        if func is torch.Tensor._is_all_true and _is_unknown(args[0]):
-            torch.ops.aten._assert_async.msg(args[0].all(), "a check in forward() failed")
-            return np.True_
-        if func is torch.Tensor.__bool__ and _is_unknown(args[0]) and args[0].numel() == 1:
-            frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
-            frame = next((x for x in frames if not is_infrastructure(x.f_code.co_filename)), None)
-            if frame and (assertion := _find_assertion(frame)):
-                outcome, message = assertion
-                holds = args[0].bool() if outcome else args[0].logical_not()
-                torch.ops.aten._assert_async.msg(holds, message)
+        x = args[0] if args else None
+        if isinstance(x, FakeTensor) and x.constant is None:
+            # Only torch._check_tensor_all() and its kin call this, and they take its item().
+            if func is torch.Tensor._is_all_true:
+                torch.ops.aten._assert_async.msg(x.all(), "a check in forward() failed")
+                return np.True_
+            if func is torch.Tensor.item and _find_assertion(is_in_call=True):
+                return x.reshape(())
+            if func is torch.Tensor.__bool__ and (found := _find_assertion(is_in_call=False)):
+                outcome, message = found
+                holds = x.bool() if outcome else x.logical_not()
+                torch.ops.aten._assert_async.msg(holds.reshape(()), message)
                 return outcome
         return func(*args, **(kwargs or {}))

@@ -14,7 +14,7 @@ def raises_if(m, x):
 
 
 def raises_otherwise(m, x):
-    if (x <= 5).all():
+    if x.max().item() <= 5:
         return 2 * x
     raise ValueError("values must lie from 0 to 5")
 
