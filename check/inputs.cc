@@ -4,6 +4,7 @@
 #include "shardwright/check/dice.h"
 #include "shardwright/dialects/nn/linear_ops.h"
 #include "shardwright/dialects/nn/loss_ops.h"
+#include "shardwright/dialects/nn/routed_ops.h"
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/common/tensors.h"
 #include "shardwright/runtime/support/spelling.h"
@@ -32,9 +33,20 @@ std::optional<int64_t> getIndexedSize(Operation *op, Value value) {
       .Case([&](nn::GatherOp gather) {
         return sizeIf(gather.getIndices(), gather.getInput(), gather.getDim());
       })
-      .Case([&](nn::ScatterOp scatter) {
+      .Case([&](nn::CtcLossOp loss) -> std::optional<int64_t> {
+        ArrayRef<int64_t> shape = nn::getShape(loss.getLogProbs());
+        if (value == loss.getLabelCounts())
+          return nn::getShape(loss.getLabels())[1] + 1;
+        return value == loss.getLabels() ? shape[2] : shape[1] + 1;
+      })
+      .Case<nn::ScatterOp, nn::ScatterReduceOp>([&](auto scatter) {
         return sizeIf(scatter.getIndices(), scatter.getInput(),
                       scatter.getDim());
+      })
+      .Case([&](nn::RoutedEinsumOp product) {
+        return product.getIds() == value
+                   ? std::optional(product.getExpertCount())
+                   : std::nullopt;
       })
       .Case([&](nn::CrossEntropyOp loss) {
         return sizeIf(loss.getLabels(), loss.getLogits(),
