@@ -290,10 +290,11 @@ Tensor evaluate(nn::ScatterReduceOp op, Operands x) {
 FailureOr<Tensor> evaluateCoreOp(Operation *op, Operands operands) {
   return llvm::TypeSwitch<Operation *, FailureOr<Tensor>>(op)
       .Case<nn::ConstantOp, nn::IotaOp, nn::BroadcastOp, nn::ReshapeOp,
-            nn::TransposeOp, nn::SliceOp, nn::ConcatOp, nn::PadOp, nn::WindowsOp,
-            nn::DynamicSliceOp, nn::DynamicUpdateOp, nn::ReduceOp, nn::CumsumOp,
-            nn::EinsumOp, nn::EmbeddingOp, nn::EmbeddingGradOp, nn::GatherOp,
-            nn::GatherGradOp, nn::ScatterOp, nn::ScatterReduceOp, nn::CummaxOp>(
+            nn::TransposeOp, nn::SliceOp, nn::ConcatOp, nn::PadOp,
+            nn::WindowsOp, nn::DynamicSliceOp, nn::DynamicUpdateOp,
+            nn::ReduceOp, nn::CumsumOp, nn::EinsumOp, nn::EmbeddingOp,
+            nn::EmbeddingGradOp, nn::GatherOp, nn::GatherGradOp, nn::ScatterOp,
+            nn::ScatterReduceOp, nn::CummaxOp>(
           [&](auto typed) { return evaluate(typed, operands); })
       .Case<nn::GroupedMatmulOp, nn::GroupedOuterOp, nn::LeadingRowsOp>(
           [&](auto typed) { return evaluate(typed, operands); })

@@ -10,7 +10,8 @@ namespace {
 
 /// Random windows along some dimensions.
 struct Slides {
-  /// `given` are the dimensions' sizes, or the windows' counts if `countsGiven`.
+  /// `given` are the dimensions' sizes, or the windows' counts if
+  /// `countsGiven`.
   Slides(Dice &dice, ArrayRef<int64_t> given, bool countsGiven) {
     Shape strides, dilations, padding;
     for (int64_t known : given) {

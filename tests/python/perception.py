@@ -45,7 +45,11 @@ def _spoken():
     real = torch.arange(400) < torch.tensor([400, 250, 320, 399])[:, None]
     labels = torch.randint(1, VOCABULARY, (BATCH, 5))
     labels[1, 3:] = -100
-    return {"input_values": torch.randn(BATCH, 400), "attention_mask": real.long(), "labels": labels}
+    return {
+        "input_values": torch.randn(BATCH, 400),
+        "attention_mask": real.long(),
+        "labels": labels,
+    }
 
 
 _DROPOUTS = "hidden activation attention feat_proj final".split()

@@ -20,8 +20,8 @@ constexpr int64_t kMinTileElements = int64_t{1} << 22;
 class Product {
 public:
   Product(GraphBuilder &g, Operation *op)
-      : g(g), tensors(*ConvolutionTensors::of(op)),
-        groups(tensors.getGroups()), firstSlide(groups > 1 ? 3 : 2) {
+      : g(g), tensors(*ConvolutionTensors::of(op)), groups(tensors.getGroups()),
+        firstSlide(groups > 1 ? 3 : 2) {
     std::string group = groups > 1 ? "g" : "";
     std::string places = std::string("xyz").substr(0, tensors.slides.size());
     std::string taps = std::string("uvw").substr(0, tensors.slides.size());
@@ -141,9 +141,9 @@ static Values buildExpansion(GraphBuilder &g, ConvolutionWeightGradOp op) {
     Value end = g.add(g.mul(count, g.integer(slide.stride)),
                       g.integer(slide.getSpan() - slide.stride));
     grad = clearFrom(g, grad, dim, count);
-    image = clearFrom(
-        g, image, dim,
-        g.select(g.compare(Comparison::Gt, count, 0.0), end, count));
+    image =
+        clearFrom(g, image, dim,
+                  g.select(g.compare(Comparison::Gt, count, 0.0), end, count));
   }
   if (grad == op.getGrad())
     return {Product(g, op).computeWeight()};

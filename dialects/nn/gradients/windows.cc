@@ -24,16 +24,16 @@ static void differentiateConvolution(Backward &b, Operation *op, Value grad) {
   auto known = [&](Value x) { return x == op->getResult(0) ? grad : x; };
   auto wants = [&](Value x) { return x != op->getResult(0) && b.wants(x); };
   if (wants(image))
-    b.give(image,
-           buildSliding<ConvolutionTransposeOp>(
-               b, image.getType(), slides, known(features), known(weight)));
+    b.give(image, buildSliding<ConvolutionTransposeOp>(b, image.getType(),
+                                                       slides, known(features),
+                                                       known(weight)));
   if (wants(features))
     b.give(features, buildSliding<ConvolutionOp>(b, features.getType(), slides,
                                                  known(image), known(weight)));
   if (wants(weight))
-    b.give(weight,
-           buildSliding<ConvolutionWeightGradOp>(
-               b, weight.getType(), slides, known(image), known(features)));
+    b.give(weight, buildSliding<ConvolutionWeightGradOp>(b, weight.getType(),
+                                                         slides, known(image),
+                                                         known(features)));
 }
 
 template <typename OpT>

@@ -60,8 +60,9 @@ public:
         if (failed(problem))
           return failure();
         manifest.kernels.push_back(
-            {.symbol = "convolution_" + std::string(toString(problem->computes)) +
-                       "_" + std::to_string(manifest.kernels.size()),
+            {.symbol = "convolution_" +
+                       std::string(toString(problem->computes)) + "_" +
+                       std::to_string(manifest.kernels.size()),
              .convolution = *problem});
         continue;
       }

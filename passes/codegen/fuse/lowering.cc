@@ -129,8 +129,8 @@ LogicalResult Lowering::lowerOp(Operation *op) {
         });
       })
       .Case<nn::IotaOp, nn::ReshapeOp, nn::PadOp, nn::ConcatOp,
-            nn::DynamicUpdateOp, nn::ScatterOp, nn::ScatterReduceOp, nn::WindowsOp>(
-          [&](auto op) { lower(op); })
+            nn::DynamicUpdateOp, nn::ScatterOp, nn::ScatterReduceOp,
+            nn::WindowsOp>([&](auto op) { lower(op); })
       .Case([&](nn::CumsumOp scan) {
         lowerScan(op, scan.getDim(), exec::Combiner::Sum);
       })

@@ -174,7 +174,8 @@ private:
   /// Autocast rounds a linear layer's bias with its weight.
   bool isBiasOf(Value bias, Value product) const {
     return isNarrow(product) && sources.lookup(bias) == kParameter &&
-           isa<ConvolutionOp, ConvolutionTransposeOp, EinsumOp, MatmulOp>(product.getDefiningOp()) &&
+           isa<ConvolutionOp, ConvolutionTransposeOp, EinsumOp, MatmulOp>(
+               product.getDefiningOp()) &&
            getRank(bias) < getRank(product);
   }
 

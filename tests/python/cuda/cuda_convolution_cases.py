@@ -30,6 +30,8 @@ def test_temporaries_do_not_grow_with_the_taps():
             model = Function(lambda m, x: m.layers(x).square().sum())
             model.layers = nn.Sequential(*(nn.Conv1d(64, 64, taps, padding="same") for _ in "abc"))
             x = torch.randn(4, 64, 16384)
-        return sw.compile(model, (x,), grad=True, target="cuda").report()["temporary_bytes_per_device"]
+        return sw.compile(model, (x,), grad=True, target="cuda").report()[
+            "temporary_bytes_per_device"
+        ]
 
     assert count_temporaries(31) < 1.5 * count_temporaries(5)

@@ -30,7 +30,9 @@ def test_the_layers_around_them():
         nn.LocalResponseNorm(3),
         nn.PixelShuffle(2),
         nn.Unfold((2, 3), dilation=(2, 1), padding=1, stride=(1, 2)),
-        lambda x: F.fold(x.view(2, 16, 12), (5, 7), 2, dilation=(2, 1), padding=(0, 1), stride=(1, 2)),
+        lambda x: F.fold(
+            x.view(2, 16, 12), (5, 7), 2, dilation=(2, 1), padding=(0, 1), stride=(1, 2)
+        ),
         functools.partial(F.avg_pool2d, kernel_size=3, divisor_override=2),
         functools.partial(F.pad, pad=(0, 3, 2, 1), mode="reflect"),
         functools.partial(F.grid_sample, grid=grid, align_corners=False),

@@ -40,7 +40,10 @@ def test_only_edges_are_sent(case):
         {"mesh": {"h": 3, "w": 2}, "shard": {"inputs.0": [None, None, "h", "w"]}},
         {
             "mesh": {"data": 2, "model": 2},
-            "shard": {"inputs.0": ["data", None, None, None], "layers.0.0.weight": ["model", None, None, None]},
+            "shard": {
+                "inputs.0": ["data", None, None, None],
+                "layers.0.0.weight": ["model", None, None, None],
+            },
             "fsdp": "data",
         },
     ],
@@ -53,7 +56,9 @@ def test_a_network(plan):
 def test_split_filters_and_then_split_channels_take_one_reduction():
     model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.Conv2d(8, 5, 3))
     x = torch.randn(2, 3, 9, 9)
-    step = sw.compile(model, (x,), mesh={"model": 2}, shard={"0.weight": ["model", None, None, None]})
+    step = sw.compile(
+        model, (x,), mesh={"model": 2}, shard={"0.weight": ["model", None, None, None]}
+    )
     assert_close(step(x), model(x))
     assert count_collectives(step) == {"all_reduce": 1}
 
