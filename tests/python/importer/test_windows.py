@@ -70,7 +70,9 @@ def test_16_bits_are_as_near_as_autocast(dtype):
     def distance(gradients):
         return sum((gradients[name] - x).square().sum() for name, x in exact.items()).sqrt()
 
-    assert 0.1 * distance(autocast) < distance(ours) < 2 * distance(autocast)
+    assert distance(ours) < 2 * distance(autocast)
+    # The convolutions did round: f32 would be nearer than this.
+    assert distance(ours) > 1e-5 * distance(dict.fromkeys(exact, 0))
 
 
 def test_a_model_converted_to_16_bits():

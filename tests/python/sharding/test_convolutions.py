@@ -12,15 +12,17 @@ import shardwright as sw
 
 CHANNELS, LENGTH = 2, 512
 
-# With each layer comes how many columns a device may send for it, forward and backward.
+# With each layer comes how many columns a device's windows reach beyond its shard. They are sent
+# for the result, and again for each gradient.
 EDGES = {
-    "convolution": (lambda: nn.Conv1d(CHANNELS, CHANNELS, 5, padding=4, dilation=2), 16),
-    "strided": (lambda: nn.Conv1d(CHANNELS, CHANNELS, 3, stride=2, padding=1), 2),
-    "transposed": (lambda: nn.ConvTranspose1d(CHANNELS, CHANNELS, 4, stride=2, padding=1), 4),
-    "reflected": (lambda: nn.Conv1d(CHANNELS, CHANNELS, 3, padding=1, padding_mode="reflect"), 16),
-    "maximum": (lambda: nn.MaxPool1d(3, 2, 1), 2),
-    "average": (lambda: nn.AvgPool1d(3, 1, 1), 4),
-    "linear": (lambda: nn.Upsample(scale_factor=2, mode="linear"), 4),
+    "convolution": (lambda: nn.Conv1d(CHANNELS, CHANNELS, 5, padding=4, dilation=2), 8),
+    "strided": (lambda: nn.Conv1d(CHANNELS, CHANNELS, 3, stride=2, padding=1), 1),
+    "transposed": (lambda: nn.ConvTranspose1d(CHANNELS, CHANNELS, 4, stride=2, padding=1), 2),
+    # Padding moves the bounds between shards, and so does its gradient.
+    "reflected": (lambda: nn.Conv1d(CHANNELS, CHANNELS, 3, padding=1, padding_mode="reflect"), 8),
+    "maximum": (lambda: nn.MaxPool1d(3, 2, 1), 1),
+    "average": (lambda: nn.AvgPool1d(3, 1, 1), 2),
+    "linear": (lambda: nn.Upsample(scale_factor=2, mode="linear"), 2),
 }
 
 
@@ -31,7 +33,7 @@ def test_only_edges_are_sent(case):
     step = assert_cases_train([(make(), (1, CHANNELS, LENGTH))], **plan)
     sent = [x for x in step.report()["collectives"] if x["kind"] != "all_reduce"]
     assert {x["kind"] for x in sent} <= {"shift", "permute"}
-    assert 0 < sum(x["bytes_sent"] for x in sent) <= 4 * CHANNELS * columns
+    assert 0 < sum(x["bytes_sent"] for x in sent) <= 3 * columns * CHANNELS * 4
 
 
 @pytest.mark.parametrize(

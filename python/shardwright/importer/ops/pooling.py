@@ -159,13 +159,12 @@ def _adaptive_max_pool(rank: int, ir: Builder, result: Result, x: Value, _: Size
     return _pool_maxima(ir, x, rank, gather_taps)
 
 
-# PyTorch itself writes the pools in one dimension as ones in two, and those without indices as ones
-# with.
-for _rank in (2, 3):
-    for _names, _pool in {
+# PyTorch itself writes a max pool without indices as one with.
+for _rank in (1, 2, 3):
+    for _name, _pool in {
         f"avg_pool{_rank}d": _average_pool,
         f"max_pool{_rank}d_with_indices": _max_pool,
-        f"adaptive_avg_pool{_rank}d _adaptive_avg_pool{_rank}d": _adaptive_average_pool,
+        f"adaptive_avg_pool{_rank}d": _adaptive_average_pool,
         f"adaptive_max_pool{_rank}d": _adaptive_max_pool,
     }.items():
-        translates(_names)(functools.partial(_pool, _rank))
+        translates(_name)(functools.partial(_pool, _rank))
