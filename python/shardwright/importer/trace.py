@@ -18,6 +18,7 @@ from shardwright.errors import Error
 from shardwright.guards import Guards
 from shardwright.importer.ambient import Ambient
 from shardwright.importer.arguments import Inputs
+from shardwright.importer.assertions import TraceAssertions
 from shardwright.importer.autograd_functions import Backwards, UnneededBackwardError
 from shardwright.importer.checkpointing import marking_checkpoints
 from shardwright.importer.effects import Change, Effects
@@ -162,6 +163,7 @@ def _trace(
                 stack.enter_context(keeping_literals(module))
                 stack.enter_context(skipping_idle_casts(module))
                 stack.enter_context(MarkExplicitF32())
+                stack.enter_context(TraceAssertions())
                 stack.enter_context(value_reads)
                 if purpose.for_gradients:
                     stack.enter_context(RefuseGradientTricks())
