@@ -55,8 +55,8 @@ def add_tp_plan(
         )
     axis, shard = _choose_axis(plan, axis), dict(plan.get("shard") or {})
     names: dict[torch.Tensor, list[str]] = {}
-    for name, weight in module.named_parameters(remove_duplicate=False):
-        names.setdefault(weight, []).append(name)
+    for name, parameter in module.named_parameters(remove_duplicate=False):
+        names.setdefault(parameter, []).append(name)
     own = [(key, len(dimensions_of(x))) for key, x in shard.items()]
     for weight, split in splits.items():
         patterns = [key for key, rank in own if rank == weight.dim()]
@@ -79,7 +79,7 @@ def _own_plan(model: torch.nn.Module) -> Mapping[str, str]:
 
 
 def _find_splits(module: torch.nn.Module, styles: Mapping[str, str]) -> dict[torch.Tensor, int]:
-    """A key names a weight or its module, with `*` for each number. peft's wrappers do not count."""
+    """A key names a weight or its module, with `*` for each number, and without peft's wrapper."""
     for key, style in styles.items():
         if not isinstance(style, str) or style not in _STYLES:
             hint = suggest_spelling(str(style), list(_STYLES))

@@ -1,8 +1,8 @@
 """A tiny model with its batch, what PyTorch computes of them, and how far rounding may move that.
 
-No tolerance is chosen by hand. PyTorch runs twice more, with each weight moved by a few units in its
-last place, one way and then the other. That shows, for each tensor, what errors of f32's size do to
-it, through cancellation, a kink or a router's near tie as well.
+No tolerance is chosen by hand. PyTorch runs twice more, with each weight moved by a few units in
+its last place, one way and then the other. That shows, for each tensor, what errors of f32's size
+do to it, through cancellation, a kink or a router's near tie as well.
 """
 
 import copy

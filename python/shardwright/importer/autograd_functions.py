@@ -33,9 +33,9 @@ class UnneededBackwardError(Error):
 class _Context(FunctionCtx):
     """What the function gets as `ctx`."""
 
-    to_save: Sequence[Any] = ()
-    dirty_tensors: Sequence[Any] = ()
-    non_differentiable: Sequence[Any] = ()
+    to_save: tuple[Any, ...] = ()
+    dirty_tensors: tuple[Any, ...] = ()
+    non_differentiable: tuple[Any, ...] = ()
     materialize_grads = True
 
     def __init__(self, needs_input_grad: tuple[bool, ...]):
@@ -43,7 +43,7 @@ class _Context(FunctionCtx):
 
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
-        return tuple(self.to_save)
+        return self.to_save
 
     saved_variables = saved_tensors
 
@@ -69,12 +69,11 @@ class Backwards:
         tracing_thread = threading.get_ident()
 
         def apply(function: Any, *args: Any, **kwargs: Any) -> Any:
-            # The functions of torch.library run below the tracer, which has their ops already.
-            is_op = function.__name__ in KNOWN_BACKWARDS or function.__module__.startswith(
-                ("torch._library", "torch._higher_order_ops")
-            )
+            # PyTorch's own stand for ops that the tracer has already, or serve its checkpointing.
+            is_known = function.__module__.startswith("torch.")
+            is_known |= function.__name__ in KNOWN_BACKWARDS
             is_ours = threading.get_ident() == tracing_thread and not kwargs
-            if is_op or not is_ours or torch._C._are_functorch_transforms_active():
+            if is_known or not is_ours or torch._C._are_functorch_transforms_active():
                 return theirs.__get__(None, function)(*args, **kwargs)
             return self._apply(function, args)
 

@@ -69,9 +69,9 @@ def refuse_custom_backward(results: Sequence[torch.Tensor]) -> set[Any]:
         if function and function.__name__ not in KNOWN_BACKWARDS:
             code = inspect.unwrap(function.forward).__code__
             raise Error(
-                f"{code.co_filename}:{code.co_firstlineno}: '{function.__name__}' is the "
-                "backward of a torch.library op or of a function under torch.vmap, which cannot "
-                "be imported; give the op a reference with sw.register_op, or batch it by hand"
+                f"{code.co_filename}:{code.co_firstlineno}: '{function.__name__}' has a "
+                "backward that cannot be imported, since it is PyTorch's own or under torch.vmap; "
+                "give a torch.library op a reference with sw.register_op, or use ordinary ops"
             )
         _refuse_node_hooks(node, f"the node {node.name()}")
         pending += [source for source, _ in node.next_functions]

@@ -1,4 +1,4 @@
-"""Lets forward() call `layer.to(...)` where that changes nothing, as some models do at each call."""
+"""Lets forward() call `layer.to(...)` where that changes nothing, as some models do."""
 
 import contextlib
 import threading
@@ -14,7 +14,8 @@ from shardwright.importer.sources import current_line
 @contextlib.contextmanager
 def skipping_idle_casts(root: torch.nn.Module) -> Iterator[None]:
     """To be entered while `root` is traced. PyTorch would try to swap the traced parameters."""
-    tracing_thread, theirs = threading.get_ident(), torch.nn.Module._apply
+    tracing_thread = threading.get_ident()
+    theirs: Callable[..., object] = torch.nn.Module._apply
     own = set(map(id, root.modules()))
 
     def apply(

@@ -1,7 +1,7 @@
 """Folds each call of torch.vmap in an exported graph into one node.
 
-Export records the ops of one element, between marks. Running those again under the dispatcher, which
-applies PyTorch's batching rules, gives the ops of the whole batch.
+Export records the ops of one element, between marks. Running those again under the dispatcher,
+which applies PyTorch's batching rules, gives the ops of the whole batch.
 """
 
 import operator
@@ -30,7 +30,7 @@ class Vmap:
         self.sources = list({x: 0 for n in nodes for x in n.all_input_nodes if x not in inside})
         self.results = [node for node in nodes if not inside.issuperset(node.users)]
         self._module = module
-        self._steps = [(node, node.args, node.kwargs) for node in nodes]
+        self._steps: list[Any] = [(node, node.args, node.kwargs) for node in nodes]
 
     def __call__(self, *arguments: Any) -> list[Any]:
         values, depth = dict(zip(self.sources, arguments, strict=True)), 0
@@ -40,7 +40,7 @@ class Vmap:
                 if node.op == "get_attr":
                     values[node] = getattr(self._module, target)
                 elif target is not torch.ops.aten._assert_tensor_metadata.default:
-                    args, kwargs = torch.fx.node.map_arg(given, values.__getitem__)
+                    args, kwargs = torch.fx.node.map_arg(tuple(given), values.__getitem__)
                     values[node] = target(*args, **kwargs)
                     depth += _DEPTHS.get(target, 0)
         except (RuntimeError, TypeError) as error:
@@ -55,7 +55,7 @@ class Vmap:
 
 
 def fold_vmaps(module: GraphModule) -> None:
-    """Changes `module` and its subgraphs. A call that spans several of those is left, and refused."""
+    """Changes `module` and its subgraphs. A call that spans several is left, and refused."""
     for part in module.modules():
         if not isinstance(part, GraphModule):
             continue

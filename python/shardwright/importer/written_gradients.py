@@ -69,10 +69,9 @@ class WrittenGradients:
         )
         body, ir.lines[self._start :] = ir.lines[self._start :], []
         results = [replace(x, name=ir.new_value(x.shape, x.dtype).name) for x in self._values]
-        with ir.region(
-            f"{list_names(results)} = nn.with_gradient ({list_names(self._values)}) of ({list_names(inputs)}) : "
-            f"({list_types([*self._values, *inputs])}) -> ({list_types(results)})"
-        ):
+        operands = f"({list_names(self._values)}) of ({list_names(inputs)})"
+        types = f"({list_types([*self._values, *inputs])}) -> ({list_types(results)})"
+        with ir.region(f"{list_names(results)} = nn.with_gradient {operands} : {types}"):
             ir.lines.append(f"  ^bb0({', '.join(f'{x}: {x.type}' for x in self._grads)}):")
             ir.lines += [f"  {line}" for line in body]
         ir.write("}")

@@ -17,7 +17,7 @@ SPLIT = {"mesh": {"data": 2}, "shard": {"inputs.0": ["data", "?"]}}
 def test_vmap():
     def forward(m, x):
         pairs = torch.vmap(torch.vmap(lambda a, b: (a * m.w).dot(b).sin(), (None, 0)), (0, None))
-        rows, sums = torch.vmap(lambda row: (row.sin(), row.sum()), out_dims=(1, 0))(x * m.w)
+        rows, sums = torch.vmap(lambda row: (row.sin(), row.sum()))(x * m.w)
         return (pairs(x, x + 1) * sums).sum() + rows[1].sum()
 
     assert_gradients_match(Function(forward, w=torch.randn(4)), (torch.randn(5, 4),), **SPLIT)
