@@ -139,7 +139,19 @@ private:
       SW_TRY(verifyRead(buffer, 0));
     for (const Scalar &scalar : launch.scalars)
       SW_TRY(rangeOf(scalar).status());
-    return {};
+    const Kernel &kernel = manifest.kernels[launch.kernel];
+    return kernel.groupedProduct ? verifyBuffers(launch, *kernel.groupedProduct)
+                                 : Status();
+  }
+
+  /// For one of the runtime's own kernels, which writes its last buffer.
+  Status verifyBuffers(const Launch &launch, const auto &problem) const {
+    SW_TRY_ASSIGN(auto bytes, countBufferBytes(problem));
+    if (launch.buffers.size() != bytes.size())
+      return error("kernel {} takes {} buffers", launch.kernel, bytes.size());
+    for (size_t i = 0; i < bytes.size(); ++i)
+      SW_TRY(verifyRead(launch.buffers[i], bytes[i]));
+    return verifyWrite(launch.buffers.back(), bytes.back());
   }
 
   static Result<int64_t> matrixBytes(const MatMulProblem &problem,
@@ -404,7 +416,9 @@ Status verifyKernels(const Bundle &bundle) {
         return error("the bundle has no '{}'", binary.file);
   }
   for (const Kernel &kernel : manifest.kernels) {
-    if (!isIndex(kernel.module, manifest.modules))
+    if (kernel.groupedProduct && manifest.target == Target::Cpu)
+      SW_TRY(countBufferBytes(*kernel.groupedProduct).status());
+    else if (!isIndex(kernel.module, manifest.modules))
       return error("kernel '{}' is in no module", kernel.symbol);
     if (kernel.workItems < 0 || kernel.workItems > kMaxBytes ||
         kernel.grain < 1 || kernel.sharedBytes < 0 ||

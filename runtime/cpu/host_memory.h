@@ -12,7 +12,7 @@ int64_t hostMemoryLimit();
 /// later, so this refuses to map more in all than the machine or container has.
 Result<std::unique_ptr<Allocation>> allocateHostMemory(int64_t bytes);
 
-/// Host memory that grows while programs load, and loses its contents then.
+/// Host memory that grows on demand, and loses its contents then.
 class HostScratch {
 public:
   Status reserve(int64_t bytes);

@@ -1,6 +1,8 @@
 #include "shardwright/runtime/cpu/kernels.h"
 
 #include "shardwright/runtime/cpu/cpu_features.h"
+#include "shardwright/runtime/cpu/grouped_product.h"
+#include "shardwright/runtime/cpu/host_memory.h"
 #include "shardwright/runtime/cpu/parallel.h"
 #include "shardwright/runtime/support/error.h"
 #include "shardwright/runtime/support/shared_object.h"
@@ -28,6 +30,11 @@ public:
                  .within(text("cannot load '{}'", binary->file)));
     }
     for (const Kernel &kernel : manifest.kernels) {
+      if (kernel.groupedProduct) {
+        entries.emplace_back().grouped = std::make_unique<GroupedProductPlan>(
+            *kernel.groupedProduct, threads);
+        continue;
+      }
       auto function = libraries[kernel.module].find<CpuKernel>(kernel.symbol);
       if (!function)
         return error("the bundle lacks the kernel '{}'", kernel.symbol);
@@ -39,6 +46,8 @@ public:
   Status launch(int64_t kernel, std::span<void *const> buffers,
                 std::span<const int64_t> scalars) override {
     const Entry &entry = entries[kernel];
+    if (entry.grouped)
+      return entry.grouped->run(buffers, scratch);
     auto body = [&](int64_t begin, int64_t end, int64_t) {
       entry.function(buffers.data(), scalars.data(), begin, end);
     };
@@ -48,13 +57,16 @@ public:
 
 private:
   struct Entry {
-    CpuKernel function;
-    int64_t workItems, grain;
+    CpuKernel function = nullptr;
+    int64_t workItems = 0, grain = 1;
+    std::unique_ptr<GroupedProductPlan> grouped;
   };
 
   std::vector<SharedObject> libraries;
   std::vector<Entry> entries;
   int64_t threads;
+  /// Shared by the runtime's own kernels, which run one at a time.
+  HostScratch scratch;
 };
 
 } // namespace

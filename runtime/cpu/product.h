@@ -46,10 +46,13 @@ bool suitsStreamedProduct(const MatMulProblem &problem);
 std::unique_ptr<Product> planStreamedProduct(const MatMulProblem &problem,
                                              int64_t threads);
 
+/// Whether `planTiledProduct` takes the problem on this CPU.
+bool canTileProduct(const MatMulProblem &problem);
+
 /// Whether `planTiledProduct` is the faster for this CPU and these matrices.
 bool suitsTiledProduct(const MatMulProblem &problem);
 
-/// For a problem that suits it, and has no batch.
+/// For a problem that it takes, and that has no batch.
 std::unique_ptr<Product> planTiledProduct(const MatMulProblem &problem,
                                           int64_t threads);
 

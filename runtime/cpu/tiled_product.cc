@@ -148,19 +148,22 @@ private:
 
 } // namespace
 
+bool canTileProduct(const MatMulProblem &problem) {
+  for (const MatrixStrides &strides : {problem.a, problem.b})
+    if (strides.row != 1 && strides.column != 1)
+      return false;
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+         problem.operandType == ElementType::F32 && problem.c.column == 1;
+}
+
 bool suitsTiledProduct(const MatMulProblem &problem) {
   // With AVX-512, oneDNN does as well on a narrow or a column-major b.
   constexpr int64_t kMinWideColumns = 256;
   if (__builtin_cpu_supports("avx512f") &&
       (problem.b.column != 1 || problem.n < kMinWideColumns))
     return false;
-  for (const MatrixStrides &strides : {problem.a, problem.b})
-    if (strides.row != 1 && strides.column != 1)
-      return false;
   // With one row of tiles, packing b takes longer than using it.
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-         problem.m > kTileRows && problem.operandType == ElementType::F32 &&
-         problem.c.column == 1;
+  return canTileProduct(problem) && problem.m > kTileRows;
 }
 
 std::unique_ptr<Product> planTiledProduct(const MatMulProblem &problem,

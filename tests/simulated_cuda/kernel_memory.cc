@@ -30,6 +30,9 @@ KernelMemory::KernelMemory(const Function &function,
     else if (parameter.kind == KernelParameter::Pointer && pointer)
       buffers.push_back(&footprint.openRest(pointer));
   }
+  if (function.skipsRows)
+    for (Span *buffer : buffers)
+      buffer->allowGarbage();
   // A pointer's span covers those behind it, and must not get their accesses.
   std::ranges::sort(buffers, std::greater(), &Span::data);
 }

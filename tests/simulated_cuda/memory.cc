@@ -6,6 +6,7 @@
 
 #include <cstring>
 #include <memory>
+#include <utility>
 
 namespace shardwright::simulator {
 namespace {
@@ -132,6 +133,16 @@ void Span::write(size_t offset, size_t size) {
   std::memset(bits + byte / 8, 0xff, whole);
   for (byte += whole * 8; byte < end; ++byte)
     assignBit(bits, byte, true);
+}
+
+void Span::allowGarbage() {
+  if (std::exchange(allocation.hasGarbage, true))
+    return;
+  auto *bits = allocation.writtenBits.data<uint8_t>();
+  for (size_t byte = 0; byte < allocation.size; ++byte)
+    if (!testBit(bits, byte))
+      allocation.bytes.data()[byte] = std::byte{0xff};
+  std::memset(bits, 0xff, allocation.size / 8 + 1);
 }
 
 std::string Span::save(size_t offset, size_t size) {

@@ -51,6 +51,7 @@ struct Allocation {
   Pages bytes;
   Pages writtenBits;
   Pages history;
+  bool hasGarbage = false;
   std::map<int, std::map<UseKey, Use>> usesByStream;
 };
 
@@ -82,6 +83,10 @@ public:
   /// Fails if one of the bytes was never written.
   void read(size_t offset, size_t size);
   void write(size_t offset, size_t size);
+
+  /// Gives all of the allocation's unwritten bytes a value that is a NaN in
+  /// every float type, and lets them be read.
+  void allowGarbage();
 
   /// A plain copy may carry unwritten bytes along, and they stay unwritten:
   /// `save` gives the bytes and their state, `restore` takes them.

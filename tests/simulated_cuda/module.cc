@@ -174,10 +174,11 @@ Module::Module(Context &context, const char *image) {
   if (!library)
     fail(CUDA_ERROR_INVALID_IMAGE, "{}", dlerror());
   auto *module = static_cast<ModuleEntry *>(dlsym(library, "simulatorModule"));
+  bool skipsRows = std::strstr(image, "may stay unwritten.") != nullptr;
   for (auto &[name, maxThreads] : translation.kernels) {
     auto *entry = static_cast<const KernelEntry *>(
         dlsym(library, ("simulator_" + name).c_str()));
-    functions[name] = {name, &context, entry, module, maxThreads};
+    functions[name] = {name, &context, entry, module, maxThreads, skipsRows};
   }
 }
 

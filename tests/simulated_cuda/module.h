@@ -16,6 +16,9 @@ struct Function {
   ModuleEntry *module;
   /// From `__launch_bounds__`, or the hardware's limit.
   unsigned maxThreads;
+  /// Whether its file says that it may leave rows unwritten, which other
+  /// kernels may then read as long as no result depends on them.
+  bool skipsRows;
   unsigned maxDynamicSharedBytes = 48 << 10;
 };
 

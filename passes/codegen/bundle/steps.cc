@@ -38,6 +38,7 @@ private:
   runtime::Launch describe(exec::BuiltinOp op);
   runtime::MatMul describe(exec::MatmulOp op);
   runtime::Collective describe(exec::CollectiveOp op);
+  runtime::RaggedAllToAll describe(exec::RaggedAllToAllOp op);
   FailureOr<runtime::Call> describe(exec::CallOp op);
   FailureOr<std::string> addLibrary(exec::CallOp op);
   std::vector<runtime::Message> describeMessages(exec::TransferOp op,
@@ -142,7 +143,8 @@ runtime::Launch StepWriter::describe(ArrayRef<exec::LaunchOp> pack) {
 }
 
 runtime::Launch StepWriter::describe(exec::BuiltinOp op) {
-  runtime::Launch launch{kernels.getNumber(op)};
+  runtime::Launch launch{.kernel = kernels.getNumber(op),
+                         .flops = schedule::getFlops(op.getGiven())};
   for (auto [view, offset] : llvm::zip_equal(op.getViews(), op.getOffsets()))
     launch.buffers.push_back(getBuffer(op->getOperand(view.operand), offset));
   for (Value scalar : op.getScalars())
@@ -281,6 +283,29 @@ runtime::Collective StepWriter::describe(exec::CollectiveOp op) {
   return collective;
 }
 
+runtime::RaggedAllToAll StepWriter::describe(exec::RaggedAllToAllOp op) {
+  spmd::Mesh mesh = *spmd::Mesh::lookup(op, op.getMeshAttr());
+  runtime::Group group = getGroup(mesh, op.getAxes().getAxes());
+  auto count = [](Value buffer) {
+    return cast<ShapedType>(buffer.getType()).getNumElements();
+  };
+  auto width = static_cast<int64_t>(op.getWidth());
+  return {.group = group,
+          .type = *getElementType(op.getInput().getType()),
+          .width = width,
+          .inputRows = count(op.getInput()) / width,
+          .outputRows = count(op.getOutput()) / width,
+          .runs = count(op.getSent()) / runtime::groupSize(group),
+          .back = op.getBack(),
+          .known = op.getKnown(),
+          .input = getBuffer(op.getInput()),
+          .output = getBuffer(op.getOutput()),
+          .sent = getBuffer(op.getSent()),
+          .received = getBuffer(op.getReceived()),
+          .event = noteEvent(schedule::getTransferEvent(op)),
+          .location = findSource(op.getLoc()).line};
+}
+
 /// `buffers` are some of the op's operands.
 std::vector<runtime::Message>
 StepWriter::describeMessages(exec::TransferOp op, OperandRange buffers) {
@@ -330,7 +355,8 @@ LogicalResult StepWriter::describeOp(Operation *op, Steps &steps) {
         SmallVector<exec::LaunchOp> pack = exec::getPack(launch);
         return pack.empty() ? success() : add(describe(pack));
       })
-      .Case<exec::BuiltinOp, exec::MatmulOp, exec::CollectiveOp>(
+      .Case<exec::BuiltinOp, exec::MatmulOp, exec::CollectiveOp,
+            exec::RaggedAllToAllOp>(
           [&](auto step) { return add(describe(step)); })
       .Case([&](exec::CallOp call) {
         FailureOr<runtime::Call> step = describe(call);

@@ -2,6 +2,7 @@
 
 #include "mlir/IR/OwningOpRef.h"
 #include "mlir/IR/Threading.h"
+#include "shardwright/passes/codegen/bundle/grouped_product.h"
 #include "shardwright/passes/codegen/cpu/cache_attention.h"
 #include "shardwright/passes/codegen/cpu/kernel_emitter.h"
 #include "shardwright/passes/codegen/cpu/linker.h"
@@ -33,8 +34,6 @@ public:
     manifest.target = runtime::Target::Cpu;
     if (!packs.empty())
       return emitError(location, "the CPU cannot run launches as one");
-    if (kernels.empty() && builtins.empty())
-      return success();
 
     cpu::loadCodegenDialects(*location.getContext());
     std::vector<OwningOpRef<ModuleOp>> modules;
@@ -53,6 +52,17 @@ public:
                                   .grain = plan.grain});
     }
     for (exec::BuiltinOp builtin : builtins) {
+      if (isGroupedProduct(builtin)) {
+        FailureOr<runtime::GroupedProduct> problem =
+            describeGroupedProduct(builtin);
+        if (failed(problem))
+          return failure();
+        manifest.kernels.push_back(
+            {.symbol = builtin.getKind().str() + "_" +
+                       std::to_string(manifest.kernels.size()),
+             .groupedProduct = *problem});
+        continue;
+      }
       if (builtin.getKind() != CacheAttention::kKind)
         return builtin.emitOpError("is of a kind that the CPU does not have");
       CacheAttention problem(builtin);
@@ -63,6 +73,9 @@ public:
       manifest.kernels.push_back(
           {.symbol = symbol, .workItems = problem.countItems()});
     }
+
+    if (modules.empty())
+      return success();
 
     cpu::Processor processor = cpu::Processor::getHost();
     std::vector<std::string> objects(modules.size());

@@ -44,6 +44,7 @@ private:
   void emitVectorLoop(Value begin, Value end, Body body);
   void emitColumnLoops(unsigned dimension, Body body);
 
+  void spreadOverRealRows(exec::LimitOp limit, Value &begin, Value &end);
   void emitWorkItem(Value item);
   void emitBandLoops(unsigned dimension);
   void emitRow();
@@ -96,12 +97,43 @@ void KernelEmitter::emit(ModuleOp module) {
   bindArguments(*entry);
   allocateVariables();
 
-  auto items = b.create<scf::ForOp>(entry->getArgument(2),
-                                    entry->getArgument(3), b.getInteger(1));
+  Value begin = entry->getArgument(2), end = entry->getArgument(3);
+  for (auto limit : kernel.getOps<exec::LimitOp>())
+    spreadOverRealRows(limit, begin, end);
+  auto items = b.create<scf::ForOp>(begin, end, b.getInteger(1));
   size_t decoded = plan.bandStart - (plan.lanes == LoopPlan::Lanes::AcrossRows);
   inScope(items, items.getBody(), llvm::maskTrailingOnes<uint64_t>(decoded),
           [&] { emitWorkItem(items.getInductionVar()); });
   b.create<func::ReturnOp>();
+}
+
+/// The runtime shares out the items of all rows. This shrinks each range in
+/// proportion, so that together they cover the items of the rows that matter.
+void KernelEmitter::spreadOverRealRows(exec::LimitOp limit, Value &begin,
+                                       Value &end) {
+  // A product of two numbers of items must fit.
+  if (plan.workItems > INT32_MAX || kernel.getRows().empty())
+    return;
+  auto times = static_cast<int64_t>(limit.getTimes());
+  Value count = b.create<arith::ExtSIOp>(b.getI64Type(), get(limit.getCount()));
+  count = b.create<arith::MaxSIOp>(count, b.getInteger(0));
+  count = b.create<arith::MinSIOp>(count,
+                                   b.getInteger(kernel.getNumRows() / times));
+  Value items = b.createOrFold<arith::MulIOp>(count, b.getInteger(times));
+  if (plan.lanes == LoopPlan::Lanes::AcrossRows) {
+    int64_t size = shape[plan.vectorDimension];
+    Value lines = b.createOrFold<arith::DivUIOp>(items, b.getInteger(size));
+    Value rest = b.createOrFold<arith::RemUIOp>(items, b.getInteger(size));
+    items = b.add(
+        b.createOrFold<arith::MulIOp>(
+            lines, b.getInteger(llvm::divideCeilSigned(size, plan.chunk))),
+        b.createOrFold<arith::DivUIOp>(
+            b.add(rest, b.getInteger(plan.chunk - 1)),
+            b.getInteger(plan.chunk)));
+  }
+  for (Value *bound : {&begin, &end})
+    *bound = b.createOrFold<arith::DivUIOp>(
+        b.create<arith::MulIOp>(*bound, items), b.getInteger(plan.workItems));
 }
 
 void KernelEmitter::bindArguments(Block &entry) {

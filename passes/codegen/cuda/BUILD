@@ -7,6 +7,7 @@ package(default_visibility = ["//passes:from_codegen"])
 DEVICE_SOURCES = [
     "attention",
     "cache_attention",
+    "grouped_product",
     "prelude",
     "tiles",
     "warp_products",

@@ -2,6 +2,7 @@
 
 #include "shardwright/passes/codegen/cuda/attention_writer.h"
 #include "shardwright/passes/codegen/cuda/cache_attention_writer.h"
+#include "shardwright/passes/codegen/cuda/grouped_product_writer.h"
 #include "shardwright/passes/codegen/cuda/kernel_writer.h"
 #include "shardwright/passes/codegen/cuda/nvrtc_compiler.h"
 #include "shardwright/passes/codegen/cuda/pack_writer.h"
@@ -75,7 +76,8 @@ public:
       return failure();
     bool isForHopper = architectures.front() == kHopper;
     for (exec::BuiltinOp builtin : builtins)
-      writeBuiltin(builtin, isForHopper, bundle);
+      if (failed(writeBuiltin(builtin, isForHopper, bundle)))
+        return failure();
 
     std::vector<runtime::Module> &modules = bundle.manifest.modules;
     std::vector<Compilation> compilations;
@@ -159,20 +161,25 @@ private:
   }
 
   /// Each has a file of its own, since it takes as long to compile as one.
-  static void writeBuiltin(exec::BuiltinOp op, bool isForHopper,
-                           runtime::Bundle &bundle) {
+  static LogicalResult writeBuiltin(exec::BuiltinOp op, bool isForHopper,
+                                    runtime::Bundle &bundle) {
     runtime::Manifest &manifest = bundle.manifest;
     std::string file = fmt::format("kernels/{}.cu", manifest.modules.size());
     std::string symbol =
         fmt::format("sw_{}_{}", op.getKind().str(), manifest.kernels.size());
     std::ranges::replace(symbol, '.', '_');
     std::string &source = bundle.files[file] = kPrelude;
-    manifest.kernels.push_back(
-        op.getKind() == CacheAttention::kKind
+    FailureOr<runtime::Kernel> launch =
+        isGroupedProduct(op) ? cuda::writeGroupedProduct(op, symbol, source)
+        : op.getKind() == CacheAttention::kKind
             ? cuda::writeCacheAttention(CacheAttention(op), symbol, source)
-            : cuda::writeAttention(op, symbol, isForHopper, source));
-    manifest.kernels.back().module = std::ssize(manifest.modules);
+            : cuda::writeAttention(op, symbol, isForHopper, source);
+    if (failed(launch))
+      return failure();
+    launch->module = std::ssize(manifest.modules);
+    manifest.kernels.push_back(*launch);
     manifest.modules.push_back({file});
+    return success();
   }
 
   static void addBinaries(const Compilation &job, bool withPtx,

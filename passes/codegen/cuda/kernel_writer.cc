@@ -58,6 +58,8 @@ private:
     out.line("");
     out.line("// {}", describe());
     out.open("{}\n    {})", head, fmt::join(declarations, ",\n    "));
+    for (auto limit : kernel.getOps<exec::LimitOp>())
+      writeLimit(limit);
     writeTask();
     if (kernel.getColumns().empty() && stages.size() <= 1)
       points.write(select([](Operation *) { return true; }), rowPoint);
@@ -167,6 +169,33 @@ private:
     // Only the rows that are shifted far need their last packet.
     if (packets.anchor)
       out.line("if (end <= 0) {};", plan.packsRows() ? "return" : "continue");
+  }
+
+  /// A block leaves if all its rows lie past the limit.
+  void writeLimit(exec::LimitOp limit) {
+    if (plan.kind == Kind::Tile)
+      return;
+    std::string first =
+        fmt::format("i64({}) * {}", blockNumber, plan.tasksPerBlock);
+    if (const Packets &packets = plan.packets; plan.packsRows()) {
+      // Only before the packets' dimension do tasks go in the rows' order.
+      auto countInner = [&](ArrayRef<int64_t> sizes) {
+        return ShapedType::getNumElements(
+            sizes.take_front(plan.rowRank).drop_front(packets.dimension));
+      };
+      int64_t tasks = countInner(plan.extents),
+              rows = countInner(packets.shape);
+      std::string within = fmt::format(
+          " + minimum<i64>({} % {} * {} - {}, {})", first, tasks, packets.lanes,
+          packets.anchor ? packets.lanes - 1 : 0, rows);
+      first = fmt::format("{} / {} * {}{}", first, tasks, rows,
+                          rows == packets.size() ? within : "");
+    }
+    exec::LoadOp count = limit.getLoad();
+    out.line("{}", kSkipsRowsComment);
+    out.line("if ({} >= i64(i32({}[{}])) * {}) return;", first,
+             points.getName(count.getArray()), count.getOffset(),
+             limit.getTimes());
   }
 
   /// Finds the thread's task and its place in the group.

@@ -6,6 +6,12 @@
 
 namespace shardwright::cuda {
 
+/// Stands in a kernel that leaves rows of its outputs as they were. The
+/// simulator looks for it, since later kernels may then read what nothing
+/// wrote.
+inline constexpr const char *kSkipsRowsComment =
+    "// Rows past those that the data counts may stay unwritten.";
+
 /// An array whose used size is known is a reference to an array of that size,
 /// which is passed like a pointer and tells readers and checkers its bounds.
 struct Parameter {

@@ -9,6 +9,7 @@ pass_library(
         "//dialects/exec",
         "//dialects/nn",
         "//dialects/spmd",
+        "//passes/codegen/schedule:marks",
         "//passes/common",
     ],
 )

@@ -64,6 +64,12 @@ KernelBuilder::KernelBuilder(const Group &group)
                                     ArrayRef(shape).drop_front(rowRank));
   b.createBlock(&kernel->getRegion());
   declareArrays(group);
+  if (const Limit &limit = group.tasks.front().limit; limit.buffer)
+    b.create<exec::LimitOp>(
+        b.create<exec::LoadOp>(b.getI32Type(), arrays[limit.buffer],
+                               Shape(shape.size(), 0), limit.offset, Value(),
+                               Value()),
+        kernel->getNumRows() / limit.rows);
   for (const Task &task : group.tasks)
     buildTask(task);
 }
@@ -106,9 +112,9 @@ void KernelBuilder::buildTask(const Task &task) {
   stored[buffer] = value;
   Value displacement = addTerms(layout, evaluate(task.displacement, task));
   if (task.kind == Task::Kind::Accumulate)
-    b.create<exec::AccumulateOp>(value, arrays[buffer],
-                                 getStrides(layout, task), layout.offset,
-                                 displacement, evaluate(task.mask, task), task.combiner);
+    b.create<exec::AccumulateOp>(
+        value, arrays[buffer], getStrides(layout, task), layout.offset,
+        displacement, evaluate(task.mask, task), task.combiner);
   else if (task.kind == Task::Kind::SumRows)
     b.create<exec::SumRowsOp>(value, arrays[buffer], getStrides(layout, task),
                               layout.offset, Value(), Value());

@@ -57,6 +57,10 @@ static void prune(exec::LaunchOp launch, DraftKernels &drafts) {
       body->getArgument(numInputs + result.getResultNumber())
           .user_begin()
           ->erase();
+  if (llvm::all_of(*body, [](Operation &op) {
+        return op.getNumResults() > 0 || isa<exec::LimitOp>(op);
+      }))
+    body->clear();
   simplify(*kernel);
 
   SmallVector<Value> inputs, outputs, scalars, results;

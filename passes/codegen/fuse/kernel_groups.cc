@@ -58,6 +58,8 @@ static Group makeGroup(const Task &task) {
     addBreaks(task.destination.layout);
     group.buffers.insert(task.destination.buffer);
   }
+  if (task.limit.buffer)
+    group.buffers.insert(task.limit.buffer);
   group.open =
       task.kind != Task::Kind::Scan && task.kind != Task::Kind::Accumulate;
   return group;
@@ -85,6 +87,7 @@ bool KernelGroups::tryJoin(Group &earlier, Group &latest, const Task &task) {
   int64_t earlierScale = getScale(earlier, latest);
   int64_t latestScale = getScale(latest, earlier);
   if (!earlier.open || !latest.open || !earlierScale || !latestScale ||
+      earlier.tasks.front().limit != task.limit ||
       (scalarsApart && earlier.points == 1 && latest.points > 1) ||
       earlier.tasks.size() + latest.tasks.size() > kMaxTasks ||
       earlier.buffers.size() + latest.buffers.size() > kMaxBuffers ||
@@ -171,13 +174,14 @@ void KernelGroups::add(const Task &task) {
 void KernelGroups::addNow(const Task &task) {
   SmallVector<const Expression *> loads = getLoads(task);
   addPostponed(task.destination.init);
+  addPostponed(task.limit.buffer);
   for (const Expression *load : loads)
     addPostponed(load->buffer);
 
   Group group = makeGroup(task);
-  if (auto writer = writers.find(task.destination.init);
-      writer != writers.end())
-    groups[writer->second].open = false;
+  for (Buffer *needed : {task.destination.init, task.limit.buffer})
+    if (auto writer = writers.find(needed); writer != writers.end())
+      groups[writer->second].open = false;
 
   SmallVector<size_t> producers;
   for (const Expression *load : loads)

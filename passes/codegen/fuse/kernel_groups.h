@@ -18,6 +18,15 @@ struct Destination {
   Buffer *init = nullptr;
 };
 
+/// Says that of `rows` equal parts of some points, in row-major order, only the
+/// first `buffer[offset]` matter. Without a buffer, all do.
+struct Limit {
+  bool operator==(const Limit &) const = default;
+
+  Buffer *buffer = nullptr;
+  int64_t offset = 0, rows = 0;
+};
+
 /// Evaluates an expression at each point of a shape, and does one thing with
 /// it.
 struct Task {
@@ -41,6 +50,8 @@ struct Task {
   mlir::StringAttr message;
   /// The kernel's points for each of the task's: 1, or a whole row.
   int64_t scale = 1;
+  /// The same for all tasks of a group.
+  Limit limit;
 };
 
 /// The tasks of one kernel.

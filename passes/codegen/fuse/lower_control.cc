@@ -12,8 +12,8 @@ using namespace mlir;
 
 namespace shardwright::fuse {
 
-static bool fillsInRowMajorOrder(const Expression *expression,
-                                 ArrayRef<int64_t> shape) {
+bool fillsInRowMajorOrder(const Expression *expression,
+                          ArrayRef<int64_t> shape) {
   return expression->isView() && expression->layout.startsAtZero() &&
          expression->buffer->type.getNumElements() == countElements(shape) &&
          expression->layout.getRuns(shape) ==

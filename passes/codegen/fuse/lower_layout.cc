@@ -94,6 +94,8 @@ std::optional<Lowering::Piece> Lowering::findPiece(Value value) {
   Operation *user = use.getOwner();
   if (isa<nn::ConcatOp>(user))
     return Piece{&use, getPieceLayout(use)};
+  if (isa<nn::LeadingRowsOp>(user) && use.getOperandNumber() == 0)
+    return findPiece(user->getResult(0));
   if (!isa<nn::TransposeOp, nn::ReshapeOp>(user))
     return std::nullopt;
 
@@ -126,7 +128,8 @@ void Lowering::lower(nn::ConcatOp op) {
     ArrayRef<int64_t> shape = nn::getShape(operand.get());
     if (!claimed.contains(&operand) && countElements(shape) > 0)
       store(get(operand.get()), shape,
-            claim({&operand, getPieceLayout(operand)}));
+            claim({&operand, getPieceLayout(operand)}),
+            getLimit(op.getDim() == 0 ? operand.get() : op));
   }
   values[op] = pool.load(concatenations[op],
                          Layout::getDense(nn::getShape(op), uses.getOrder(op)));

@@ -195,7 +195,8 @@ bool Lowering::isDisposable(Value value) const {
 }
 
 bool Lowering::waitsForSum(Operation *op) const {
-  if (!isa<nn::EinsumOp, nn::EmbeddingGradOp, nn::GatherGradOp>(op) ||
+  if (!isa<nn::EinsumOp, nn::GroupedMatmulOp, nn::GroupedOuterOp,
+           nn::EmbeddingGradOp, nn::GatherGradOp>(op) ||
       !op->hasOneUse())
     return false;
   auto sum = dyn_cast<nn::AddOp>(*op->user_begin());
@@ -210,6 +211,8 @@ bool Lowering::lowerIntoSum(nn::AddOp op) {
     Operation *producer = operand.getDefiningOp();
     if (auto einsum = dyn_cast<nn::EinsumOp>(producer))
       return lowerProduct(einsum, addend, op);
+    if (isa<nn::GroupedMatmulOp, nn::GroupedOuterOp>(producer))
+      return lowerGroupedProduct(producer, addend, op);
     return lowerScatter(producer, addend, op);
   };
   // If both wait, a scatter is the one to add in place.

@@ -146,7 +146,7 @@ const Expression *Lowering::sumInBands(const Expression *input,
 
 const Expression *Lowering::reduce(const Expression *input, Shape shape,
                                    RankedTensorType type,
-                                   exec::Combiner combiner) {
+                                   exec::Combiner combiner, Limit limit) {
   size_t rowRank = type.getRank();
   auto addTask = [&](RankedTensorType resultType) {
     size_t rank = resultType.getRank();
@@ -164,7 +164,8 @@ const Expression *Lowering::reduce(const Expression *input, Shape shape,
                 .value = widen(pool, input, type.getElementType(), tooLong),
                 .destination = {result.buffer, stored},
                 .columns = terms,
-                .combiner = combiner});
+                .combiner = combiner,
+                .limit = resultType == type ? limit : Limit()});
     return pool.load(result.buffer, result.layout);
   };
   int64_t rows = type.getNumElements();
@@ -226,7 +227,7 @@ LogicalResult Lowering::lower(nn::ReduceOp op) {
   Order order = moveToEnd(shape.size(), op.getDims());
   values[op] = reduce(pool.transpose(get(op.getInput()), order),
                       Shape(applyPermutation(shape, order)),
-                      nn::getTensorType(op), *combiner);
+                      nn::getTensorType(op), *combiner, getLimit(op));
   return success();
 }
 
@@ -237,14 +238,15 @@ void Lowering::lowerScan(Operation *op, int64_t dim, exec::Combiner combiner) {
   Destination stored =
       allocate(nn::getTensorType(result), uses.getOrder(result));
   bool tooLong = combiner == exec::Combiner::Sum && shape[dim] > kMaxTerms;
-  groups.add({.kind = Task::Kind::Scan,
-              .origin = op,
-              .shape = Shape(applyPermutation(shape, order)),
-              .value = widen(pool, pool.transpose(get(op->getOperand(0)), order),
-                             nn::getElementType(result), tooLong),
-              .destination = {stored.buffer, stored.layout.transpose(order)},
-              .columns = shape[dim],
-              .combiner = combiner});
+  groups.add(
+      {.kind = Task::Kind::Scan,
+       .origin = op,
+       .shape = Shape(applyPermutation(shape, order)),
+       .value = widen(pool, pool.transpose(get(op->getOperand(0)), order),
+                      nn::getElementType(result), tooLong),
+       .destination = {stored.buffer, stored.layout.transpose(order)},
+       .columns = shape[dim],
+       .combiner = combiner});
   values[result] = pool.load(stored.buffer, stored.layout);
 }
 
@@ -367,9 +369,9 @@ void Lowering::lower(nn::ScatterReduceOp op) {
   }
   RankedTensorType type = op.getType();
   if (type.getElementTypeBitWidth() < 32)
-    type = type.clone(type.getElementType().isFloat()
-                          ? Type(builder.getF32Type())
-                          : builder.getI32Type());
+    type =
+        type.clone(type.getElementType().isFloat() ? Type(builder.getF32Type())
+                                                   : builder.getI32Type());
   const Expression *start =
       type == op.getType() && fillsBuffer(input)
           ? get(input)

@@ -137,6 +137,12 @@ LogicalResult Lowering::lowerOp(Operation *op) {
       .Case([&](nn::CummaxOp scan) {
         lowerScan(op, scan.getDim(), exec::Combiner::Max);
       })
+      .Case([&](nn::LeadingRowsOp mark) {
+        values[result] = get(mark.getInput());
+      })
+      .Case<nn::GroupedMatmulOp, nn::GroupedOuterOp>(
+          [&](auto) { lowerGroupedProduct(op, nullptr, nullptr); })
+      .Case([&](spmd::RaggedAllToAllOp exchange) { lower(exchange); })
       .Case([&](nn::ReduceOp reduce) { status = lower(reduce); })
       .Case<nn::EmbeddingOp, nn::GatherOp>([&](auto) { lowerGather(op); })
       .Case<nn::EmbeddingGradOp, nn::GatherGradOp>(
@@ -213,7 +219,7 @@ void Lowering::define(Value value, const Expression *expression) {
   values[value] = expression;
   ArrayRef<int64_t> shape = nn::getShape(value);
   if (std::optional<Piece> piece = findPiece(value)) {
-    values[value] = store(expression, shape, claim(*piece));
+    values[value] = store(expression, shape, claim(*piece), getLimit(value));
     return;
   }
   if (expression->isView())
@@ -250,7 +256,7 @@ Destination Lowering::overwrite(const Expression *view) {
 
 const Expression *Lowering::store(const Expression *expression,
                                   ArrayRef<int64_t> shape,
-                                  const Destination &destination) {
+                                  const Destination &destination, Limit limit) {
   // Go in row-major order, as the tasks that this one may join do, unless that
   // would scatter the stores.
   Order order = getRowMajorOrder(shape.size());
@@ -263,13 +269,14 @@ const Expression *Lowering::store(const Expression *expression,
        .shape = Shape(applyPermutation(shape, order)),
        .value = pool.transpose(expression, order),
        .destination = {destination.buffer, destination.layout.transpose(order),
-                       destination.init}});
+                       destination.init},
+       .limit = limit.buffer && order.front() == 0 ? limit : Limit()});
   return pool.load(destination.buffer, destination.layout);
 }
 
 const Expression *Lowering::copy(Value value, ArrayRef<int64_t> order) {
   return store(get(value), nn::getShape(value),
-               allocate(nn::getTensorType(value), order));
+               allocate(nn::getTensorType(value), order), getLimit(value));
 }
 
 void Lowering::flush() {

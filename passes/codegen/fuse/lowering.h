@@ -3,6 +3,7 @@
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "shardwright/dialects/nn/ops.h"
+#include "shardwright/dialects/spmd/ops.h"
 #include "shardwright/passes/codegen/fuse/kernel_builder.h"
 #include "shardwright/passes/codegen/fuse/passes.h"
 #include "shardwright/passes/codegen/fuse/uses.h"
@@ -14,6 +15,9 @@ bool hasLinearOffset(const Expression *view);
 /// That offset, as an index.
 mlir::Value buildOffset(mlir::OpBuilder &builder, mlir::Location location,
                         const Layout &layout);
+/// Whether `expression` is a view of a whole buffer, in that order.
+bool fillsInRowMajorOrder(const Expression *expression,
+                          llvm::ArrayRef<int64_t> shape);
 
 /// Rewrites a function of core ops, in order, into launches and products.
 ///
@@ -53,7 +57,7 @@ private:
   Destination overwrite(const Expression *view);
   const Expression *store(const Expression *expression,
                           llvm::ArrayRef<int64_t> shape,
-                          const Destination &destination);
+                          const Destination &destination, Limit limit = {});
   const Expression *copy(mlir::Value value, llvm::ArrayRef<int64_t> order);
   /// Builds the launches of all tasks so far.
   void flush();
@@ -88,6 +92,17 @@ private:
   void lower(nn::WindowsOp op);
   mlir::LogicalResult lowerConvolution(nn::KernelCallOp op);
 
+  // Rows whose number comes from data, in lower_runs.cc.
+
+  /// Which rows of `value` a task must write.
+  Limit getLimit(mlir::Value value) const;
+  /// Later users in the same block share the copy.
+  const Expression *keepRowMajorCopy(mlir::Value value);
+  /// As `lowerProduct`.
+  bool lowerGroupedProduct(mlir::Operation *op, mlir::Value addend,
+                           mlir::Value sum);
+  void lower(spmd::RaggedAllToAllOp op);
+
   // Data movement, in lower_layout.cc.
 
   void lowerConstant(mlir::Value result, mlir::DenseElementsAttr elements);
@@ -119,7 +134,7 @@ private:
   /// outcome in the type of its result.
   const Expression *accumulate(mlir::Operation *op, mlir::Value updates,
                                const Destination &table,
-                               exec::Combiner combiner);
+                               exec::Combiner combiner, Limit limit = {});
   void lowerGather(mlir::Operation *op);
   bool lowerScatter(mlir::Operation *op, mlir::Value addend, mlir::Value sum);
   /// Reduces the dimensions of `shape` after those of `type`.
@@ -167,6 +182,8 @@ private:
   llvm::DenseSet<mlir::OpOperand *> claimed;
   /// For each concatenation, where its operands start.
   llvm::DenseMap<mlir::Operation *, std::vector<int64_t>> pieceStarts;
+  /// For two buffers of counts, the last ragged exchange that read them.
+  llvm::DenseMap<std::pair<Buffer *, Buffer *>, spmd::RaggedAllToAllOp> readers;
   /// To be erased, last first.
   std::vector<mlir::Operation *> replaced;
 };

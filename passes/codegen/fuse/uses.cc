@@ -3,6 +3,7 @@
 #include "shardwright/dialects/exec/program_ops.h"
 #include "shardwright/dialects/nn/ops.h"
 #include "shardwright/dialects/spmd/ops.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 
@@ -10,7 +11,8 @@ namespace shardwright::fuse {
 
 static bool isBarrier(Operation *op) {
   return op->getNumRegions() > 0 || spmd::isCollective(op) ||
-         isa<nn::EinsumOp, nn::KernelCallOp, exec::TransferOp>(op);
+         isa<nn::EinsumOp, nn::GroupedMatmulOp, nn::GroupedOuterOp,
+             nn::KernelCallOp, exec::TransferOp>(op);
 }
 
 Uses::Uses(func::FuncOp function) { analyze(function.front()); }
@@ -21,8 +23,11 @@ void Uses::analyze(Block &block) {
     barriers[&op] = count += isBarrier(&op);
   for (Operation &op : llvm::reverse(block)) {
     for (Value result : op.getResults())
-      if (isa<RankedTensorType>(result.getType()))
+      if (isa<RankedTensorType>(result.getType())) {
         demands[result] = getDemandOfAll(result);
+        if (Value count = getRowCountOfAll(result))
+          rowCounts[result] = count;
+      }
     for (Region &region : op.getRegions())
       if (!region.empty())
         analyze(region.front());
@@ -77,6 +82,11 @@ Demand Uses::getDemand(OpOperand &use) const {
   }
   if (isa<nn::SliceOp, nn::DynamicSliceOp>(user))
     return after;
+  if (isa<nn::LeadingRowsOp>(user))
+    return isFirst ? after : Demand{.memory = true};
+  // Weights may lie either way round.
+  if (isa<nn::GroupedMatmulOp>(user) && rowMajor.size() == 3)
+    return {.memory = true};
   if (isa<nn::ReshapeOp>(user))
     return {after.memory, after.repeated, after.late, rowMajor};
   if (isa<nn::BroadcastOp>(user))
@@ -118,6 +128,45 @@ Demand Uses::getDemandOfAll(Value value) const {
       all.order = one.order;
   }
   return all;
+}
+
+/// Whether each row of the user's result needs only that row of the operand.
+static bool keepsRows(OpOperand &use) {
+  ArrayRef<int64_t> from = nn::getShape(use.get());
+  ArrayRef<int64_t> to = nn::getShape(use.getOwner()->getResult(0));
+  return !from.empty() && from.front() == to.front() &&
+         TypeSwitch<Operation *, bool>(use.getOwner())
+             .Case([&](nn::ElementwiseOpInterface) {
+               return from.size() == to.size();
+             })
+             .Case([](nn::ReshapeOp) { return true; })
+             .Case<nn::SliceOp, nn::PadOp, nn::ConcatOp>(
+                 [](auto op) { return op.getDim() != 0; })
+             .Case([](nn::BroadcastOp op) { return op.getDims()[0] == 0; })
+             .Case(
+                 [](nn::TransposeOp op) { return op.getPermutation()[0] == 0; })
+             .Case([](nn::ReduceOp op) {
+               return !llvm::is_contained(op.getDims(), 0);
+             })
+             .Case([&](nn::EmbeddingOp) { return use.getOperandNumber() == 1; })
+             .Default([](Operation *) { return false; });
+}
+
+Value Uses::getRowCount(OpOperand &use) const {
+  Operation *user = use.getOwner();
+  Value count =
+      user->getNumResults() == 1 ? getRowCount(user->getResult(0)) : Value();
+  bool isMarked = isa<nn::LeadingRowsOp>(user) && use.getOperandNumber() == 0;
+  return count && (isMarked || keepsRows(use)) ? count : Value();
+}
+
+Value Uses::getRowCountOfAll(Value value) const {
+  if (auto mark = value.getDefiningOp<nn::LeadingRowsOp>())
+    return mark.getCount();
+  auto counts = llvm::map_range(
+      value.getUses(), [&](OpOperand &use) { return getRowCount(use); });
+  return !value.use_empty() && llvm::all_equal(counts) ? *counts.begin()
+                                                       : Value();
 }
 
 } // namespace shardwright::fuse

@@ -26,6 +26,10 @@ public:
 
   Demand getDemand(mlir::Value value) const { return demands.lookup(value); }
   Order getOrder(mlir::Value value) const;
+  /// The count of an `nn.leading_rows`, if only so many rows of `value` matter.
+  mlir::Value getRowCount(mlir::Value value) const {
+    return rowCounts.lookup(value);
+  }
 
   /// Whether `later` is in the block of `earlier`, with no *barrier* between: a
   /// product, a collective or control flow. Kernels fuse only between barriers,
@@ -36,10 +40,13 @@ private:
   void analyze(mlir::Block &block);
   Demand getDemand(mlir::OpOperand &use) const;
   Demand getDemandOfAll(mlir::Value value) const;
+  mlir::Value getRowCount(mlir::OpOperand &use) const;
+  mlir::Value getRowCountOfAll(mlir::Value value) const;
 
   /// The barriers up to each op, itself included.
   llvm::DenseMap<mlir::Operation *, unsigned> barriers;
   llvm::DenseMap<mlir::Value, Demand> demands;
+  llvm::DenseMap<mlir::Value, mlir::Value> rowCounts;
 };
 
 } // namespace shardwright::fuse

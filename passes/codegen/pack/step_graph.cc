@@ -53,7 +53,7 @@ std::vector<Step> buildStepGraph(ArrayRef<Operation *> ops) {
       if (!producer)
         continue;
       step.inputBytes += exec::getBytes(tensor.getType());
-      step.usesCollective |= isa<exec::CollectiveOp>(producer);
+      step.usesCollective |= exec::isCollective(producer);
       if (auto found = places.find(producer); found != places.end())
         order(found->second, place);
     }

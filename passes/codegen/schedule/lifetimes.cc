@@ -188,7 +188,8 @@ LogicalResult Analysis::visitOp(Operation *op) {
   } else if (auto reshape = dyn_cast<exec::ReshapeOp>(op)) {
     result.ofValue[reshape] = LifetimeId(result.ofValue.at(reshape.getInput()));
   } else if (isa<exec::BuiltinOp, exec::MatmulOp, exec::CallOp,
-                 exec::TransferOp, exec::CollectiveOp>(op)) {
+                 exec::TransferOp>(op) ||
+             exec::isCollective(op)) {
     return visitSteps(cast<Step>(op));
   } else if (isa<scf::ForOp>(op) && givesTensors) {
     return visitFor(cast<scf::ForOp>(op));
@@ -231,9 +232,9 @@ LogicalResult Analysis::visitSteps(ArrayRef<Step> ops) {
 
     if (collective && collective.getEvent())
       heldByEvent[*collective.getEvent()] = touched;
+    if (std::optional<int64_t> event = getTransferEvent(op))
+      heldByEvent[*event] = touched;
     if (auto transfer = dyn_cast<exec::TransferOp>(*op)) {
-      if (std::optional<int64_t> event = getTransferEvent(transfer))
-        heldByEvent[*event] = touched;
       for (Value received : transfer.getResults())
         at(result.ofValue.at(received)).avoidsArguments = followsDeviceGuard;
       notePipelined(transfer);

@@ -19,12 +19,22 @@ inline constexpr llvm::StringLiteral kOverlapsAttr = "exec.overlaps";
 /// On a copy, or a write in a kernel, that does nothing if a check has failed.
 inline constexpr llvm::StringLiteral kGuardedAttr = "exec.guarded";
 
-/// On an `exec.transfer`, as `event` is on a collective.
+/// Among the `given` of an `exec.builtin` that counts as a product: the
+/// arithmetic to expect of it.
+inline constexpr llvm::StringLiteral kFlopsAttr = "flops";
+
+/// On an `exec.transfer` or an `exec.ragged_all_to_all`, as `event` is on a
+/// collective.
 inline constexpr llvm::StringLiteral kEventAttr = "exec.event";
 
 inline std::optional<int64_t> getTransferEvent(mlir::Operation *transfer) {
   auto event = transfer->getAttrOfType<mlir::IntegerAttr>(kEventAttr);
   return event ? std::optional(event.getInt()) : std::nullopt;
+}
+
+inline double getFlops(mlir::DictionaryAttr given) {
+  auto flops = given.getAs<mlir::FloatAttr>(kFlopsAttr);
+  return flops ? flops.getValueAsDouble() : 0;
 }
 
 /// Such a kernel takes the status word, as one with a check does.

@@ -27,7 +27,13 @@ static int64_t getGatheredBytes(Operation *gather) {
   return exec::getBytes(gather->getResult(0).getType());
 }
 
-static double countFlops(exec::MatmulOp product) {
+/// 0 unless `op` is a product.
+static double countFlops(Operation *op) {
+  if (auto builtin = dyn_cast<exec::BuiltinOp>(op))
+    return schedule::getFlops(builtin.getGiven());
+  auto product = dyn_cast<exec::MatmulOp>(op);
+  if (!product)
+    return 0;
   double flops = 2;
   for (int64_t size : product.getSizes())
     flops *= static_cast<double>(size);
@@ -110,23 +116,23 @@ private:
     size_t movedBeforeTarget = 0;
     for (Operation *op = gather->getPrevNode();
          op && exposed > 0 && !isFence(op); op = op->getPrevNode()) {
-      auto product = dyn_cast<exec::MatmulOp>(op);
+      double flops = countFlops(op);
       if (isGather(op) || llvm::any_of(op->getResults(), [&](Value result) {
             return needed.contains(result);
           })) {
         if (isGather(op))
           bytes += getGatheredBytes(op);
-        else if (product || isa<exec::CollectiveOp>(op))
+        else if (flops > 0 || exec::isCollective(op))
           break;
         if (bytes > budget)
           break;
         moved.push_back(op);
         needed.insert(op->operand_begin(), op->operand_end());
-      } else if (product) {
+      } else if (flops > 0) {
         if (earlyBytes[op] + bytes > budget)
           break;
         earlyBytes[op] += bytes;
-        exposed -= countFlops(product);
+        exposed -= flops;
         target = op;
         movedBeforeTarget = moved.size();
       }
@@ -149,7 +155,7 @@ public:
   void visit(Operation *op) {
     // The runtime itself orders the transfers of a pipelined loop.
     bool startsAnother =
-        isa<exec::CollectiveOp>(op) ||
+        exec::isCollective(op) ||
         (isa<exec::TransferOp>(op) && isa<func::FuncOp>(op->getParentOp()));
     if (auto reshape = dyn_cast<exec::ReshapeOp>(op)) {
       if (auto found = owners.find(reshape.getInput()); found != owners.end())
