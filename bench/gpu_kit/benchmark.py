@@ -21,8 +21,12 @@ from workloads import (
     KERNELS,
     Attention,
     Function,
+    Mixture,
+    MixtureSize,
     causal_attention,
+    routed_batch,
     sizes,
+    sort_by_expert,
     token_batch,
 )
 
@@ -31,6 +35,7 @@ from shardwright.native.gpus import architectures_at_hand
 
 BANDWIDTH_TARGET = 0.85
 ATTENTION_TARGET = 0.7
+EXPERTS_TARGET = 0.7
 RUNS = 9
 
 # Where PyTorch computes what the back end is compared with.
@@ -144,6 +149,32 @@ def attention() -> bool:
     return all(met)
 
 
+def time_mixture(size: MixtureSize, *, backward: bool) -> tuple[float, float]:
+    """Our time and PyTorch's, for sorting the tokens, the products and a loss."""
+    model, batch = Mixture(size).bfloat16(), list(routed_batch(size).values())
+    ours, _ = kernel_seconds(model, batch, grad=backward)
+    peer = Mixture(size, sort_by_expert).to(torch_device, torch.bfloat16)
+    forward = partial(peer, *(x.to(torch_device) for x in batch))
+    with torch.set_grad_enabled(backward):
+        weights = list(peer.parameters())
+        call = (lambda: torch.autograd.grad(forward(), weights)) if backward else forward
+        return ours, pytorch_seconds(call)
+
+
+def experts() -> bool:
+    print("A layer of experts in bf16; with more tokens than experts, forward and backward")
+    print(f"{'':80}{'us':>9}{'grouped_mm us':>15}{'speed':>8}{f'>= {EXPERTS_TARGET}x':>9}")
+    met = []
+    for size in sizes.timed_mixtures:
+        ours, theirs = time_mixture(size, backward=size.tokens > size.experts)
+        met.append(theirs / ours >= EXPERTS_TARGET)
+        print(
+            f"{size!s:80}{ours * 1e6:9.0f}{theirs * 1e6:15.0f}{theirs / ours:7.2f}x"
+            f"{verdict(met[-1]):>9}"
+        )
+    return all(met)
+
+
 def step() -> bool:
     model, batch = GPT2(sizes.timed, DROPOUT), token_batch(sizes.timed)
     optimizer = torch.optim.AdamW(model.parameters())
@@ -175,7 +206,7 @@ def step() -> bool:
 
 
 if __name__ == "__main__":
-    table = {"bandwidth": bandwidth, "attention": attention, "step": step}[sys.argv[1]]
+    table = {table.__name__: table for table in (bandwidth, attention, experts, step)}[sys.argv[1]]
     if torch_device == "cpu":
         print("PyTorch sees no GPU, so these comparisons say nothing of the targets.")
         table()

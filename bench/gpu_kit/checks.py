@@ -7,7 +7,19 @@ from typing import Any
 
 import torch
 from machine import WRONG_VALUES, on_gpus
-from workloads import DROPOUT, GPT2, SHARDED, STAGED, Attention, Function, sizes, token_batch
+from workloads import (
+    DROPOUT,
+    EXPERT_PARALLEL,
+    GPT2,
+    SHARDED,
+    STAGED,
+    Attention,
+    Function,
+    Mixture,
+    routed_batch,
+    sizes,
+    token_batch,
+)
 
 import shardwright as sw
 
@@ -62,6 +74,12 @@ def attention() -> None:
         compare_gradients(f"bf16 attention {list(shape)}", model, {}, 5e-2, **on_gpus())
 
 
+def experts() -> None:
+    model, batch = Mixture(sizes.checked_mixture), routed_batch(sizes.checked_mixture)
+    compare_gradients("experts in f32", model, batch, 1e-4, **EXPERT_PARALLEL, **on_gpus(4))
+    compare_gradients("experts in bf16", model.bfloat16(), batch, 5e-2, **EXPERT_PARALLEL, **on_gpus(4))
+
+
 def compare_training(name: str, plan: Mapping[str, Any]) -> None:
     """PyTorch draws other masks, so dropout is compared with the CPU back end."""
     initial, batch = GPT2(sizes.checked, DROPOUT), token_batch(sizes.checked)
@@ -89,6 +107,7 @@ CHECKS = {
     "attention": attention,
     "training": lambda: compare_training("data=2 x model=2", SHARDED),
     "stages": lambda: compare_training("stage=2 x data=2", STAGED),
+    "experts": experts,
     "large": large,
 }
 

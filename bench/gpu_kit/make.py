@@ -15,7 +15,14 @@ ROOT = Path(__file__).resolve().parents[2]
 LIMIT_BYTES = 55 * 2**20
 
 # These keep their places, so the tests find their files as in the checkout.
-SOURCES = ("bench/gpu_kit", "examples", "pyproject.toml", "python/shardwright", "tests/python")
+SOURCES = (
+    "bench/gpu_kit",
+    "examples",
+    "pyproject.toml",
+    "python/shardwright",
+    "tests/passes/codegen/cpu",
+    "tests/python",
+)
 PROGRAMS = ("bench/gpu_kit/nccl_probe", "tests/runtime/cuda/gpu_conformance")
 
 # The default preset takes five times as long.

@@ -96,7 +96,7 @@ def sanitizer() -> str:
         return "skipped: compute-sanitizer is not installed"
     for check in ("memcheck", "racecheck"):
         options = [f"--tool={check}", "--error-exitcode=1", "--kernel-name=kns=sw_"]
-        command = [tool, *options, *script("checks.py", "training", "attention")]
+        command = [tool, *options, *script("checks.py", "training", "attention", "experts")]
         if (outcome := run(command, PART_SECONDS / 2)) != PASSED:
             return outcome
     return PASSED
@@ -105,16 +105,18 @@ def sanitizer() -> str:
 PARTS: dict[str, Callable[[], str]] = {
     "conformance": lambda: run(["gpu_conformance", "--gtest_brief=1"], PART_SECONDS),
     "values": lambda: run(
-        script("checks.py", "gradients", "attention", "training", "stages", "large"), PART_SECONDS
+        script("checks.py", "gradients", "attention", "training", "stages", "experts", "large"),
+        PART_SECONDS,
     ),
     "random": random_programs,
     "backend": backend_tests,
     "gpt2": lambda: model_tests("test_gpt2_*.py", "test_padding_mask_adds_no_collective"),
     "models": lambda: model_tests("test_models.py", "test_relatives and qwen2"),
-    "processes": lambda: one_process_per_rank(script("checks.py", "training", "stages")),
+    "processes": lambda: one_process_per_rank(script("checks.py", "training", "stages", "experts")),
     "sanitizer": sanitizer,
     "bandwidth": lambda: run(script("benchmark.py", "bandwidth"), PART_SECONDS),
     "attention": lambda: run(script("benchmark.py", "attention"), PART_SECONDS),
+    "experts": lambda: run(script("benchmark.py", "experts"), PART_SECONDS),
     "step": lambda: run(script("benchmark.py", "step"), PART_SECONDS),
 }
 

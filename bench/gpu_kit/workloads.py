@@ -21,6 +21,15 @@ class GPT2Size:
 
 
 @dataclass(frozen=True)
+class MixtureSize:
+    tokens: int
+    width: int
+    inner: int
+    experts: int
+    slots: int
+
+
+@dataclass(frozen=True)
 class Sizes:
     checked: GPT2Size
     timed: GPT2Size
@@ -31,6 +40,8 @@ class Sizes:
     # Batch, heads, length and the size of a head.
     checked_attention: tuple[tuple[int, ...], ...]
     timed_attention: tuple[tuple[int, ...], ...]
+    checked_mixture: MixtureSize
+    timed_mixtures: tuple[MixtureSize, ...]
 
 
 SIZES = {
@@ -41,6 +52,13 @@ SIZES = {
         large_elements=2**31 + 21,
         checked_attention=((2, 3, 333, 64), (1, 2, 512, 128), (1, 2, 130, 256)),
         timed_attention=((4, 32, 4096, 64), (4, 16, 4096, 128)),
+        checked_mixture=MixtureSize(tokens=700, width=136, inner=200, experts=8, slots=2),
+        # Mixtral's and Qwen3-30B-A3B's layers, in training and in decoding.
+        timed_mixtures=tuple(
+            MixtureSize(tokens, *layer)
+            for layer in ((4096, 14336, 8, 2), (2048, 768, 128, 8))
+            for tokens in (4096, 4)
+        ),
     ),
     # Only to test the kit itself, on the simulator.
     "tiny": Sizes(
@@ -50,6 +68,8 @@ SIZES = {
         large_elements=1021,
         checked_attention=((1, 2, 19, 64),),
         timed_attention=((1, 1, 16, 64),),
+        checked_mixture=MixtureSize(tokens=9, width=8, inner=8, experts=4, slots=2),
+        timed_mixtures=(MixtureSize(tokens=9, width=8, inner=8, experts=4, slots=2),),
     ),
 }
 sizes = SIZES[os.getenv(SIZES_VARIABLE, "gpu")]
@@ -65,6 +85,11 @@ SHARDED = {
         "embedding.weight": ["model", None],
     },
     "fsdp": "data",
+}
+
+EXPERT_PARALLEL = {
+    "mesh": {"data": 4},
+    "shard": {"x": ["data", None], "up": ["data", None, None], "down": ["data", None, None]},
 }
 
 STAGED = {
@@ -101,6 +126,45 @@ class Attention(nn.Module):
 
 def causal_attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
     return F.scaled_dot_product_attention(q, k, v, is_causal=True)
+
+
+def look_experts_up(
+    x: torch.Tensor, ids: torch.Tensor, up: torch.Tensor, down: torch.Tensor
+) -> torch.Tensor:
+    """The form to compile. PyTorch would copy the weights for each token."""
+    inner = F.silu(torch.einsum("th,tkih->tki", x, up[ids]))
+    return torch.einsum("tki,tkhi->th", inner, down[ids])
+
+
+def sort_by_expert(
+    x: torch.Tensor, ids: torch.Tensor, up: torch.Tensor, down: torch.Tensor
+) -> torch.Tensor:
+    """The same by PyTorch's grouped products."""
+    experts, order = ids.flatten().sort()
+    ends = torch.searchsorted(experts, torch.arange(len(up), device=x.device), right=True).int()
+    inner = F.silu(F.grouped_mm(x[order // ids.shape[1]], up.mT, offs=ends))
+    rows = F.grouped_mm(inner, down.mT, offs=ends)
+    return rows[order.argsort()].unflatten(0, ids.shape).sum(1)
+
+
+class Mixture(nn.Module):
+    """A layer of experts whose routing is given, and a loss."""
+
+    def __init__(self, size: MixtureSize, apply_experts: Callable = look_experts_up):
+        super().__init__()
+        self.apply_experts = apply_experts
+        self.up, self.down = (
+            nn.Parameter(torch.randn(size.experts, rows, columns) * columns**-0.5)
+            for rows, columns in ((size.inner, size.width), (size.width, size.inner))
+        )
+
+    def forward(self, x: torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
+        return self.apply_experts(x.to(self.up.dtype), ids, self.up, self.down).square().mean()
+
+
+def routed_batch(size: MixtureSize) -> dict[str, torch.Tensor]:
+    ids = torch.rand(size.tokens, size.experts).topk(size.slots).indices
+    return {"x": torch.randn(size.tokens, size.width), "ids": ids}
 
 
 class Block(nn.Module):

@@ -263,3 +263,31 @@ func.func @condition_without_branch(%x: memref<i1>) {
   %c = exec.condition %x : memref<i1>
   return
 }
+
+// -----
+
+exec.kernel @count_varies rows [4] columns [] (%counts: memref<?xi32>) {
+  %count = exec.load %counts [1] : memref<?xi32>
+  // expected-error @+1 {{needs a count that is loaded from one fixed element}}
+  exec.limit %count times 1
+}
+
+// -----
+
+exec.kernel @a_check_sees_all_rows rows [4] columns [] (%counts: memref<?xi32>, %flags: memref<?xi1>) {
+  %count = exec.load %counts [0] : memref<?xi32>
+  // expected-error @+1 {{cannot share a kernel with exec.check}}
+  exec.limit %count times 2
+  %flag = exec.load %flags [1] : memref<?xi1>
+  exec.check %flag, "no"
+}
+
+// -----
+
+spmd.mesh @mesh = <["x"=2]>
+func.func @half_a_row(%x: memref<6xf32>, %y: memref<8xf32>, %counts: memref<2xi32>) {
+  // expected-error @+1 {{needs an input and an output of whole rows}}
+  exec.ragged_all_to_all {"x"} on @mesh width 4 %x sent %counts received %counts into %y
+      : memref<6xf32>, memref<2xi32>, memref<2xi32> into memref<8xf32>
+  return
+}

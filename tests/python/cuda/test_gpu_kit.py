@@ -39,7 +39,7 @@ def scripts(kit):
 
 def test_it_is_small_and_its_parts_pass(kit):
     assert sum(path.stat().st_size for path in kit.iterdir()) <= 55 * 2**20
-    parts = ["values", "random", "models", "processes", "bandwidth", "attention", "step"]
+    parts = ["values", "random", "models", "processes", "bandwidth", "attention", "experts", "step"]
     output = run(sys.executable, kit / "run.py", "--tiny", "--only", *parts, env=BARE)
     assert re.findall(r"^(\w+) +\d+ s  passed", output, re.MULTILINE) == parts
     assert output.count("stage=2 x data=2 against the CPU back end") == 1 + 4

@@ -11,7 +11,10 @@ sw_cc_binary(
 sw_cc_test(
     name = "cpu_test",
     size = "small",
-    srcs = ["cpu_test.cc"],
+    srcs = [
+        "cpu_test.cc",
+        "grouped_product_test.cc",
+    ],
     data = [":libkernels.so"],
     env = {"SHARDWRIGHT_POISON": "1"},
     deps = [
