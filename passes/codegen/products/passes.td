@@ -5,7 +5,8 @@ def AccumulateProductsPass : PhasePass<"nn-accumulate-products", "Model", "Core"
   let description = [{
     An einsum that is only widened, and then added to a value that a loop
     carries, gets the result type f32. A weight's gradient over the tiles of the
-    loss or over microbatches is then never stored, nor rounded, in parts.
+    loss or over microbatches is then never stored, nor rounded, in parts. So is that
+    of experts' weights, an `nn.grouped_outer`, even if views follow it.
   }];
 }
 

@@ -131,6 +131,38 @@ TEST(Interpreter, RefusesABranchOnWhichRanksDisagree) {
             "'scf.if' op takes different paths on ranks 0 and 4");
 }
 
+/// Each of two ranks along x has four rows, and room for six.
+std::string exchangeRuns(StringRef sent, StringRef received) {
+  std::string body = llvm::formatv(R"(
+      %sent = nn.constant dense<{0}> : tensor<2x2xi32>
+      %received = nn.constant dense<{1}> : tensor<2x2xi32>
+      %y = spmd.ragged_all_to_all {{"x"} %x sent %sent received %received
+          balanced 4 on @mesh : !x, tensor<2x2xi32>, tensor<2x2xi32> -> !y)",
+                                   sent, received);
+  return run({8, kX, 4}, body, {12, kX, 6});
+}
+
+TEST(Interpreter, OrdersArrivingRowsByRunAndSpoilsTheRest) {
+  EXPECT_EQ(exchangeRuns("1", "1"),
+            "[1, 5, 2, 6, nan, nan, 3, 7, 4, 8, nan, nan]");
+}
+
+TEST(Interpreter, RefusesRunsThatDisagreeOrOverflow) {
+  EXPECT_EQ(exchangeRuns("1", "0"),
+            "'spmd.ragged_all_to_all' op sends 1 rows from rank 0 to rank 0, "
+            "which expects 0");
+  EXPECT_EQ(exchangeRuns("2", "1"),
+            "'spmd.ragged_all_to_all' op has 8 rows on rank 0, but room for 4");
+}
+
+TEST(Interpreter, SpoilsTheRowsThatDoNotCount) {
+  EXPECT_EQ(run({3, "", 3}, R"(
+      %count = nn.constant dense<2> : tensor<i32>
+      %y = nn.leading_rows %x, %count : (!x, tensor<i32>) -> !y)",
+                {3, "", 3}),
+            "[1, 2, nan]");
+}
+
 TEST(Interpreter, RefusesToReachOutOfBounds) {
   EXPECT_EQ(run({3, "", 3}, R"(
       %i = spmd.axis_index "y" on @mesh

@@ -227,6 +227,11 @@ void addCall(Manifest &manifest, const CallTensor &input) {
       {Call{.library = "kernels/a.cubin", .inputs = {input}}});
 }
 
+void addGroupedProduct(Manifest &manifest, const GroupedProduct &product) {
+  manifest.kernels[0].groupedProduct = product;
+  step<Launch>(manifest, 0).buffers.assign(4, {});
+}
+
 TEST(Bundle, EachPlantedFaultIsRefused) {
   using M = Manifest;
   const std::vector<std::pair<const char *, void (*)(M &)>> faults = {
@@ -263,6 +268,14 @@ TEST(Bundle, EachPlantedFaultIsRefused) {
        [](M &m) { addCall(m, {.shape = {-1}}); }},
       {"a kernel's tensor has an impossible split",
        [](M &m) { addCall(m, {.shape = {4}, .splits = {Split{.dim = 1}}}); }},
+      {"a grouped product has impossible sizes or strides",
+       [](M &m) { addGroupedProduct(m, {.k = 2}); }},
+      {"1200 bytes at offset 0 do not fit",
+       [](M &m) { addGroupedProduct(m, {.rows = 300}); }},
+      {"ragged_all_to_all over {x} has impossible sizes",
+       [](M &m) { m.schedule = {{RaggedAllToAll{.group = {kX}, .runs = 0}}}; }},
+      {"1200 bytes at offset 0 do not fit",
+       [](M &m) { m.schedule = {{RaggedAllToAll{.outputRows = 300}}}; }},
       {"a send is no collective",
        [](M &m) {
          step<Collective>(m, 2).exchange.kind = CollectiveKind::Send;

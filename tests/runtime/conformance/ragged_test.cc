@@ -17,7 +17,8 @@ enum : uint8_t { kInput, kSent, kReceived, kThere, kBack };
 BufferRef tensor(int64_t index) { return {Space::Tensor, index}; }
 
 /// By rank, position and run.
-using Lengths = std::array<std::array<std::array<int32_t, kRuns>, kRanks>, kRanks>;
+using Lengths =
+    std::array<std::array<std::array<int32_t, kRuns>, kRanks>, kRanks>;
 
 Lengths transpose(const Lengths &sent) {
   Lengths received = {};
@@ -33,7 +34,8 @@ protected:
   void load(std::optional<int64_t> event = {}) {
     Manifest &manifest = bundle.manifest;
     manifest.mesh = {{"x", kRanks}};
-    auto add = [&](const char *name, Role role, ElementType type, int64_t size) {
+    auto add = [&](const char *name, Role role, ElementType type,
+                   int64_t size) {
       manifest.tensors.push_back({.name = name,
                                   .role = role,
                                   .type = type,

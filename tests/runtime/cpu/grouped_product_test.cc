@@ -42,7 +42,8 @@ protected:
     auto left = drawNumbers(p.rows * p.leftStride);
     auto right = drawNumbers(p.rows * p.rightStride);
     auto weights = drawNumbers(p.groups * ofGroup);
-    std::vector<double> &result = p.isOuter ? weights : right, expected = result;
+    std::vector<double> &result = p.isOuter ? weights : right,
+                        expected = result;
     for (int64_t i = 0; p.isOuter && !p.accumulate && i < p.groups * p.k; ++i)
       std::fill_n(expected.begin() + i * ofK, p.n, 0);
 
