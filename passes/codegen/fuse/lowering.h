@@ -134,13 +134,13 @@ private:
   /// outcome in the type of its result.
   const Expression *accumulate(mlir::Operation *op, mlir::Value updates,
                                const Destination &table,
-                               exec::Combiner combiner, Limit limit = {});
+                               exec::Combiner combiner);
   void lowerGather(mlir::Operation *op);
   bool lowerScatter(mlir::Operation *op, mlir::Value addend, mlir::Value sum);
   /// Reduces the dimensions of `shape` after those of `type`.
   const Expression *reduce(const Expression *input, Shape shape,
-                           mlir::RankedTensorType type,
-                           exec::Combiner combiner);
+                           mlir::RankedTensorType type, exec::Combiner combiner,
+                           Limit limit = {});
   /// The same for a sum, in two kernels: the first goes through the result's
   /// dimensions innermost, `band` times for each partial sum.
   const Expression *sumInBands(const Expression *input, const Shape &shape,
