@@ -140,6 +140,8 @@ private:
     for (const Scalar &scalar : launch.scalars)
       SW_TRY(rangeOf(scalar).status());
     const Kernel &kernel = manifest.kernels[launch.kernel];
+    if (kernel.convolution)
+      return verifyBuffers(launch, *kernel.convolution);
     return kernel.groupedProduct ? verifyBuffers(launch, *kernel.groupedProduct)
                                  : Status();
   }
@@ -416,7 +418,9 @@ Status verifyKernels(const Bundle &bundle) {
         return error("the bundle has no '{}'", binary.file);
   }
   for (const Kernel &kernel : manifest.kernels) {
-    if (kernel.groupedProduct && manifest.target == Target::Cpu)
+    if (kernel.convolution && manifest.target == Target::Cpu)
+      SW_TRY(countBufferBytes(*kernel.convolution).status());
+else     if (kernel.groupedProduct && manifest.target == Target::Cpu)
       SW_TRY(countBufferBytes(*kernel.groupedProduct).status());
     else if (!isIndex(kernel.module, manifest.modules))
       return error("kernel '{}' is in no module", kernel.symbol);

@@ -1,5 +1,6 @@
 #include "shardwright/runtime/cpu/kernels.h"
 
+#include "shardwright/runtime/cpu/convolution.h"
 #include "shardwright/runtime/cpu/cpu_features.h"
 #include "shardwright/runtime/cpu/grouped_product.h"
 #include "shardwright/runtime/cpu/host_memory.h"
@@ -30,6 +31,12 @@ public:
                  .within(text("cannot load '{}'", binary->file)));
     }
     for (const Kernel &kernel : manifest.kernels) {
+      if (kernel.convolution) {
+        SW_TRY_ASSIGN(auto plan, planConvolution(*kernel.convolution, threads));
+        SW_TRY(scratch.reserve(plan->scratchBytes()));
+        entries.push_back({.convolution = std::move(plan)});
+continue;
+}
       if (kernel.groupedProduct) {
         entries.emplace_back().grouped = std::make_unique<GroupedProductPlan>(
             *kernel.groupedProduct, threads);
@@ -46,6 +53,8 @@ public:
   Status launch(int64_t kernel, std::span<void *const> buffers,
                 std::span<const int64_t> scalars) override {
     const Entry &entry = entries[kernel];
+    if (entry.convolution)
+      return entry.convolution->run(buffers, scratch.data());
     if (entry.grouped)
       return entry.grouped->run(buffers, scratch);
     auto body = [&](int64_t begin, int64_t end, int64_t) {
@@ -59,6 +68,7 @@ private:
   struct Entry {
     CpuKernel function = nullptr;
     int64_t workItems = 0, grain = 1;
+    std::unique_ptr<ConvolutionPlan> convolution;
     std::unique_ptr<GroupedProductPlan> grouped;
   };
 

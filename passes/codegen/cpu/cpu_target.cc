@@ -4,6 +4,7 @@
 #include "mlir/IR/Threading.h"
 #include "shardwright/passes/codegen/bundle/grouped_product.h"
 #include "shardwright/passes/codegen/cpu/cache_attention.h"
+#include "shardwright/passes/codegen/cpu/convolution.h"
 #include "shardwright/passes/codegen/cpu/kernel_emitter.h"
 #include "shardwright/passes/codegen/cpu/linker.h"
 #include "shardwright/passes/codegen/cpu/llvm_lowering.h"
@@ -24,6 +25,8 @@ public:
   TargetTraits getTraits() const override { return {}; }
 
   ArrayAttr findKernel(Operation *op) const override {
+    if (ArrayAttr kernel = cpu::findConvolutionKernel(op))
+      return kernel;
     return CacheAttention::findKernel(op);
   }
 
@@ -52,6 +55,18 @@ public:
                                   .grain = plan.grain});
     }
     for (exec::BuiltinOp builtin : builtins) {
+      if (builtin.getKind() == cpu::kConvolutionKind) {
+        FailureOr<runtime::Convolution> problem =
+            cpu::describeConvolution(builtin);
+        if (failed(problem))
+          return failure();
+        manifest.kernels.push_back(
+            {.symbol = "convolution_" +
+                       std::string(toString(problem->computes)) + "_" +
+                       std::to_string(manifest.kernels.size()),
+             .convolution = *problem});
+continue;
+}
       if (isGroupedProduct(builtin)) {
         FailureOr<runtime::GroupedProduct> problem =
             describeGroupedProduct(builtin);
