@@ -420,7 +420,7 @@ Status verifyKernels(const Bundle &bundle) {
   for (const Kernel &kernel : manifest.kernels) {
     if (kernel.convolution && manifest.target == Target::Cpu)
       SW_TRY(countBufferBytes(*kernel.convolution).status());
-else     if (kernel.groupedProduct && manifest.target == Target::Cpu)
+    else if (kernel.groupedProduct && manifest.target == Target::Cpu)
       SW_TRY(countBufferBytes(*kernel.groupedProduct).status());
     else if (!isIndex(kernel.module, manifest.modules))
       return error("kernel '{}' is in no module", kernel.symbol);

@@ -35,8 +35,8 @@ public:
         SW_TRY_ASSIGN(auto plan, planConvolution(*kernel.convolution, threads));
         SW_TRY(scratch.reserve(plan->scratchBytes()));
         entries.push_back({.convolution = std::move(plan)});
-continue;
-}
+        continue;
+      }
       if (kernel.groupedProduct) {
         entries.emplace_back().grouped = std::make_unique<GroupedProductPlan>(
             *kernel.groupedProduct, threads);

@@ -65,8 +65,8 @@ public:
                        std::string(toString(problem->computes)) + "_" +
                        std::to_string(manifest.kernels.size()),
              .convolution = *problem});
-continue;
-}
+        continue;
+      }
       if (isGroupedProduct(builtin)) {
         FailureOr<runtime::GroupedProduct> problem =
             describeGroupedProduct(builtin);
