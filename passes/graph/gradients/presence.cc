@@ -11,6 +11,10 @@ using namespace mlir;
 namespace shardwright {
 namespace {
 
+/// On the op that gives a branch its condition: what only the side that does
+/// not run uses has a gradient all the same, of zeros, as under `torch.cond`.
+constexpr StringLiteral kZeroGradientsAttr = "nn.zero_gradients";
+
 /// For each value with a path to the loss, a boolean scalar that says whether
 /// the path exists in this step.
 using Paths = llvm::MapVector<Value, Value>;
@@ -60,12 +64,16 @@ private:
         add(side, value, lookup(paths, result));
       visit(block, side);
     }
+    Operation *test = branch.getCondition().getDefiningOp();
+    bool countsBoth = test && test->hasAttr(kZeroGradientsAttr);
     for (const Paths &side : sides)
-      for (Value value : llvm::make_first_range(side))
+      for (auto [value, exists] : side)
         if (!branch->isAncestor(value.getParentBlock()->getParentOp()))
           add(paths, value,
-              choose(branch.getCondition(), lookup(sides[0], value),
-                     lookup(sides[1], value)));
+              countsBoth
+                  ? exists
+                  : choose(branch.getCondition(), lookup(sides[0], value),
+                           lookup(sides[1], value)));
   }
 
   Value lookup(const Paths &paths, Value value) const {

@@ -17,6 +17,7 @@ from shardwright.importer.complex_numbers import apply_to_complex, has_complex
 from shardwright.importer.decompose import decompose, record
 from shardwright.importer.markers import AUTOCAST_KEYS
 from shardwright.importer.ops import TRANSLATIONS, WRITE_BACKS, Result
+from shardwright.importer.ops.views import address_memory, write_through
 from shardwright.importer.syntax import UnsupportedError
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
@@ -77,6 +78,8 @@ class OpApplier:
                 return self.apply(functional, args, kwargs, examples)
             with torch._C._DisableAutocast():
                 return self._apply_in_place(functional, args, kwargs, examples)
+        if op is torch.ops.aten.as_strided.default:
+            args, kwargs = address_memory(*args, **kwargs)
         if _is_autocast(op, args):
             return record(op, args, kwargs, self._fake_mode, self._apply_for_autocast)
         if has_complex(args, kwargs, examples):
@@ -155,8 +158,16 @@ class OpApplier:
                 raise UnsupportedError(f"with a result of {list(example.shape)}, {example.dtype}")
             view = None
             if args and isinstance(args[0], Variable) and args[0].shares_memory_with(example):
-                write = self._write_back(op, operands[1:], keywords, same=value is operands[0])
-                view = View(args[0], functools.partial(read, index), write)
+                options = (
+                    keywords | {"part": index} if isinstance(examples, list | tuple) else keywords
+                )
+                view = (
+                    View(args[0], lambda x: x, lambda _, new: new, only_moves=True)
+                    if value is operands[0]
+                    else self._view(
+                        op, args[0], functools.partial(read, index), operands[1:], options
+                    )
+                )
             variables.append(Variable(example, value, view))
         return pytree.tree_unflatten(variables, structure)
 
@@ -167,18 +178,20 @@ class OpApplier:
             args = [ir.compute(x) if isinstance(x, SYMBOLIC) else x for x in args]
         return pytree.tree_map_only(SYMBOLIC, ir.convert, (args, kwargs))
 
-    def _write_back(
-        self, op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any], *, same: bool
-    ) -> Callable[[Value, Value], Value]:
-        def write(base: Value, view: Value) -> Value:
-            if same:
-                return view
-            if op not in WRITE_BACKS:
-                raise UnsupportedError(f"on the result of {op}, which is a view")
-            updated: Value = WRITE_BACKS[op](self._ir, view, base, *args, **kwargs)
+    def _view(
+        self,
+        op: OpOverload,
+        base: Variable,
+        read: Callable[[Value], Value],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+    ) -> View:
+        def write(old: Value, view: Value) -> Value:
+            updated: Value = WRITE_BACKS[op](self._ir, view, old, *args, **kwargs)
             return updated
 
-        return write
+        through = None if op in WRITE_BACKS else functools.partial(write_through, self._ir)
+        return View(base, read, write, through, only_moves=op is not torch.ops.aten.detach.default)
 
 
 def has_known_shape(example: object) -> bool:

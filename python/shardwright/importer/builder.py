@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from shardwright.importer import syntax
+from shardwright.importer import syntax, unsigned
 from shardwright.importer.locations import Location
 from shardwright.importer.syntax import Scalar
 
@@ -64,6 +64,14 @@ class Value:
         return self.name
 
 
+def list_names(values: Sequence[Value]) -> str:
+    return ", ".join(map(str, values))
+
+
+def list_types(values: Sequence[Value]) -> str:
+    return ", ".join(value.type for value in values)
+
+
 def resized(shape: Shape, dim: int, size: int) -> Shape:
     return (*shape[:dim], size, *shape[dim + 1 :])
 
@@ -82,6 +90,8 @@ class Builder:
         self.location_aliases: dict[Location, str] = {}
         # By their names: the function's arguments for them, and their latest values.
         self.caches: dict[str, tuple[Value, Value]] = {}
+        # For the name of a mask that is expanded, the mask.
+        self.unexpanded: dict[str, Value] = {}
         self._numbers = itertools.count()
         self._indent = "  "
 
@@ -128,6 +138,13 @@ class Builder:
         self, text: str, operands: Sequence[Value], *types: tuple[Shape, torch.dtype]
     ) -> list[Value]:
         """An nn op with several results. `text` is all that precedes its functional type."""
+        if unsigned.needs_widening(text.partition(" ")[0], operands, [x for _, x in types]):
+            return unsigned.write_widened(self, self._write_op, text, operands, types)
+        return self._write_op(text, operands, *types)
+
+    def _write_op(
+        self, text: str, operands: Sequence[Value], *types: tuple[Shape, torch.dtype]
+    ) -> list[Value]:
         results = [self.new_value(*result_type) for result_type in types]
         intent = _derive_intent(text.partition(" ")[0], operands)
         if intent or (self.keeps_types and any(x.dtype.is_floating_point for x in operands)):

@@ -11,7 +11,7 @@ from torch.export.graph_signature import InputKind
 
 from shardwright.complex_views import as_real
 from shardwright.errors import Error
-from shardwright.importer import syntax
+from shardwright.importer import syntax, unsigned
 from shardwright.importer.aliases import Variable
 from shardwright.importer.arguments import Inputs
 from shardwright.importer.builder import Builder, Shape, Value
@@ -155,12 +155,13 @@ class Function:
             )
         value = Value(f"%arg{len(self._arguments)}", shape or tuple(tensor.shape), tensor.dtype)
         described = ", ".join([f"spmd.name = {syntax.string(name)}", *attributes])
+        described += unsigned.mark(tensor.dtype)
         try:
             self._declarations.append(f"{value}: {value.type} {{{described}}}")
         except syntax.UnsupportedError:
             raise Error(
                 f"'{name}' has the type {tensor.dtype}; the supported ones are float32, float16, "
-                "bfloat16, bool and the signed integers"
+                "bfloat16, bool, uint8 and the signed integers"
             ) from None
         self._arguments[name] = value
 
@@ -251,7 +252,7 @@ def spell_function(
     values = [value for value, _ in results]
     ir.write(f"return {', '.join(map(str, values))} : {', '.join(v.type for v in values)}")
     arguments = ",".join(f"\n    {declaration}" for declaration in declarations)
-    types = ", ".join(f"{value.type} {{{attributes}}}" for value, attributes in results)
+    types = ", ".join(f"{x.type} {{{given}{unsigned.mark(x.dtype)}}}" for x, given in results)
     lines = [f"func.func @main({arguments}\n) -> ({types}) {{", *ir.lines, "}"]
     aliases = (f"{alias} = loc({_spell(at)})" for at, alias in ir.location_aliases.items())
     return "\n".join([*lines, *aliases, ""])

@@ -13,8 +13,10 @@ _library = torch.library.Library("shardwright", "DEF")
 AUTOCAST_KEYS = {"cpu": "AutocastCPU", "cuda": "AutocastCUDA"}
 
 
-def _define(name: str, arguments: str, example: Callable[..., torch.Tensor]) -> OpOverload:
-    torch.library.define(f"shardwright::{name}", f"({arguments}) -> Tensor", lib=_library)
+def _define(
+    name: str, arguments: str, example: Callable[..., Any], results: str = "Tensor"
+) -> OpOverload:
+    torch.library.define(f"shardwright::{name}", f"({arguments}) -> {results}", lib=_library)
     torch.library.register_fake(f"shardwright::{name}", example, lib=_library)
     op: OpOverload = getattr(torch.ops.shardwright, name).default
     return op
@@ -27,6 +29,31 @@ LINEAR_CROSS_ENTROPY = _define(
     "Tensor x, Tensor weight, Tensor labels, Tensor? bias, str reduction, int ignore, int tiles, "
     "ScalarType loss_type",
     lambda x, *rest: x.new_empty((), dtype=rest[-1]),
+)
+
+# With `length` bins, however large the ids are.
+BINCOUNT = _define(
+    "bincount",
+    "Tensor ids, Tensor? weights, int length",
+    lambda ids, x, length: ids.new_empty(length, dtype=torch.int64 if x is None else x.dtype),
+)
+# The loss of each row. With a mask, the labels are those of a row that it `selects`.
+CTC_LOSS = _define(
+    "ctc_loss",
+    "Tensor log_probs, Tensor labels, Tensor? selects, Tensor frame_counts, Tensor label_counts, "
+    "int blank, bool zero_infinity",
+    lambda log_probs, *_: log_probs.new_empty(log_probs.shape[1]),
+)
+# Before, between and after the two sides of a torch.cond. Each takes what the one before it gives.
+BRANCH_MARKS = BEGIN_BRANCH, SWITCH_BRANCH, END_BRANCH = (
+    _define("begin_branch", "Tensor condition", torch.empty_like),
+    _define("switch_branch", "Tensor begun, Tensor[] results", lambda x, _: torch.empty_like(x)),
+    _define(
+        "end_branch",
+        "Tensor switched, Tensor[] results",
+        lambda _, results: list(map(torch.empty_like, results)),
+        "Tensor[]",
+    ),
 )
 
 # The names of a cache's tensors start so. They are state of the program, and not of the module.

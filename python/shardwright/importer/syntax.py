@@ -13,6 +13,7 @@ _TYPES = {
     torch.float16: "f16",
     torch.bfloat16: "bf16",
     torch.bool: "i1",
+    torch.uint8: "i8",  # See unsigned.py.
     torch.int8: "i8",
     torch.int16: "i16",
     torch.int32: "i32",
@@ -60,6 +61,14 @@ def literal(value: Scalar, dtype: torch.dtype) -> str:
     # Infinities and NaN are written as bits, of which bf16 has the upper half of f32's.
     bits = struct.pack(">e" if dtype == torch.float16 else ">f", value)
     return f"0x{bits[: dtype.itemsize].hex()}"
+
+
+def extreme(dtype: torch.dtype, is_lowest: bool) -> Scalar:
+    if dtype == torch.bool:
+        return not is_lowest
+    if dtype.is_floating_point:
+        return -math.inf if is_lowest else math.inf
+    return torch.iinfo(dtype).min if is_lowest else torch.iinfo(dtype).max
 
 
 def elements(tensor: torch.Tensor) -> str:

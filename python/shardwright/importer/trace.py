@@ -19,8 +19,10 @@ from shardwright.guards import Guards
 from shardwright.importer.ambient import Ambient
 from shardwright.importer.arguments import Inputs
 from shardwright.importer.checkpointing import marking_checkpoints
+from shardwright.importer.cond import marking_branches
 from shardwright.importer.effects import Change, Effects
 from shardwright.importer.explicit_f32 import MarkExplicitF32
+from shardwright.importer.fixed_shapes import FixShapes
 from shardwright.importer.grad_mode import keeping_grad_modes
 from shardwright.importer.gradient_traps import (
     RefuseGradientTricks,
@@ -143,7 +145,9 @@ def trace(
                 # A part of the module may be under torch.compile, which cannot run within a trace.
                 stack.enter_context(torch.compiler.set_stance("force_eager"))
                 stack.enter_context(marking_coin_flips(module))
+                stack.enter_context(marking_branches())
                 stack.enter_context(keeping_literals(module))
+                stack.enter_context(FixShapes())
                 stack.enter_context(MarkExplicitF32())
                 stack.enter_context(_NoteValueReads(traced.read_tensors, blank))
                 if purpose.for_gradients:

@@ -15,8 +15,10 @@ from shardwright.errors import Error
 from shardwright.importer import markers
 from shardwright.importer.aliases import Variable
 from shardwright.importer.apply import SYMBOLIC, OpApplier, has_known_shape
+from shardwright.importer.branches import Branches
 from shardwright.importer.builder import Builder, Value
 from shardwright.importer.locations import Location, locate
+from shardwright.importer.ops.elementwise import overwrite_unseen
 from shardwright.importer.recomputed_spans import RecomputedSpans
 from shardwright.importer.syntax import UnsupportedError
 
@@ -26,6 +28,17 @@ _higher_order = torch.ops.higher_order
 # Stands for what an unsupported op gives, if not even its shape is known.
 _UNKNOWN = object()
 
+# A CTC loss takes the operands of these in place of their result; see fixed_shapes.py.
+_SELECTIONS = (_aten.masked_select.default, _aten.index.Tensor)
+_SIZE_CHECKS = (_aten._assert_scalar.default, _aten.sym_constrain_range_for_size.default)
+
+
+def _is_only_measured(node: Node) -> bool:
+    """Whether its size depends on the data, and only export's own checks of that size use it."""
+    if node.target in _SIZE_CHECKS:
+        return True
+    return not has_known_shape(node.meta.get("val")) and all(map(_is_only_measured, node.users))
+
 
 class Translator:
     """Carries on past an unsupported op, so that one error can list them all."""
@@ -33,6 +46,7 @@ class Translator:
     def __init__(self, ir: Builder, fake_mode: FakeTensorMode):
         self._ir = ir
         self._ops = OpApplier(ir, fake_mode)
+        self._branches = Branches(ir)
         self._results: dict[Node, Any] = {}
         self._unsupported: dict[str, list[Location]] = {}
         # The layers under LayerDrop that have been entered: their results, inputs and regions,
@@ -52,6 +66,7 @@ class Translator:
     def _walk(self, module: GraphModule, arguments: Sequence[Any]) -> Any:
         self._results.update(zip(module.graph.find_nodes(op="placeholder"), arguments, strict=True))
         for node in module.graph.nodes:
+            self._branches.note_operands([self._results[x] for x in node.all_input_nodes])
             self._spans.advance_to(node)
             if node.op == "get_attr":
                 self._results[node] = getattr(module, node.target)
@@ -65,6 +80,8 @@ class Translator:
 
     def _call_or_record(self, node: Node) -> Any:
         args, kwargs = self._look_up(node.args), self._look_up(node.kwargs)
+        if node.target in _SELECTIONS and _is_only_measured(node):
+            return _UNKNOWN
         if not any(self._results[source] is _UNKNOWN for source in node.all_input_nodes):
             try:
                 return self._call(node, args, kwargs)
@@ -101,6 +118,8 @@ class Translator:
             return Variable(examples, self._enter_layer(examples, *args))
         if target is markers.LEAVE_LAYER:
             return Variable(examples, self._leave_layer(*args))
+        if target in markers.BRANCH_MARKS:
+            return self._branches.follow(target, args, examples)
         if not isinstance(target, OpOverload) or examples is None:
             raise UnsupportedError
         results = self._ops.apply(target, args, kwargs, examples)
@@ -130,11 +149,8 @@ class Translator:
         if enabled:
             return results
         for variable, old in before.items():
-            # A write under no_grad changes the value, and leaves the gradient as it was.
             if old.dtype.is_floating_point and (new := variable.read()) is not old:
-                zero = ir.map("sub", old, ir.map("detach", old))
-                zero = ir.select(ir.compare("eq", zero, 0), zero, ir.constant(0, old.dtype))
-                variable.write(ir.map("add", ir.map("detach", new), zero))
+                variable.write(overwrite_unseen(ir, new, old))
 
         def detach(variable: Variable) -> Variable:
             if variable in before or not variable.read().dtype.is_floating_point:

@@ -4,14 +4,20 @@ from shardwright.importer.ops import (  # noqa: F401
     caches,
     clamp,
     creation,
+    ctc,
     distributions,
     elementwise,
     indexing,
     layers,
     layout,
+    ordering,
     piecewise,
     products,
     reductions,
+    scans,
+    scatters,
+    special,
+    views,
 )
 from shardwright.importer.ops.table import TRANSLATIONS, WRITE_BACKS, Result
 

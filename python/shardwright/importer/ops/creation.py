@@ -12,8 +12,6 @@ from shardwright.importer.syntax import Scalar, UnsupportedError
 @translates("zeros zeros_like new_zeros zero empty empty_like new_empty empty_strided")
 @translates("empty_permuted new_empty_strided")
 def _zeros(ir: Builder, result: Result, *_: Any, **__: Any) -> Value:
-    if result == ((0,), torch.uint8):  # The workspace that batch_norm returns and nothing reads.
-        return ir.new_value(*result)
     return ir.constant(0, result.dtype, result.shape)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from shardwright.importer.builder import Builder, Value
-from shardwright.importer.ops.table import Result, translates
+from shardwright.importer.ops.table import Result, translates, writes_back
 from shardwright.importer.syntax import Scalar, UnsupportedError, literal
 
 Operand = Value | Scalar
@@ -66,13 +66,19 @@ def _map(name: str, ir: Builder, result: Result, *operands: Operand) -> Value:
     return ir.cast(ir.map(name, *(ir.cast(x, dtype) for x in operands)), result.dtype)
 
 
-def _compare(predicate: str, ir: Builder, result: Result, lhs: Value, rhs: Operand) -> Value:
+def promote(lhs: Value, rhs: Operand) -> torch.dtype:
+    """The type in which PyTorch compares the two."""
+
     def example(x: Operand) -> Any:
         return (
             torch.empty([1] * x.rank, dtype=x.dtype, device="meta") if isinstance(x, Value) else x
         )
 
-    return ir.compare(predicate, ir.cast(lhs, torch.result_type(example(lhs), example(rhs))), rhs)
+    return torch.result_type(example(lhs), example(rhs))
+
+
+def _compare(predicate: str, ir: Builder, result: Result, lhs: Value, rhs: Operand) -> Value:
+    return ir.compare(predicate, ir.cast(lhs, promote(lhs, rhs)), rhs)
 
 
 for _names, _name in _MAPS.items():
@@ -164,6 +170,42 @@ def _trunc(ir: Builder, result: Result, x: Value) -> Value:
     return ir.select(ir.compare("lt", x, 0), _ceil(ir, result, x), _floor(ir, result, x))
 
 
+@translates("round.default round.decimals")
+def _round(ir: Builder, result: Result, x: Value, decimals: int = 0) -> Value:
+    """A half goes to the even neighbour."""
+    if not x.dtype.is_floating_point:
+        return x
+    x, scale = ir.cast(x, torch.float32), 10.0 ** abs(decimals)
+    there, back = ("mul", "div") if decimals >= 0 else ("div", "mul")
+    x = ir.map(there, x, scale)
+    down = ir.map("floor", x)
+    rest = ir.map("sub", x, down)
+    is_odd = ir.compare("ne", ir.map("mul", ir.map("floor", ir.map("mul", down, 0.5)), 2), down)
+    goes_up = ir.map("and", ir.compare("eq", rest, 0.5), is_odd)
+    goes_up = ir.map("or", ir.compare("gt", rest, 0.5), goes_up)
+    rounded = ir.select(goes_up, _ceil(ir, result, x), down)
+    return ir.cast(ir.map(back, rounded, scale), result.dtype)
+
+
+def _shift(is_left: bool, ir: Builder, result: Result, x: Operand, count: Operand) -> Value:
+    """As a product with, or a quotient by, a power of two."""
+    x, count = (ir.cast(ir.cast(each, result.dtype), torch.int64) for each in (x, count))
+    # PyTorch shifts all bits out for a count that is negative, too.
+    bits = 8 * result.dtype.itemsize
+    is_all = ir.map("or", ir.compare("lt", count, 0), ir.compare("ge", count, bits))
+    all_out = ir.constant(0, x.dtype)
+    if not is_left:
+        all_out = ir.map("neg", ir.cast(ir.compare("lt", x, 0), x.dtype))
+    for bit in range(bits.bit_length() - 1):
+        moved = ir.map("mul" if is_left else "floor_div", x, 1 << (1 << bit))
+        x = ir.select(ir.compare("ne", ir.map("and", count, 1 << bit), 0), moved, x)
+    return ir.cast(ir.select(is_all, all_out, x), result.dtype)
+
+
+translates("__lshift__ bitwise_left_shift")(functools.partial(_shift, True))
+translates("__rshift__ bitwise_right_shift")(functools.partial(_shift, False))
+
+
 @translates("sign sgn")
 def _sign(ir: Builder, result: Result, x: Value) -> Value:
     if x.dtype == torch.bool:
@@ -197,6 +239,7 @@ def _gelu(ir: Builder, result: Result, x: Value, approximate: str = "none") -> V
 
 @translates("where.self where.ScalarSelf where.ScalarOther where.Scalar")
 def _where(ir: Builder, result: Result, condition: Value, x: Operand, y: Operand) -> Value:
+    condition = ir.cast(condition, torch.bool)
     return ir.select(condition, fitted(ir, x, result.dtype), fitted(ir, y, result.dtype))
 
 
@@ -213,3 +256,11 @@ def _convert(ir: Builder, result: Result, x: Value, *_: Any, **__: Any) -> Value
 @translates("detach detach_copy")
 def _detach(ir: Builder, result: Result, x: Value) -> Value:
     return ir.map("detach", x) if x.dtype.is_floating_point else x
+
+
+@writes_back("detach")
+def overwrite_unseen(ir: Builder, new: Value, old: Value) -> Value:
+    """A write that autograd does not see changes the value, and leaves the gradient as it was."""
+    zero = ir.map("sub", old, ir.map("detach", old))
+    zero = ir.select(ir.compare("eq", zero, 0), zero, ir.constant(0, old.dtype))
+    return ir.map("add", ir.map("detach", new), zero)

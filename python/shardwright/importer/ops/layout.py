@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
+import torch
+
 from shardwright.importer import syntax
 from shardwright.importer.builder import Builder, Intent, Value, resized
 from shardwright.importer.markers import MARK_F32
@@ -41,7 +43,10 @@ def _mark_f32_back(ir: Builder, view: Value, base: Value, _: bool) -> Value:
 
 @translates("expand expand_as broadcast_to")
 def _expand(ir: Builder, result: Result, x: Value, *_: Any, **__: Any) -> Value:
-    return ir.broadcast(x, result.shape)
+    expanded = ir.broadcast(x, result.shape)
+    if expanded is not x and x.dtype == torch.bool:
+        ir.unexpanded[expanded.name] = x
+    return expanded
 
 
 @translates("prims::broadcast_in_dim")
@@ -147,26 +152,38 @@ def _select_back(ir: Builder, view: Value, base: Value, dim: int, index: int) ->
 
 @translates("slice_scatter")
 def _slice_scatter(ir: Builder, result: Result, base: Value, view: Value, *args: Any) -> Any:
-    return _slice_back(ir, view, base, *args)
+    return _slice_back(ir, ir.cast(view, base.dtype), base, *args)
 
 
 @translates("select_scatter")
 def _select_scatter(ir: Builder, result: Result, base: Value, view: Value, *args: Any) -> Any:
-    return _select_back(ir, view, base, *args)
+    return _select_back(ir, ir.cast(view, base.dtype), base, *args)
 
 
-@translates("split.Tensor split.sizes split_with_sizes")
+def _list_parts(size: int, sizes: int | Sequence[int]) -> list[tuple[int, int]]:
+    if isinstance(sizes, Sequence):
+        return list(itertools.pairwise([0, *itertools.accumulate(sizes)]))
+    bounds = [0]
+    while sizes and bounds[-1] + sizes < size:
+        bounds.append(bounds[-1] + sizes)
+    return list(itertools.pairwise([*bounds, size]))
+
+
+_SPLITS = "split.Tensor split.sizes split_with_sizes"
+
+
+@translates(_SPLITS)
 def _split(
     ir: Builder, result: Result, x: Value, sizes: int | Sequence[int], dim: int = 0
 ) -> list[Value]:
-    if isinstance(sizes, Sequence):
-        bounds = [0, *itertools.accumulate(sizes)]
-    else:
-        bounds = [0]
-        while sizes and bounds[-1] + sizes < x.shape[dim]:
-            bounds.append(bounds[-1] + sizes)
-        bounds.append(x.shape[dim])
-    return [ir.slice(x, dim % x.rank, *part) for part in itertools.pairwise(bounds)]
+    return [ir.slice(x, dim % x.rank, *part) for part in _list_parts(x.shape[dim], sizes)]
+
+
+@writes_back(_SPLITS)
+def _split_back(
+    ir: Builder, view: Value, base: Value, sizes: int | Sequence[int], dim: int = 0, *, part: int
+) -> Any:
+    return _slice_back(ir, view, base, dim, *_list_parts(base.shape[dim], sizes)[part])
 
 
 @translates("cat.default concat.default concatenate.default")
@@ -219,6 +236,13 @@ def _constant_pad(
             text = f"pad {x} dim {dim} low {max(low, 0)} high {max(high, 0)} {{value = {fill}}}"
             x = ir.op(text, [x], resized(x.shape, dim, result.shape[dim]))
     return x
+
+
+def shifted(ir: Builder, x: Value, dim: int, distance: int, fill: syntax.Scalar) -> Value:
+    """`x` moved towards the end of `dim`, or by a negative distance towards its start."""
+    counts = [0, 0] * (x.rank - dim - 1) + [distance, -distance]
+    moved: Value = _constant_pad(ir, Result(x.shape, x.dtype), x, counts, fill)
+    return moved
 
 
 def _triangle(ir: Builder, x: Value, predicate: str, diagonal: int) -> Value:

@@ -1,11 +1,14 @@
-"""Matrix products."""
+"""Matrix products, and the triangular solve, which is made of them."""
 
 import re
 import string
 from collections.abc import Sequence
 from typing import Any
 
-from shardwright.importer.builder import Builder, Value
+import torch
+
+from shardwright.importer.builder import Builder, Intent, Value
+from shardwright.importer.ops.scans import list_distances
 from shardwright.importer.ops.table import Result, translates
 from shardwright.importer.syntax import UnsupportedError
 
@@ -66,3 +69,36 @@ def _einsum(ir: Builder, result: Result, equation: str, operands: Sequence[Value
     # Autocast narrows the product that PyTorch makes of an einsum.
     lhs, rhs = ir.cast(lhs, result.dtype), ir.cast(rhs, result.dtype)
     return _product(ir, f'einsum "{equation}"', lhs, rhs, result.shape)
+
+
+@translates("linalg_solve_triangular.default")
+def _solve_triangular(
+    ir: Builder,
+    result: Result,
+    matrix: Value,
+    b: Value,
+    *,
+    upper: bool,
+    left: bool = True,
+    unitriangular: bool = False,
+) -> Value:
+    """Inverts the blocks on the diagonal, which two products make twice as large.
+
+    With X for the inverses of two neighbours, and C for the block that joins them, the inverse of
+    all three is X - X C X.
+    """
+    matrix, b = (ir.cast(x, torch.float32).meant_as(Intent.EXPLICIT) for x in (matrix, b))
+    rows, columns = (ir.iota(matrix.shape[-2:], dim) for dim in (0, 1))
+    zero, one = (ir.constant(number, torch.float32) for number in (0, 1))
+    is_diagonal = ir.compare("eq", rows, columns)
+    pivots = one if unitriangular else ir.map("div", one, ir.select(is_diagonal, matrix, one))
+    inverse = ir.broadcast(ir.select(is_diagonal, pivots, zero), matrix.shape)
+    for size in list_distances(matrix.shape[-1]):
+        row, column = (ir.map("div", x, size) for x in (rows, columns))
+        are_neighbours = ir.compare("eq", ir.map("xor", row, column), 1)
+        joins = ir.map("and", are_neighbours, ir.compare("lt" if upper else "gt", row, column))
+        change = _product(ir, "matmul", inverse, ir.select(joins, matrix, zero), matrix.shape)
+        inverse = ir.map("sub", inverse, _product(ir, "matmul", change, inverse, matrix.shape))
+    factors = (inverse, b) if left else (b, inverse)
+    solution = _product(ir, "matmul", *factors, result.shape)
+    return ir.cast(solution, result.dtype).meant_as(Intent.NONE)

@@ -16,8 +16,8 @@ Dims = int | Sequence[int] | None
 _REDUCTIONS = {
     "sum.default sum.dim_IntList": "sum",
     "mean.default mean.dim": "mean",
-    "amax max.default any.default any.dim": "max",
-    "amin min.default all.default all.dim": "min",
+    "amax max.default": "max",
+    "amin min.default": "min",
 }
 
 
@@ -35,6 +35,18 @@ def _reduce(
 
 for _names, _kind in _REDUCTIONS.items():
     translates(_names)(functools.partial(_reduce, _kind))
+
+
+def _reduce_truth(
+    kind: str, ir: Builder, result: Result, x: Value, *options: Any, **_: Any
+) -> Value:
+    """The result is boolean, unless `x` has unsigned bytes."""
+    truth = _reduce(kind, ir, Result(result.shape, torch.bool), x, *options)
+    return ir.cast(truth, result.dtype)
+
+
+translates("any.default any.dim")(functools.partial(_reduce_truth, "max"))
+translates("all.default all.dim")(functools.partial(_reduce_truth, "min"))
 
 
 @translates("var.correction")
@@ -106,24 +118,6 @@ translates("max.dim")(functools.partial(_extremes, False))
 translates("min.dim")(functools.partial(_extremes, True))
 translates("argmax")(lambda *args: _extremes(False, *args)[1])
 translates("argmin")(lambda *args: _extremes(True, *args)[1])
-
-
-@translates("topk.default")
-def _top_k(
-    ir: Builder,
-    result: Result,
-    x: Value,
-    k: int,
-    dim: int = -1,
-    largest: bool = True,
-    *_: Any,
-    **__: Any,
-) -> list[Value]:
-    x = ir.reshape(x, x.shape or (1,))
-    shape = result.shape or (1,)
-    text = f"top_k {x} dim {dim % x.rank}{'' if largest else ' {smallest}'}"
-    picked = ir.ops(text, [x], (shape, x.dtype), (shape, torch.int64))
-    return [ir.reshape(part, result.shape) for part in picked]
 
 
 def _along(name: str, ir: Builder, result: Result, x: Value, dim: int, *_: Any, **__: Any) -> Value:

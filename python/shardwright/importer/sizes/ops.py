@@ -11,7 +11,7 @@ from shardwright.importer.sizes.builder import Handler, PaddedBuilder, stale_in,
 from shardwright.importer.sizes.size import compacted, factors_of, regroup, varies
 from shardwright.importer.sizes.symbols import has_bounds
 from shardwright.importer.sizes.written_op import WrittenOp
-from shardwright.importer.syntax import Scalar, UnsupportedError
+from shardwright.importer.syntax import UnsupportedError, extreme
 
 HANDLERS: dict[str, Handler] = {}
 
@@ -134,14 +134,6 @@ def _pad(ir: PaddedBuilder, op: WrittenOp) -> list[Value]:
     return [stale_in(padded, compacted(op.shape[dim]))]
 
 
-def _extreme(dtype: torch.dtype, *, is_lowest: bool) -> Scalar:
-    if dtype == torch.bool:
-        return not is_lowest
-    if dtype.is_floating_point:
-        return -math.inf if is_lowest else math.inf
-    return torch.iinfo(dtype).min if is_lowest else torch.iinfo(dtype).max
-
-
 @_handles("reduce")
 def _reduce(ir: PaddedBuilder, op: WrittenOp) -> list[Value]:
     (x,) = op.operands
@@ -149,7 +141,7 @@ def _reduce(ir: PaddedBuilder, op: WrittenOp) -> list[Value]:
     count = math.prod(x.shape[dim] for dim in dims)
     if not varies(count):
         return ir.emit(op, x, padding=Padding(stale_sizes(x)))
-    neutral = 0 if kind in ("sum", "mean") else _extreme(x.dtype, is_lowest=kind == "max")
+    neutral = 0 if kind in ("sum", "mean") else extreme(x.dtype, is_lowest=kind == "max")
     (result,) = ir.emit(op, ir.masked(x, dims, neutral))
     if kind != "mean":
         return [result]
@@ -162,7 +154,7 @@ def _reduce(ir: PaddedBuilder, op: WrittenOp) -> list[Value]:
 def _argmax(ir: PaddedBuilder, op: WrittenOp) -> list[Value]:
     dims = op.numbers("dim")
     x = ir.compact(op.operands[0], dims)
-    return ir.emit(op, ir.masked(x, dims, _extreme(x.dtype, is_lowest=True)))
+    return ir.emit(op, ir.masked(x, dims, extreme(x.dtype, is_lowest=True)))
 
 
 @_handles("top_k")
@@ -170,9 +162,11 @@ def _top_k(ir: PaddedBuilder, op: WrittenOp) -> list[Value]:
     """The padding ranks last, and loses a tie by its index."""
     dim = op.number("dim")
     x = ir.compact(op.operands[0], [dim])
-    last = _extreme(x.dtype, is_lowest="smallest" not in op.text)
-    _check_choice(ir, op.shape[dim], x.shape[dim])
-    return ir.emit(op, ir.masked(x, [dim], math.nan if last == math.inf else last))
+    last = extreme(x.dtype, is_lowest="smallest" not in op.text)
+    if op.shape[dim] != x.shape[dim]:
+        _check_choice(ir, op.shape[dim], x.shape[dim])
+    picked = ir.emit(op, ir.masked(x, [dim], math.nan if last == math.inf else last))
+    return [stale_in(each, each.shape[dim]) for each in picked]
 
 
 def _check_choice(ir: PaddedBuilder, count: int, size: int) -> None:
@@ -182,7 +176,7 @@ def _check_choice(ir: PaddedBuilder, count: int, size: int) -> None:
         ir.check(enough, f"a dimension whose size varies has fewer than {count} elements to pick")
 
 
-@_handles("cumsum")
+@_handles("cumsum cummax")
 def _cumsum(ir: PaddedBuilder, op: WrittenOp) -> list[Value]:
     dim = op.number("dim")
     x = ir.compact(op.operands[0], [dim])
@@ -228,7 +222,7 @@ def _gather(ir: PaddedBuilder, op: WrittenOp) -> list[Value]:
     return ir.emit(op, x, indices, padding=Padding(stale_sizes(x)))
 
 
-@_handles("scatter")
+@_handles("scatter scatter_reduce")
 def _scatter(ir: PaddedBuilder, op: WrittenOp) -> list[Value]:
     """The padding's indices repeat real ones, so they are made ones that the op drops."""
     dim = op.number("dim")
@@ -240,6 +234,18 @@ def _scatter(ir: PaddedBuilder, op: WrittenOp) -> list[Value]:
         op = replace(op, text=f"{op.text} {{unchecked}}")
     (result,) = ir.emit(op, x, ir.masked(indices, [dim], -1), updates)
     return [stale_in(result, size)]
+
+
+@_handles("ctc_loss")
+def _ctc_loss(ir: PaddedBuilder, op: WrittenOp) -> list[Value]:
+    """The counts keep the op from the padding, if they are within the real sizes."""
+    log_probs, labels, frames, counts = map(ir.settled, op.operands)
+    _refuse_varying(log_probs.shape[2:], "number of classes")
+    ir.check(ir.compare("le", frames, log_probs.shape[1]), "an input length is out of range")
+    ir.check(ir.compare("le", counts, labels.shape[1]), "a target length is out of range")
+    # A row of the padding has no frames, since zero times an infinite loss's gradient is NaN.
+    losses = ir.emit(op, log_probs, labels, ir.masked(frames, [0], 0), ir.masked(counts, [0], 0))
+    return [stale_in(x, *x.shape) for x in losses]
 
 
 def _counted(ir: PaddedBuilder, op: WrittenOp, shape: Shape) -> WrittenOp:

@@ -7,7 +7,7 @@ from typing import Any
 
 import sympy
 import torch
-from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
+from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP, free_unbacked_symbols
 from torch.utils._sympy.printers import PythonPrinter
 
 from shardwright.errors import Error
@@ -85,7 +85,9 @@ class Symbols:
         environment = self._environment
         asserted = [x for some in environment.deferred_runtime_asserts.values() for x in some]
         for guard in (*environment.guards, *asserted):
-            self.conditions[guard.expr.xreplace(self._replaced)] = None
+            # A size that depends on the data is in the trace only if nothing uses it.
+            if not free_unbacked_symbols(guard.expr):
+                self.conditions[guard.expr.xreplace(self._replaced)] = None
         self.conditions.pop(sympy.true, None)
 
     def explain_pinned(self, name: str, dim: int) -> str:
