@@ -17,7 +17,7 @@ from torch.nn import functional
 import shardwright as sw
 
 FLOATS = [torch.float32, torch.bfloat16, torch.float16]
-TYPES = [*FLOATS, torch.int64, torch.int32, torch.int16, torch.int8, torch.bool]
+TYPES = [*FLOATS, torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8, torch.bool]
 NUMBERS = [0, 1, -1, 2, -2, 3, 300, 2**31, -(2**40), True]
 NUMBERS += [0.5, -0.5, 0.1, -2.5, 1e-8, 1e5, 1e39, inf, -inf, nan]
 
@@ -30,6 +30,7 @@ UNARY = {
     **named(torch, "abs neg sign sgn floor ceil trunc frac square reciprocal sqrt rsqrt exp log"),
     **named(torch, "log1p sin cos sinc tanh erf sigmoid logit deg2rad rad2deg nan_to_num isnan"),
     **named(torch, "isinf isfinite isposinf isneginf logical_not bitwise_not"),
+    **named(torch, "round expm1 sinh cosh asinh acosh atanh tan asin acos atan exp2 log2 log10"),
     **named(functional, "relu relu6 leaky_relu gelu silu mish softplus softsign logsigmoid"),
     **named(functional, "hardtanh hardsigmoid hardswish hardshrink softshrink tanhshrink"),
     **named(special, "entr ndtr"),
@@ -48,7 +49,8 @@ LOSSES += " binary_cross_entropy binary_cross_entropy_with_logits"
 BINARY = {
     **named(torch, "add sub mul div pow maximum minimum eq ne lt le gt ge isclose heaviside"),
     **named(torch, "logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor"),
-    **named(torch, "clamp_min clamp_max logaddexp xlogy"),
+    **named(torch, "clamp_min clamp_max logaddexp xlogy atan2"),
+    **named(torch, "bitwise_left_shift bitwise_right_shift"),
     **named(special, "xlog1py"),
     "clamp from below": lambda x, y: x.clamp(min=y),
     "clamp from above": lambda x, y: x.clamp(max=y),
@@ -84,6 +86,13 @@ WITH_A_NUMBER = {
 REDUCTIONS = {
     **named(torch, "sum nansum mean nanmean amax amin argmax argmin any all count_nonzero"),
     **named(torch, "var std logsumexp cumsum softmax log_softmax"),
+    **named(torch, "prod cumprod logcumsumexp"),
+    "sort": lambda x, dim: x.sort(dim=dim, stable=True).values,
+    "argsort": lambda x, dim: x.argsort(dim=dim, descending=True, stable=True),
+    "cummax": lambda x, dim: x.cummax(dim).values,
+    "index of cummin": lambda x, dim: x.cummin(dim).indices,
+    "median": lambda x, dim: x.detach().median(dim).values,
+    "searchsorted": lambda x, dim: torch.searchsorted(x.sort(dim).values, x.flip(0)),
     "max": lambda x, dim: x.max(dim).values,
     "min": lambda x, dim: x.min(dim).values,
     "index of max": lambda x, dim: x.max(dim).indices,
@@ -123,7 +132,7 @@ def edge_values(dtype):
         return torch.tensor([False, True])
     if not dtype.is_floating_point:
         low, high = torch.iinfo(dtype).min, torch.iinfo(dtype).max
-        return torch.tensor([0, 1, -1, 2, -2, 3, -3, 6, 100, low, low + 1, high], dtype=dtype)
+        return torch.tensor([0, 1, -1, 2, -2, 3, -3, 6, 100, low, low + 1, high]).to(dtype)
     sizes = torch.tensor([0, 1e-4, 0.125, 0.5, 1, 2, 3, 6, 30, 100, 6e4, inf], dtype=dtype)
     return torch.cat([sizes, -sizes, torch.tensor([nan], dtype=dtype)])
 

@@ -58,8 +58,8 @@ class FixShapes(TorchFunctionMode):
         frames, counts = (_as_tensor(x, log_probs.device) for x in (input_lengths, target_lengths))
         if log_probs.dim() != 3 or not frames.shape == counts.shape == log_probs.shape[1:2]:
             raise Error(
-                f"{current_line()}: ctc_loss takes log_probs [frames, batch, classes], and an input "
-                "length and a target length for each row of the batch"
+                f"{current_line()}: ctc_loss takes log_probs [frames, batch, classes], and an "
+                "input length and a target length for each row of the batch"
             )
         if kind not in ("none", "mean", "sum"):
             raise Error(f"{current_line()}: '{kind}' is no reduction")

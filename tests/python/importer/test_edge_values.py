@@ -24,6 +24,7 @@ def run(function, *inputs, **plan):
         (torch.bfloat16, [0.1]),
         (torch.int64, [3, -(2**40), 0.5]),
         (torch.int8, [-2, 300]),
+        (torch.uint8, [3, -2]),
         (torch.bool, [True]),
     ],
     ids=str,

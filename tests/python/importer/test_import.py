@@ -67,7 +67,7 @@ def test_export_does_not_write_the_model_over_its_weights(tmp_path):
 
 class Unsupported(nn.Module):
     def forward(self, x):
-        y = x.sort().values
+        y = x.mode().values[:, None] + x
         z = torch.linalg.inv(y)
         return z[z > 0].sum()
 
@@ -77,7 +77,7 @@ def test_one_error_lists_every_unsupported_op_with_its_line():
         sw.compile(nn.Sequential(Unsupported()), (torch.randn(3, 3),))
     _, first_line = inspect.getsourcelines(Unsupported.forward)
     lines = [line.strip() for line in str(refusal.value).splitlines()[1:]]
-    assert [line.split(".")[1] for line in lines[::2]] == ["sort", "linalg_inv", "index"]
+    assert [line.split(".")[1] for line in lines[::2]] == ["mode", "linalg_inv", "index"]
     assert lines[1::2] == [f"at {__file__}:{first_line + i} in 0" for i in (1, 2, 3)]
 
 
@@ -106,12 +106,6 @@ def hooked(module, x):
     return y.sum()
 
 
-def adds_by_index(module, x):
-    y = x.clone()
-    y.index_put_((torch.tensor([0, 2]),), module.w[:2], accumulate=True)
-    return y.sum()
-
-
 @pytest.mark.parametrize(
     ("forward", "message"),
     [
@@ -120,7 +114,7 @@ def adds_by_index(module, x):
         (lambda m, x: m.w * x, "training needs a scalar loss"),
         (lambda m, x: (m.w * x).double().sum(), "torch.float64"),
         (hooked, "hook"),
-        (lambda m, x: x.index_put((x > 0,), m.w).sum(), "with a mask.*use torch.where"),
+        (lambda m, x: x.outer(x).index_put((x > 0, x.long()), m.w).sum(), "a mask beside another"),
     ],
 )
 def test_refusals(forward, message):
@@ -134,13 +128,14 @@ def test_refusals(forward, message):
         (lambda m, x: torch.no_grad()(m.w.add_)(x), "modifies 'w' in place; only buffers may"),
         (lambda m, x: x * x.sum().item(), "or Python value, depends on the data"),
         (lambda m, x: x[:0][x[:0] > 0], "with a mask, which makes the shape depend"),
-        (adds_by_index, "with accumulate=True and indices"),
-        (lambda m, x: x.argsort(), "argsort.default which needs aten.sort"),
+        (lambda m, x: x.long().bincount(), r"test_import.py:\d+: .* give it a minlength"),
+        (lambda m, x: x.masked_select(x > 0), "depends on the data"),
+        (lambda m, x: x.outer(x).inverse(), "inverse.default which needs aten.linalg_inv_ex"),
         (lambda m, x: torch.rand(3, dtype=torch.half), "rand.default with the type torch.float16"),
         (lambda m, x: x.long()[None] @ x.long()[:, None], "with the type torch.int64"),
         (
-            lambda m, x: x * torch.tensor([1, 2, 3], dtype=torch.uint8),
-            "the constant .* the unsupported type torch.uint8",
+            lambda m, x: x * torch.tensor([1, 2, 3], dtype=torch.uint16),
+            "the constant .* the unsupported type torch.uint16",
         ),
         (
             lambda m, x: F.embedding(x.long(), m.w[:, None], scale_grad_by_freq=True),

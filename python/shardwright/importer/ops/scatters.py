@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from shardwright.importer.builder import Builder, Value, resized
+from shardwright.importer.builder import Builder, Intent, Value, resized
 from shardwright.importer.markers import BINCOUNT
 from shardwright.importer.ops.indexing import (
     from_end,
