@@ -109,8 +109,10 @@ CASES = {
         "stable": lambda x, ids: rough(x).sort(dim=1, descending=True, stable=True).values,
         "rows": lambda x, ids: x.sort(0).values * rough(x).argsort(dim=0, stable=True),
         "ranks": lambda x, ids: x.kthvalue(2, 1).values + x.median(1).values * rough(x).median(),
-        "searches": lambda x, ids: torch.bucketize(x, torch.tensor([-1, 0, 0, 0.5]))
-        + torch.searchsorted(ids, ids, right=True, sorter=ids.argsort())[..., :1],
+        "searches": lambda x, ids: (
+            torch.bucketize(x, torch.tensor([-1, 0, 0, 0.5]))
+            + torch.searchsorted(ids, ids, right=True, sorter=ids.argsort())[..., :1]
+        ),
     },
     "scans": {
         "cumprod": lambda x, ids: rough(x).cumprod(1) + x.cumprod(0),
@@ -143,7 +145,9 @@ CASES = {
         ),
     },
     "views": {
-        "diagonals": lambda x, ids: x.diagonal(1, 1, 2).diag_embed(-1) + x[0].trace() * x[0, 0].diag(),
+        "diagonals": lambda x, ids: (
+            x.diagonal(1, 1, 2).diag_embed(-1) + x[0].trace() * x[0, 0].diag()
+        ),
         "diagonal_scatter": lambda x, ids: x.diagonal_scatter(x[:, 0, :4].sin(), -2, 1, 2),
         "unfold": lambda x, ids: x.unfold(1, 3, 2),
         "as_strided": lambda x, ids: x.sin().as_strided((4, 3), (2, 7), 1),

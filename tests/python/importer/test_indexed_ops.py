@@ -107,7 +107,10 @@ def test_ctc_takes_joined_labels_and_lists(zero_infinity):
         alone = functional.ctc_loss(module.x[:, 0], labels[:2], [4], [2], **options)
         return functional.ctc_loss(module.x, labels, *lengths, **options) + alone
 
-    model, labels = Function(losses, x=torch.randn(6, 3, 4).log_softmax(2)), torch.arange(12) % 3 + 1
+    model, labels = (
+        Function(losses, x=torch.randn(6, 3, 4).log_softmax(2)),
+        torch.arange(12) % 3 + 1,
+    )
     assert_close(sw.compile(model, (labels,))(labels), model(labels).detach())
     gradients = sw.compile(model, (labels,), grad=True, loss=torch.sum)(labels)[1]
     model(labels).sum().backward()
@@ -131,7 +134,9 @@ def test_unsigned_bytes_go_in_and_out_and_into_files(tmp_path):
     step = sw.compile(model, (image,), **plan)
     torch.testing.assert_close(step(image), reference(image))
     step.save_weights(tmp_path / "weights")
-    torch.testing.assert_close(safetensors.torch.load_file(tmp_path / "weights"), reference.state_dict())
+    torch.testing.assert_close(
+        safetensors.torch.load_file(tmp_path / "weights"), reference.state_dict()
+    )
     loaded = sw.compile(Pixels(), (image,), weights=tmp_path / "weights", **plan)
     torch.testing.assert_close(loaded(image), reference(image))
 
@@ -178,7 +183,10 @@ def keep(x):
     ("function", "message"),
     [
         (lambda x: torch.cond(x[0] > 0, torch.sin, torch.sum, (x,)), "the same shapes and types"),
-        (lambda x: torch.cond(x[0] > 0, torch.sin, torch.cos_, (x * 2,)), "from outside it in place"),
+        (
+            lambda x: torch.cond(x[0] > 0, torch.sin, torch.cos_, (x * 2,)),
+            "from outside it in place",
+        ),
         (keep, "keeps a tensor in Python's state"),
     ],
 )
