@@ -4,6 +4,7 @@ The ids are below 5, and repeat within a row.
 """
 
 import functools
+from unittest import mock
 
 import torch
 from support import Function, assert_close
@@ -131,7 +132,7 @@ CASES = {
         **{f"integer {kind}": functools.partial(reduce_integers, kind) for kind in REDUCTIONS},
         "ties": lambda x, ids: rough(x).scatter_reduce(2, ids, rough(x.flip(2)), "amax"),
         "booleans": lambda x, ids: (x > 1).scatter_add(2, ids, x < -1),
-        "corner": lambda x, ids: x.scatter_add(1, ids[:, :3, :2], x.sin()),
+        "corner": lambda x, ids: x.scatter_add(1, ids[:, :3, :2], x[:, :3, :2].sin()),
         "index_add": lambda x, ids: x[0].T.index_add(0, ids[:, 0, 0], x[:, :, 1], alpha=2),
         "index_reduce": lambda x, ids: x.index_reduce(1, ids[0, 0], x[:, 2:].cos(), "amin"),
         "put": lambda x, ids: x[0].put(ids[:, 0] - 9, x[:, 1, :4], accumulate=True),
@@ -182,12 +183,18 @@ def make_model(cases):
     return Function(run, **{name: 1 + torch.randn(6, 5) / 4 for name in cases})
 
 
+def plain_cond():
+    """Python's own `if`, as the oracle of torch.cond."""
+    return mock.patch("torch.cond", lambda test, yes, no, xs: (yes if test else no)(*xs))
+
+
 def assert_step_matches(step, model, inputs):
     _, gradients = step(*inputs)
-    with torch.compiler.set_stance("force_eager"):
+    with plain_cond():
         expected = model(*inputs)
         expected.pop("loss").backward()
-    assert_close(dict(step.metrics), {name: x.detach() for name, x in expected.items()})
+    for name, term in expected.items():
+        assert_close(torch.tensor(step.metrics[name]), term.detach(), name=name)
     for name, parameter in model.named_parameters():
         wanted = torch.zeros(6, 5) if parameter.grad is None else parameter.grad
         assert_close(gradients[name], wanted, name=name)

@@ -71,6 +71,12 @@ def extreme(dtype: torch.dtype, is_lowest: bool) -> Scalar:
     return torch.iinfo(dtype).min if is_lowest else torch.iinfo(dtype).max
 
 
+def typed_literal(value: Scalar, dtype: torch.dtype) -> str:
+    """The same as an attribute."""
+    text = literal(value, dtype)
+    return text if dtype == torch.bool else f"{text} : {element_type(dtype)}"
+
+
 def elements(tensor: torch.Tensor) -> str:
     """The contents of `dense<...>`, for a tensor with at least one element."""
 

@@ -18,6 +18,7 @@ from shardwright.errors import Error
 from shardwright.guards import Guards
 from shardwright.importer.ambient import Ambient
 from shardwright.importer.arguments import Inputs
+from shardwright.importer.assertions import TraceAssertions
 from shardwright.importer.checkpointing import marking_checkpoints
 from shardwright.importer.cond import marking_branches
 from shardwright.importer.effects import Change, Effects
@@ -149,6 +150,7 @@ def trace(
                 stack.enter_context(keeping_literals(module))
                 stack.enter_context(FixShapes())
                 stack.enter_context(MarkExplicitF32())
+                stack.enter_context(TraceAssertions())
                 stack.enter_context(_NoteValueReads(traced.read_tensors, blank))
                 if purpose.for_gradients:
                     stack.enter_context(RefuseGradientTricks())

@@ -28,9 +28,13 @@ _higher_order = torch.ops.higher_order
 # Stands for what an unsupported op gives, if not even its shape is known.
 _UNKNOWN = object()
 
-# A CTC loss takes the operands of these in place of their result; see fixed_shapes.py.
 _SELECTIONS = (_aten.masked_select.default, _aten.index.Tensor)
 _SIZE_CHECKS = (_aten._assert_scalar.default, _aten.sym_constrain_range_for_size.default)
+
+
+def _selects_labels(node: Node) -> bool:
+    """A CTC loss takes the operands of such an op in place of its result; see fixed_shapes.py."""
+    return node.target in _SELECTIONS and not node.meta["val"].is_floating_point()
 
 
 def _is_only_measured(node: Node) -> bool:
@@ -80,7 +84,7 @@ class Translator:
 
     def _call_or_record(self, node: Node) -> Any:
         args, kwargs = self._look_up(node.args), self._look_up(node.kwargs)
-        if node.target in _SELECTIONS and _is_only_measured(node):
+        if _selects_labels(node) and _is_only_measured(node):
             return _UNKNOWN
         if not any(self._results[source] is _UNKNOWN for source in node.all_input_nodes):
             try:

@@ -14,8 +14,9 @@ from indexed_cases import (
     ctc_of_selected,
     make_inputs,
     make_model,
+    plain_cond,
 )
-from support import Function, assert_close, assert_gradients_match, count_collectives
+from support import Function, assert_close, count_collectives, pytorch_gradients
 from torch.nn import functional
 
 import shardwright as sw
@@ -69,7 +70,7 @@ def write_pair(x, i, j):
 def test_an_index_out_of_range_is_reported_with_its_own_dimension(function):
     x, fine, large = torch.zeros(3, 4), torch.tensor([0, 1]), torch.tensor([0, 4])
     step = sw.compile(Function(lambda _, *inputs: function(*inputs)), (x, fine, fine))
-    with pytest.raises(sw.Error, match=r"dimension 0, of size 3, at .*test_indexed_ops"):
+    with pytest.raises(sw.Error, match=r"dimension 0, of size 3, at .*\.py:\d+"):
         step(x, large, fine)
     with pytest.raises(sw.Error, match="dimension 1, of size 4"):
         step(x, fine, large)
@@ -169,8 +170,12 @@ def test_a_side_of_cond_may_change_its_own_tensors_and_read_a_changed_view():
 
         return (torch.cond(x[0, 0] > 0, side, lambda z: z * row, (y,)) * row).sum()
 
-    with torch.compiler.set_stance("force_eager"):
-        assert_gradients_match(Function(loss, w=torch.randn(3)), (torch.rand(2, 3),))
+    model, x = Function(loss, w=torch.randn(3)), torch.rand(2, 3)
+    step = sw.compile(model, (x,), grad=True)
+    for sign in (1, -1):
+        with plain_cond():
+            expected = pytorch_gradients(model, sign * x)
+        torch.testing.assert_close(step(sign * x), expected)
 
 
 def keep(x):

@@ -8,16 +8,19 @@ from shardwright.importer.ops import (  # noqa: F401
     distributions,
     elementwise,
     indexing,
+    interpolation,
     layers,
     layout,
     ordering,
     piecewise,
+    pooling,
     products,
     reductions,
     scans,
     scatters,
     special,
     views,
+    windows,
 )
 from shardwright.importer.ops.table import TRANSLATIONS, WRITE_BACKS, Result
 

@@ -11,6 +11,7 @@ from shardwright.importer.aliases import Variable, View
 from shardwright.importer.builder import Builder, Value, resized
 from shardwright.importer.ops.indexing import gather, scatter, take
 from shardwright.importer.ops.table import Result, translates, writes_back
+from shardwright.importer.ops.windows import Slide, windows
 from shardwright.importer.syntax import UnsupportedError
 
 
@@ -62,13 +63,12 @@ def _as_strided(
 
 @translates("unfold unfold_copy")
 def _unfold(ir: Builder, result: Result, x: Value, dim: int, size: int, step: int) -> Value:
+    if 0 in result.shape:
+        return ir.constant(0, x.dtype, result.shape)
     if x.rank == 0:
-        return ir.broadcast(x, result.shape)
+        return ir.reshape(x, result.shape)
     dim %= x.rank
-    pair = result.shape[dim], size
-    places = ir.map("add", ir.map("mul", ir.iota(pair, 0), step), ir.iota(pair, 1))
-    windows = ir.reshape(take(ir, x, dim, places), (*x.shape[:dim], *pair, *x.shape[dim + 1 :]))
-    return ir.transpose(windows, [*(d for d in range(windows.rank) if d != dim + 1), dim + 1])
+    return windows(ir, x, dim, [Slide(result.shape[dim], size, step)])
 
 
 def _with_matrix_last(x: Value, rows: int, columns: int) -> list[int]:
