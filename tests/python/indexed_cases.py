@@ -19,7 +19,7 @@ def rough(x):
 
 
 def reduce_into(kind, includes_self, x, ids):
-    return x.scatter_reduce(2, ids, x.cos(), kind, include_self=includes_self)
+    return x.scatter_reduce(2, ids, x[..., 1:].cos(), kind, include_self=includes_self)
 
 
 def reduce_integers(kind, x, ids):
@@ -130,7 +130,7 @@ CASES = {
             for includes_self in (True, False)
         },
         **{f"integer {kind}": functools.partial(reduce_integers, kind) for kind in REDUCTIONS},
-        "ties": lambda x, ids: rough(x).scatter_reduce(2, ids, rough(x.flip(2)), "amax"),
+        "ties": lambda x, ids: rough(x).scatter_reduce(2, ids, rough(x[..., 1:]), "amax"),
         "booleans": lambda x, ids: (x > 1).scatter_add(2, ids, x < -1),
         "corner": lambda x, ids: x.scatter_add(1, ids[:, :3, :2], x[:, :3, :2].sin()),
         "index_add": lambda x, ids: x[0].T.index_add(0, ids[:, 0, 0], x[:, :, 1], alpha=2),

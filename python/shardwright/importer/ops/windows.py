@@ -1,10 +1,7 @@
 """Convolutions, and the other ops that slide windows along the last dimensions."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
-
-import torch
 
 from shardwright.importer import syntax
 from shardwright.importer.builder import Builder, Value
