@@ -55,17 +55,14 @@ static std::string writeRoutedEinsumRule(Operation *op) {
   for (StringRef term : {terms.lhs, terms.rhs, terms.result})
     if (letters.hasExperts(term))
       features = letters.getFeatures(term);
-  for (char letter : letters.tokens.str() + features)
+  for (char letter : letters.ids.str() + features)
     if (!terms.result.contains(letter))
       contracted += letter;
   std::string rule = llvm::formatv(
-      "a({0}), b({1}), ids({2}) -> c({3})  route{2} ={4}; whole{5}; "
-      "product{2}{6}; keeps sum: a | b -> c",
+      "a({0}), b({1}), ids({2}) -> c({3})  route{2} ={4}; masks{2}; "
+      "product{2}{5}; keeps sum: a | b -> c",
       spaced(terms.lhs), spaced(terms.rhs), spaced(letters.ids),
-      spaced(terms.result), spaced(letters.experts),
-      spaced(letters.ids.take_back()), spaced(features));
-  if (!letters.tokens.empty())
-    rule += "; masks" + spaced(letters.tokens);
+      spaced(terms.result), spaced(letters.experts), spaced(features));
   return contracted.empty() ? rule : rule + "; reduce sum" + spaced(contracted);
 }
 

@@ -212,6 +212,18 @@ TEST_F(NotationTest, AWindowHasItsStrideItsTapsAndItsStart) {
   EXPECT_EQ(fit("x([s]) -> y(s)", {{0}}, {{5}}), "[_][A]");
 }
 
+TEST_F(NotationTest, ABadRouteSaysWhy) {
+  auto error = [&](StringRef clauses) {
+    return fit(("x(t), w(e f) -> y(t f) " + clauses).str(), {}, {});
+  };
+  EXPECT_EQ(error("route t = e f"),
+            "column 36: a route leads to one other factor, which is no group, "
+            "and is not 'reduce', 'whole' or 'expand'");
+  EXPECT_EQ(error("route t = e; route t = f"),
+            "column 37: a rule has at most one route");
+  EXPECT_TRUE(error("route f = e").ends_with("but one has 'f' too"));
+}
+
 TEST_F(NotationTest, ABadWindowSaysWhy) {
   auto error = [&](StringRef text) { return fit(text, {{6}}, {{4}}); };
   EXPECT_EQ(error("x([s + ]) -> y(s)"),

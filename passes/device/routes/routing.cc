@@ -27,8 +27,8 @@ RouteKey RouteKey::of(RoutedEinsumOp op, const spmd::Mesh &mesh) {
   // What is computed again has the same routing.
   while (auto barrier = key.ids.getDefiningOp<spmd::BarrierOp>())
     key.ids = barrier.getInput();
-  for (int64_t dim = 0; dim + 1 < getRank(key.ids); ++dim)
-    key.tokens.push_back(
+  for (int64_t dim = 0; dim < getRank(key.ids); ++dim)
+    key.dims.push_back(
         getSplit(op.getIdsMutable().getOperandNumber(), key.ids, dim));
   EinsumTerms terms = op.getTerms();
   std::tie(key.experts, key.expertAxes) =
@@ -77,7 +77,7 @@ Routing::Routing(GraphBuilder &g, const spmd::Mesh &mesh, RouteKey routeKey,
                  bool isStatic)
     : mesh(mesh), key(std::move(routeKey)) {
   for (Axis axis : key.expertAxes)
-    (llvm::any_of(key.tokens,
+    (llvm::any_of(key.dims,
                   [&](auto &dim) { return llvm::is_contained(dim.second, axis); })
          ? sharedAxes
          : ownAxes)
@@ -119,7 +119,7 @@ Routing::Routing(GraphBuilder &g, const spmd::Mesh &mesh, RouteKey routeKey,
 
 Value Routing::cleanIds(GraphBuilder &g) const {
   Value ids = g.cast(key.ids, g.builder.getI64Type());
-  for (auto [dim, split] : llvm::enumerate(key.tokens))
+  for (auto [dim, split] : llvm::enumerate(key.dims))
     if (!spmd::splitsEvenly(split.first, split.second))
       ids = g.create<spmd::FillPaddingOp>(
           ids, mesh.getSymbol().getValue(), mesh.getListAttr(split.second),

@@ -26,8 +26,8 @@ struct RouteKey {
   static RouteKey of(RoutedEinsumOp op, const spmd::Mesh &mesh);
 
   mlir::Value ids;
-  /// The whole size of each dimension of the tokens, and its axes.
-  llvm::SmallVector<std::pair<int64_t, spmd::Axes>, 2> tokens;
+  /// The whole size of each of their dimensions, and its axes.
+  llvm::SmallVector<std::pair<int64_t, spmd::Axes>, 3> dims;
   int64_t experts = 0;
   spmd::Axes expertAxes;
 

@@ -66,6 +66,40 @@ void PropagationGraph::link(Operation *op, unsigned from, unsigned to) {
   addSite({op, identity.get(), {from, to}});
 }
 
+/// The ops that route by the same ids should find a row's destination on the
+/// same device, though no tensor passes that factor from one to the next.
+void PropagationGraph::linkDestinations(const Site &site) {
+  std::optional<unsigned> factor = site.rule->findDestination();
+  const TensorFactors *ids =
+      llvm::find_if(site.rule->operands(), [](const TensorFactors &operand) {
+        return operand.type && operand.type.getElementType().isInteger();
+      });
+  if (!factor || ids == site.rule->operands().end())
+    return;
+  int64_t size = site.rule->factors[*factor].size;
+  std::pair key(site.nodes[ids - site.rule->tensors.begin()], size);
+  for (auto [node, tensor] : llvm::zip(site.nodes, site.rule->tensors)) {
+    const DimFactors *dim = llvm::find(tensor.dims, DimFactors{*factor});
+    if (dim == tensor.dims.end())
+      continue;
+    DimRef own{node, static_cast<unsigned>(dim - tensor.dims.begin())};
+    DimRef last =
+        std::exchange(destinations.try_emplace(key, own).first->second, own);
+    if (last.node == node)
+      continue;
+    OpRule &rule = linkingRules.emplace_back();
+    rule.factors.push_back({size});
+    rule.numOperands = 1;
+    for (DimRef end : {last, own}) {
+      TensorFactors &described = rule.tensors.emplace_back();
+      described.type = nodes[end.node].type;
+      described.dims.resize(described.type.getRank());
+      described.dims[end.dim] = {0};
+    }
+    addSite({site.op, &rule, {last.node, node}});
+  }
+}
+
 void PropagationGraph::addSignature(FunctionOpInterface function) {
   auto markBoundary = [&](unsigned node) {
     if (node != kNoNode)
@@ -114,8 +148,8 @@ void PropagationGraph::addManual(ManualOp op) {
     llvm::erase_if(nodes[pin].partial,
                    [&](Axis axis) { return layout->splitsOver(axis); });
     link(op, outer, pin);
-    crossingRules.push_back(getCrossingRule(getMesh(), crossing));
-    addSite({op, &crossingRules.back(), {pin, inner}});
+    linkingRules.push_back(getCrossingRule(getMesh(), crossing));
+    addSite({op, &linkingRules.back(), {pin, inner}});
   }
 }
 
@@ -146,6 +180,7 @@ LogicalResult PropagationGraph::addOp(Operation *op) {
       site.nodes.push_back(getOrCreateNode(getTensor(op, tensor)));
     if (isSplittableConstant(op, rules))
       nodes[site.nodes.back()].isConstant = true;
+    linkDestinations(site);
     addSite(std::move(site));
     return success();
   }

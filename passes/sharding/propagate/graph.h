@@ -96,6 +96,7 @@ private:
   void addManual(ManualOp op);
   void addSite(Site site);
   void link(mlir::Operation *op, unsigned from, unsigned to);
+  void linkDestinations(const Site &site);
   ShardingAttr getAttr(unsigned node);
 
   LayoutTable &layouts;
@@ -104,7 +105,11 @@ private:
   llvm::DenseMap<mlir::Value, unsigned> valueNodes;
   llvm::DenseMap<mlir::Operation *, llvm::SmallVector<unsigned>> resultNodes;
   llvm::DenseMap<mlir::Type, std::unique_ptr<OpRule>> identityRules;
-  std::deque<OpRule> crossingRules;
+  /// Of the sites that are no op's own.
+  std::deque<OpRule> linkingRules;
+  /// By the node of a route's ids and the number of destinations: the latest
+  /// dimension that numbers those.
+  llvm::DenseMap<std::pair<unsigned, int64_t>, DimRef> destinations;
 };
 
 } // namespace shardwright::spmd
