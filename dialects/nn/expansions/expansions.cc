@@ -16,6 +16,7 @@ void registerExpansions(DialectRegistry &registry) {
     attachExpansions<WithGradientOp>(*context);
     attachAttentionExpansions(*context);
     attachCacheExpansions(*context);
+    attachConvolutionExpansions(*context);
     attachCtcExpansions(*context);
     attachLinearExpansions(*context);
     attachLossExpansions(*context);
@@ -25,6 +26,7 @@ void registerExpansions(DialectRegistry &registry) {
     attachRandomExpansions(*context);
     attachRoutedExpansion(*context);
     attachTopKExpansion(*context);
+    attachWindowExpansions(*context);
   });
 }
 
