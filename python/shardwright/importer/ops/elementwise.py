@@ -42,7 +42,8 @@ def fitted(ir: Builder, x: Operand, dtype: torch.dtype) -> Value:
     """`x` in `dtype`, for the ops in which PyTorch does not let a number wrap around."""
     if not isinstance(x, Value) and not dtype.is_floating_point and dtype != torch.bool:
         limits = torch.iinfo(dtype)
-        if not limits.min <= x <= limits.max:
+        # It does let a negative number wrap to an unsigned one.
+        if not (limits.min or -limits.max) <= x <= limits.max:
             raise UnsupportedError(f"with the number {x}, which {dtype} cannot hold")
     return ir.cast(x, dtype)
 
