@@ -1,10 +1,7 @@
 """Convolutions, and the other ops that slide windows along the last dimensions."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
-
-import torch
 
 from shardwright.importer import syntax
 from shardwright.importer.builder import Builder, Value
@@ -34,12 +31,6 @@ def _spell(slides: Sequence[Slide]) -> str:
     return " ".join(f"{name} [{', '.join(map(str, numbers))}]" for name, numbers in lists)
 
 
-def lowest(dtype: torch.dtype) -> syntax.Scalar:
-    if dtype == torch.bool:
-        return False
-    return -math.inf if dtype.is_floating_point else torch.iinfo(dtype).min
-
-
 def windows(
     ir: Builder, x: Value, dim: int, slides: Sequence[Slide], *, for_maximum: bool = False
 ) -> Value:
@@ -49,7 +40,9 @@ def windows(
     """
     counts, taps, *_ = zip(*slides, strict=True)
     shape = (*x.shape[:dim], *counts, *x.shape[dim + len(slides) :], *taps)
-    fill = syntax.typed_literal(lowest(x.dtype) if for_maximum else 0, x.dtype)
+    fill = syntax.typed_literal(
+        syntax.extreme(x.dtype, is_lowest=True) if for_maximum else 0, x.dtype
+    )
     return ir.op(f"windows {x} dim {dim} {_spell(slides)} {{value = {fill}}}", [x], shape)
 
 
