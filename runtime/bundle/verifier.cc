@@ -139,15 +139,21 @@ private:
       SW_TRY(verifyRead(buffer, 0));
     for (const Scalar &scalar : launch.scalars)
       SW_TRY(rangeOf(scalar).status());
-    const auto &convolution = manifest.kernels[launch.kernel].convolution;
-    if (!convolution)
-      return {};
-    SW_TRY_ASSIGN(auto bytes, countBufferBytes(*convolution));
+    const Kernel &kernel = manifest.kernels[launch.kernel];
+    if (kernel.convolution)
+      return verifyBuffers(launch, *kernel.convolution);
+    return kernel.groupedProduct ? verifyBuffers(launch, *kernel.groupedProduct)
+                                 : Status();
+  }
+
+  /// For one of the runtime's own kernels, which writes its last buffer.
+  Status verifyBuffers(const Launch &launch, const auto &problem) const {
+    SW_TRY_ASSIGN(auto bytes, countBufferBytes(problem));
     if (launch.buffers.size() != bytes.size())
-      return error("a convolution takes three buffers");
-    SW_TRY(verifyRead(launch.buffers[0], bytes[0]));
-    SW_TRY(verifyRead(launch.buffers[1], bytes[1]));
-    return verifyWrite(launch.buffers[2], bytes[2]);
+      return error("kernel {} takes {} buffers", launch.kernel, bytes.size());
+    for (size_t i = 0; i < bytes.size(); ++i)
+      SW_TRY(verifyRead(launch.buffers[i], bytes[i]));
+    return verifyWrite(launch.buffers.back(), bytes.back());
   }
 
   static Result<int64_t> matrixBytes(const MatMulProblem &problem,
@@ -414,6 +420,8 @@ Status verifyKernels(const Bundle &bundle) {
   for (const Kernel &kernel : manifest.kernels) {
     if (kernel.convolution && manifest.target == Target::Cpu)
       SW_TRY(countBufferBytes(*kernel.convolution).status());
+    else if (kernel.groupedProduct && manifest.target == Target::Cpu)
+      SW_TRY(countBufferBytes(*kernel.groupedProduct).status());
     else if (!isIndex(kernel.module, manifest.modules))
       return error("kernel '{}' is in no module", kernel.symbol);
     if (kernel.workItems < 0 || kernel.workItems > kMaxBytes ||

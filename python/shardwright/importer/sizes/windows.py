@@ -2,7 +2,6 @@
 
 from shardwright.importer import syntax
 from shardwright.importer.builder import Value
-from shardwright.importer.ops.windows import lowest
 from shardwright.importer.sizes.builder import Handler, PaddedBuilder, stale_in
 from shardwright.importer.sizes.size import varies
 from shardwright.importer.sizes.written_op import WrittenOp
@@ -16,7 +15,7 @@ def _slide(ir: PaddedBuilder, op: WrittenOp) -> list[Value]:
         raise syntax.UnsupportedError("whose channels or taps vary")
     is_lowest = op.name == "windows" and op.word("value") != syntax.literal(0, x.dtype)
     dims = range(first, first + count)
-    x = ir.masked(ir.compact(x, dims), dims, lowest(x.dtype) if is_lowest else 0)
+    x = ir.masked(ir.compact(x, dims), dims, syntax.extreme(x.dtype, is_lowest) if is_lowest else 0)
     (result,) = ir.emit(op, x, *weights)
     return [stale_in(result, *(result.shape[dim] for dim in dims))]
 
