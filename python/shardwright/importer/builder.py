@@ -17,7 +17,13 @@ Shape = tuple[int, ...]
 
 
 # The products, with the number of operands that they multiply. A mask or a bias may follow.
-_FACTOR_COUNTS = {"matmul": 2, "einsum": 2, "linear_cross_entropy": 2, "attention": 3}
+_FACTOR_COUNTS = {
+    "matmul": 2,
+    "einsum": 2,
+    "routed_einsum": 2,
+    "linear_cross_entropy": 2,
+    "attention": 3,
+}
 
 
 class Intent(enum.IntEnum):

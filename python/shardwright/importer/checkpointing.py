@@ -9,17 +9,16 @@ recomputed_spans.py carries the notes into the IR.
 import contextlib
 import itertools
 import os
-import threading
 import traceback
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, NoReturn
-from unittest import mock
 
 import torch
 import torch.utils.checkpoint
 from torch.fx.traceback import annotate, preserve_node_meta
 
 from shardwright.errors import Error
+from shardwright.importer.patches import replacing
 
 # Keys of a node's metadata: the calls around it, from the outermost, and whether the
 # innermost returns it.
@@ -102,17 +101,7 @@ def marking_checkpoints(module: torch.nn.Module, *, for_gradients: bool) -> Iter
     if not for_gradients:
         yield
         return
-    marker, tracing_thread = _Marker(module), threading.get_ident()
-
-    def replacing(owner: object, name: str, ours: Callable[..., Any]) -> Any:
-        theirs = getattr(owner, name)
-
-        def choose(*args: Any) -> Any:
-            return (ours if threading.get_ident() == tracing_thread else theirs)(*args)
-
-        return mock.patch.object(owner, name, choose)
-
-    library = torch.utils.checkpoint
+    marker, library = _Marker(module), torch.utils.checkpoint
     with (
         replacing(library, "_checkpoint_hook", lambda _: marker.marking(is_reentrant=False)),
         replacing(library.CheckpointFunction, "apply", marker.call_reentrant),

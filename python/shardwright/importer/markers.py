@@ -29,6 +29,21 @@ LINEAR_CROSS_ENTROPY = _define(
     lambda x, *rest: x.new_empty((), dtype=rest[-1]),
 )
 
+
+def _routed_example(
+    lhs: torch.Tensor, rhs: torch.Tensor, ids: torch.Tensor, equation: str
+) -> torch.Tensor:
+    terms, _, result = equation.partition("->")
+    letters = f"{terms}tk".replace(",", "")
+    sizes = dict(zip(letters, (*lhs.shape, *rhs.shape, *ids.shape), strict=True))
+    return lhs.new_empty([sizes[letter] for letter in result])
+
+
+# `nn.routed_einsum` with the route "tk->e", where `rhs` has the experts.
+ROUTED_EINSUM = _define(
+    "routed_einsum", "Tensor lhs, Tensor rhs, Tensor ids, str equation", _routed_example
+)
+
 # The names of a cache's tensors start so. They are state of the program, and not of the module.
 CACHE = "cache:"
 # The tensor of that name, on the device of `like`.
@@ -46,21 +61,23 @@ WRITE_CACHE = _define(
 CACHE_PREFIX = _define("cache_prefix", "Tensor cache, Tensor length", lambda x, _: x.clone())
 
 
-def _autocast_loss(device: str, *arguments: Any) -> Any:
-    """As autocast treats the two ops that this one stands for: narrow logits, and an f32 loss."""
-    narrow = torch.get_autocast_dtype(device)
-    operands = [
-        x.to(narrow) if isinstance(x, torch.Tensor) and x.is_floating_point() else x
-        for x in arguments[:-1]
-    ]
+def _autocast(op: OpOverload, device: str, *arguments: Any) -> Any:
+    """As autocast treats the ops that `op` stands for: a narrow product, and an f32 loss."""
+
+    def convert(x: Any) -> Any:
+        if isinstance(x, torch.Tensor) and x.is_floating_point():
+            return x.to(torch.get_autocast_dtype(device))
+        return torch.float32 if isinstance(x, torch.dtype) else x
+
+    operands = list(map(convert, arguments))
     with torch._C._DisableAutocast():
-        return LINEAR_CROSS_ENTROPY(*operands, torch.float32)
+        return op(*operands)
 
 
-for _device, _key in AUTOCAST_KEYS.items():
-    torch.library.impl(
-        LINEAR_CROSS_ENTROPY.name(), _key, functools.partial(_autocast_loss, _device), lib=_library
-    )
+for _op in (LINEAR_CROSS_ENTROPY, ROUTED_EINSUM):
+    for _device, _key in AUTOCAST_KEYS.items():
+        _kernel = functools.partial(_autocast, _op, _device)
+        torch.library.impl(_op.name(), _key, _kernel, lib=_library)
 
 # A view of `x` that is f32 on purpose, or no longer is.
 torch.library.define(

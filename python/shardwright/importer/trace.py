@@ -20,6 +20,7 @@ from shardwright.importer.ambient import Ambient
 from shardwright.importer.arguments import Inputs
 from shardwright.importer.checkpointing import marking_checkpoints
 from shardwright.importer.effects import Change, Effects
+from shardwright.importer.experts import advise_on_loops, routing_experts
 from shardwright.importer.explicit_f32 import MarkExplicitF32
 from shardwright.importer.grad_mode import keeping_grad_modes
 from shardwright.importer.gradient_traps import (
@@ -144,6 +145,7 @@ def trace(
                 stack.enter_context(torch.compiler.set_stance("force_eager"))
                 stack.enter_context(marking_coin_flips(module))
                 stack.enter_context(keeping_literals(module))
+                stack.enter_context(routing_experts())
                 stack.enter_context(MarkExplicitF32())
                 stack.enter_context(_NoteValueReads(traced.read_tensors, blank))
                 if purpose.for_gradients:
@@ -207,7 +209,8 @@ def _refusing_branches(module: torch.nn.Module) -> Iterator[None]:
             "a branch or a shape depends on a tensor's value; compute both sides and choose with "
             "torch.where, or turn off the setting that leads there"
         )
-        raise _cannot_trace(module, error, cause) from error
+        advice = advise_on_loops(f"{path} {type(x).__name__}" for path, x in module.named_modules())
+        raise _cannot_trace(module, error, cause + advice) from error
 
 
 def _mark_varying(inputs: Inputs) -> Any:

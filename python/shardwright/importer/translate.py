@@ -16,6 +16,7 @@ from shardwright.importer import markers
 from shardwright.importer.aliases import Variable
 from shardwright.importer.apply import SYMBOLIC, OpApplier, has_known_shape
 from shardwright.importer.builder import Builder, Value
+from shardwright.importer.experts import advise_on_loops
 from shardwright.importer.locations import Location, locate
 from shardwright.importer.recomputed_spans import RecomputedSpans
 from shardwright.importer.syntax import UnsupportedError
@@ -46,7 +47,10 @@ class Translator:
         self._ops.arguments = set(arguments)
         results = self._walk(module, arguments)
         if self._unsupported:
-            raise Error(self._describe_unsupported())
+            message = self._describe_unsupported()
+            if any("depend" in cause for cause in self._unsupported):
+                message += advise_on_loops(locate(node).module for node in module.graph.nodes)
+            raise Error(message)
         return [result.read() for result in results]
 
     def _walk(self, module: GraphModule, arguments: Sequence[Any]) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from shardwright.importer.builder import Builder, Value
+from shardwright.importer.markers import ROUTED_EINSUM
 from shardwright.importer.ops.table import Result, translates
 from shardwright.importer.syntax import UnsupportedError
 
@@ -66,3 +67,11 @@ def _einsum(ir: Builder, result: Result, equation: str, operands: Sequence[Value
     # Autocast narrows the product that PyTorch makes of an einsum.
     lhs, rhs = ir.cast(lhs, result.dtype), ir.cast(rhs, result.dtype)
     return _product(ir, f'einsum "{equation}"', lhs, rhs, result.shape)
+
+
+@translates(ROUTED_EINSUM.name())
+def _routed(
+    ir: Builder, result: Result, lhs: Value, rhs: Value, ids: Value, equation: str
+) -> Value:
+    text = f'routed_einsum "{equation}" {lhs}, {rhs} by "tk->e" {ids}'
+    return ir.op(text, [lhs, rhs, ids], result.shape)

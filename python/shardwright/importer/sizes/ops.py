@@ -214,6 +214,13 @@ def _product(ir: PaddedBuilder, op: WrittenOp) -> list[Value]:
     return ir.emit(op, ir.masked(lhs, contracted, 0), ir.cleaned(rhs))
 
 
+@_handles("routed_einsum")
+def _routed(ir: PaddedBuilder, op: WrittenOp) -> list[Value]:
+    """A token in the padding goes where the first one does."""
+    _refuse_varying([*op.operands[1].shape, op.operands[2].shape[-1]], "weight or number of slots")
+    return ir.emit(op, *map(ir.cleaned, op.operands))
+
+
 @_handles("gather embedding")
 def _gather(ir: PaddedBuilder, op: WrittenOp) -> list[Value]:
     x, indices = op.operands
