@@ -5,6 +5,7 @@
 #include "shardwright/dialects/nn/expansions/expansions.h"
 #include "shardwright/dialects/nn/loss_ops.h"
 #include "shardwright/dialects/nn/neural_ops.h"
+#include "shardwright/dialects/nn/routed_ops.h"
 #include "shardwright/dialects/spmd/ops.h"
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/graph/program/program.h"
@@ -25,7 +26,7 @@ bool movesElements(Operation *op) {
 }
 
 static bool isProduct(Operation *op) {
-  return isa<AttentionOp, EinsumOp, LinearCrossEntropyOp, MatmulOp>(op);
+  return isa<AttentionOp, EinsumOp, LinearCrossEntropyOp, MatmulOp, RoutedEinsumOp>(op);
 }
 
 /// The elementwise ops that autocast runs in their operands' type on any

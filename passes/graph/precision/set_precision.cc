@@ -6,6 +6,7 @@
 #include "shardwright/dialects/nn/loss_ops.h"
 #include "shardwright/dialects/nn/neural_ops.h"
 #include "shardwright/dialects/nn/optimizer_ops.h"
+#include "shardwright/dialects/nn/routed_ops.h"
 #include "shardwright/dialects/spmd/ops.h"
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/graph/precision/autocast.h"
@@ -163,8 +164,9 @@ private:
     if (auto reduction = dyn_cast<ReduceOp>(op))
       return getRank(reduction) == 0;
     // A product of narrower operands has their type or f32, and no other.
-    if (auto einsum = dyn_cast<EinsumOp>(op))
-      return !hadOwnType(einsum.getLhs()) && getElementType(einsum) == own;
+    if (isa<EinsumOp, RoutedEinsumOp>(op))
+      return !hadOwnType(op->getOperand(0)) &&
+             getElementType(op->getResult(0)) == own;
     // Ops with several results are converted only if the others are statistics
     // or indices.
     if (op->getNumResults() > 1)

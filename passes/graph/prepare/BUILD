@@ -10,6 +10,7 @@ pass_library(
         "//dialects/nn/expansions",
         "//dialects/spmd",
         "//passes/common",
+        "//passes/common/nn",
         "//passes/graph/program",
     ],
 )

@@ -1,5 +1,7 @@
 #include "shardwright/dialects/nn/graph_builder.h"
 #include "shardwright/dialects/nn/loss_ops.h"
+#include "shardwright/dialects/nn/routed_ops.h"
+#include "shardwright/passes/common/nn/choices.h"
 #include "shardwright/passes/graph/prepare/steps.h"
 #include "shardwright/passes/graph/program/program.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -17,6 +19,8 @@ static bool isKnownInRange(Value indices, int64_t size, int64_t shift = 0) {
   auto fits = [&](int64_t index) {
     return index >= -shift && index < size - shift;
   };
+  if (std::optional<Choice> choice = findChoice(indices))
+    return fits(0) && fits(choice->options - 1);
   if (isa_and_present<BroadcastOp, ReshapeOp, SliceOp, TransposeOp>(op))
     return isKnownInRange(op->getOperand(0), size, shift);
   if (auto constant = dyn_cast_if_present<ConstantOp>(op)) {
@@ -75,6 +79,8 @@ static void checkLabels(OpT op, int64_t classes) {
 }
 
 void insertRangeChecks(func::FuncOp function) {
+  // The products of a layer share their ids.
+  DenseSet<std::tuple<Value, int64_t, Block *>> routes;
   function.walk([&](Operation *op) {
     llvm::TypeSwitch<Operation *>(op)
         .Case([&](EmbeddingOp lookup) {
@@ -83,6 +89,14 @@ void insertRangeChecks(func::FuncOp function) {
               op, lookup.getIds(), rows,
               llvm::formatv("a token id is out of range: {0} has {1} rows",
                             describeTable(function, lookup.getTable()), rows));
+        })
+        .Case([&](RoutedEinsumOp routed) {
+          int64_t experts = routed.getExpertCount();
+          if (routes.insert({routed.getIds(), experts, op->getBlock()}).second)
+            checkRange(op, routed.getIds(), experts,
+                       llvm::formatv("a token chose an expert that is out of "
+                                     "range: there are {0} experts",
+                                     experts));
         })
         .Case([&](GatherOp gather) {
           int64_t size = getShape(gather.getInput())[gather.getDim()];

@@ -6,6 +6,9 @@
 // The same bytes viewed as w [768, 3, 768] and bias [3, 768] let every device
 // hold the same heads of all three.
 //
+// Parts that alternate, as x[..., ::2] and x[..., 1::2] do, are viewed as
+// [size, parts]. Experts' weights are viewed like any others.
+//
 // No view does that for unequal parts, such as 64 queries, 16 keys and 16
 // values. If two devices are to split such a weight, it becomes w [768, 2, 48]
 // with its columns interleaved: each of the two slices has 32 queries, 8 keys
@@ -16,6 +19,7 @@
 #include "shardwright/dialects/nn/expansions/expansions.h"
 #include "shardwright/dialects/nn/layout_ops.h"
 #include "shardwright/dialects/nn/linear_ops.h"
+#include "shardwright/dialects/nn/routed_ops.h"
 #include "shardwright/dialects/spmd/attrs.h"
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/graph/simplify/parts.h"
@@ -28,16 +32,21 @@ using namespace mlir;
 namespace shardwright::nn {
 namespace {
 
-struct FusedProduct {
-  BlockArgument weight;
-  /// The dimension of `weight` that is the last one of the product.
-  int64_t fusedDim = 0;
+/// A weight, and the product that uses it unless it is a plain bias.
+struct FusedWeight {
+  BlockArgument argument;
+  /// The dimension of `argument` that is the last one of the product.
+  int64_t dim = 0;
   Operation *product = nullptr;
   /// With two letters in place of that of the fused dimension.
   Equation equation;
+};
+
+struct FusedProduct {
+  FusedWeight weight;
   /// Null if there is no bias.
   AddOp add;
-  BlockArgument bias;
+  FusedWeight bias;
   Parts parts;
 };
 
@@ -46,12 +55,14 @@ class Viewer {
 public:
   Viewer(func::FuncOp function, const Plan &plan);
 
-  std::optional<FusedProduct> match(BlockArgument weight) const;
+  std::optional<FusedProduct> match(BlockArgument argument) const;
   void rewrite(FusedProduct &fused);
   void updateSignature();
 
 private:
   bool canView(Value value) const;
+  std::optional<FusedWeight> matchWeight(Value weight) const;
+  std::optional<FusedWeight> matchBias(Value bias, Value product) const;
   void view(BlockArgument argument, int64_t dim, const Parts &parts);
 
   func::FuncOp function;
@@ -95,7 +106,7 @@ static Value skipCast(Value value) {
              : Value();
 }
 
-std::optional<FusedProduct> Viewer::match(BlockArgument weight) const {
+std::optional<FusedWeight> Viewer::matchWeight(Value weight) const {
   if (!canView(weight))
     return std::nullopt;
   Value operand = weight;
@@ -104,35 +115,50 @@ std::optional<FusedProduct> Viewer::match(BlockArgument weight) const {
     operand = cast;
   OpOperand &use = *operand.use_begin();
   std::optional<Equation> equation = Equation::of(use.getOwner());
-  if (!equation || equation->result.empty() ||
+  if (!equation || equation->result.empty() || use.getOperandNumber() > 1 ||
       use.getOwner()->hasAttr(spmd::kShardingAttr))
     return std::nullopt;
   char letter = equation->result.back();
   size_t dim = equation->operands[use.getOperandNumber()].find(letter);
   StringRef otherTerm = equation->operands[1 - use.getOperandNumber()];
   std::string fresh = equation->getFreshLetters(1);
-  if (dim == std::string::npos || otherTerm.contains(letter) || fresh.empty())
+  if (dim == std::string::npos || otherTerm.contains(letter) ||
+      StringRef(equation->route).contains(letter) || fresh.empty())
     return std::nullopt;
+  equation->replace(letter, fresh + letter);
+  return FusedWeight{cast<BlockArgument>(weight), static_cast<int64_t>(dim),
+                     use.getOwner(), *equation};
+}
 
+/// Experts' biases reach their tokens by a routed product of their own.
+std::optional<FusedWeight> Viewer::matchBias(Value bias, Value product) const {
+  if (auto routed = bias.getDefiningOp<RoutedEinsumOp>();
+      routed && bias.hasOneUse() && bias.getType() == product.getType())
+    return matchWeight(skipCast(routed.getRhs()));
+  bias = skipCast(bias);
+  if (!canView(bias) || getShape(bias) != getShape(product).take_back())
+    return std::nullopt;
+  return FusedWeight{cast<BlockArgument>(bias), 0, nullptr, {}};
+}
+
+std::optional<FusedProduct> Viewer::match(BlockArgument argument) const {
+  std::optional<FusedWeight> weight = matchWeight(argument);
+  if (!weight)
+    return std::nullopt;
   FusedProduct fused;
-  fused.weight = weight;
-  fused.fusedDim = static_cast<int64_t>(dim);
-  fused.product = use.getOwner();
-  fused.equation = *equation;
-  fused.equation.replace(letter, fresh + letter);
-  Value whole = fused.product->getResult(0);
+  fused.weight = *weight;
+  Value whole = weight->product->getResult(0);
   if (whole.hasOneUse() && isa<AddOp>(*whole.user_begin())) {
     fused.add = cast<AddOp>(*whole.user_begin());
-    Value bias =
-        skipCast(fused.add->getOperand(fused.add.getLhs() == whole ? 1 : 0));
-    if (!canView(bias) || getShape(bias) != getShape(whole).take_back() ||
-        fused.add->hasAttr(spmd::kShardingAttr))
+    std::optional<FusedWeight> bias = matchBias(
+        fused.add->getOperand(fused.add.getLhs() == whole ? 1 : 0), whole);
+    if (!bias || fused.add->hasAttr(spmd::kShardingAttr))
       return std::nullopt;
-    fused.bias = cast<BlockArgument>(bias);
+    fused.bias = *bias;
     whole = fused.add;
   }
-  int64_t shards = shardCounts.get(weight, fused.fusedDim);
-  if (fused.bias && !shardCounts.isPersistent(fused.bias))
+  int64_t shards = shardCounts.get(argument, weight->dim);
+  if (fused.add && !shardCounts.isPersistent(fused.bias.argument))
     shards = 1;
   std::optional<Parts> parts = Parts::find(whole, shards);
   if (!parts)
@@ -152,7 +178,7 @@ void Viewer::view(BlockArgument argument, int64_t dim, const Parts &parts) {
   NamedAttrList own(attributes[argument.getArgNumber()]);
   Shape userDims = getDimRange(0, std::ssize(shape));
   // Of the two new dimensions, the user's annotation applies to the other one.
-  int64_t unsplit = parts.areInterleaved() ? dim + 1 : dim;
+  int64_t unsplit = parts.getPartDim(dim);
   userDims.erase(userDims.begin() + unsplit);
   if (parts.areInterleaved())
     own.set(spmd::kUserPartsAttr,
@@ -175,24 +201,32 @@ void Viewer::view(BlockArgument argument, int64_t dim, const Parts &parts) {
 }
 
 void Viewer::rewrite(FusedProduct &fused) {
-  Operation *product = fused.product;
-  view(fused.weight, fused.fusedDim, fused.parts);
-  IRRewriter rewriter(product);
-  Value whole = rewriter.create<EinsumOp>(
-      product->getLoc(), fused.equation.str(), product->getOperand(0),
-      product->getOperand(1), getElementType(product->getResult(0)));
-  inheritKeptType(whole.getDefiningOp(), product);
+  IRRewriter rewriter(function);
+  // Gives what takes the place of the weight's term in the sum.
+  auto rebuild = [&](const FusedWeight &weight) -> Value {
+    view(weight.argument, weight.dim, fused.parts);
+    Operation *old = weight.product;
+    if (!old) {
+      auto cast = dyn_cast<CastOp>(*weight.argument.user_begin());
+      return cast ? Value(cast) : weight.argument;
+    }
+    rewriter.setInsertionPoint(old);
+    return weight.equation
+        .build(rewriter, old, old->getOperand(0), old->getOperand(1))
+        ->getResult(0);
+  };
+  Value whole = rebuild(fused.weight);
   if (fused.add) {
-    view(fused.bias, 0, fused.parts);
-    Value bias = fused.add->getOperand(
-        fused.add.getLhs() == product->getResult(0) ? 1 : 0);
+    Value bias = rebuild(fused.bias);
+    rewriter.setInsertionPoint(fused.add);
     whole = rewriter.create<AddOp>(fused.add.getLoc(), whole, bias);
     inheritKeptType(whole.getDefiningOp(), fused.add);
   }
   fused.parts.takeFrom(whole, rewriter);
-  if (fused.add)
-    rewriter.eraseOp(fused.add);
-  rewriter.eraseOp(product);
+  for (Operation *old :
+       {fused.add.getOperation(), fused.weight.product, fused.bias.product})
+    if (old)
+      rewriter.eraseOp(old);
 }
 
 void Viewer::updateSignature() {

@@ -65,6 +65,17 @@ std::optional<Parts::Node> Parts::follow(const Node &node,
                   });
     return next;
   }
+  if (auto slice = dyn_cast<SliceOp>(user);
+      slice && slice.getDim() == node.dim) {
+    next.start = slice.getStart();
+    next.step = slice.getStep();
+    next.isPart = true;
+    int64_t total = getShape(nodes.front().value).back();
+    bool spansAll = getShape(node.value)[node.dim] == total &&
+                    total % next.step == 0 && next.start < next.step &&
+                    getShape(slice)[node.dim] == total / next.step;
+    return spansAll ? std::optional(next) : std::nullopt;
+  }
   if (isAnnotated)
     return std::nullopt;
   if (auto transpose = dyn_cast<TransposeOp>(user)) {
@@ -111,7 +122,24 @@ std::optional<Parts> Parts::find(Value whole, int64_t shards) {
   return parts.chooseView(shards) ? std::optional(parts) : std::nullopt;
 }
 
+/// Whether all parts have the same step, and at least two differ.
+bool Parts::doAlternate() const {
+  std::set<int64_t> starts;
+  for (const Node &node : nodes) {
+    if (node.isPart && node.step != step)
+      return false;
+    if (node.isPart)
+      starts.insert(node.start);
+  }
+  return starts.size() > 1 && getShape(nodes.front().value).back() > step;
+}
+
 bool Parts::chooseView(int64_t shards) {
+  for (const Node &node : nodes)
+    step = std::max(step, node.step);
+  if (step > 1)
+    return doAlternate();
+
   int64_t total = getShape(nodes.front().value).back();
   std::set<int64_t> cuts = {0, total};
   std::set<std::pair<int64_t, int64_t>> taken;
@@ -147,7 +175,9 @@ bool Parts::chooseView(int64_t shards) {
 Shape Parts::getViewedShape(ArrayRef<int64_t> shape, int64_t dim,
                             int64_t unit) const {
   Shape viewed(shape);
-  int64_t inner = areInterleaved() ? shape[dim] / slices : partSize / unit;
+  int64_t inner = step > 1           ? step
+                  : areInterleaved() ? shape[dim] / slices
+                                     : partSize / unit;
   viewed[dim] /= inner;
   viewed.insert(viewed.begin() + dim + 1, inner);
   return viewed;
@@ -158,9 +188,13 @@ Value Parts::rebuild(const Node &node, IRMapping &viewedValues,
                      RewriterBase &rewriter) const {
   const Node &source = nodes[node.source];
   Operation *op = node.value.getDefiningOp();
+  int64_t dim = getPartDim(node.dim);
+  if (node.step > 1)
+    return rewriter.create<SliceOp>(op->getLoc(),
+                                    viewedValues.lookup(source.value), dim,
+                                    node.start, node.start + 1);
   Shape shape = getViewedShape(getShape(node.value), node.dim, node.unit);
   if (isa<SliceOp>(op)) {
-    int64_t dim = areInterleaved() ? node.dim + 1 : node.dim;
     int64_t start = (node.start - source.start) /
                     (areInterleaved() ? slices * node.unit : partSize);
     return rewriter.create<SliceOp>(op->getLoc(),
@@ -172,11 +206,11 @@ Value Parts::rebuild(const Node &node, IRMapping &viewedValues,
   viewed->getResult(0).setType(getTensorType(node.value).clone(shape));
   if (auto transpose = dyn_cast<TransposeOp>(viewed)) {
     Shape order;
-    for (int64_t dim : transpose.getPermutation()) {
-      if (dim <= source.dim)
-        order.push_back(dim);
-      if (dim >= source.dim)
-        order.push_back(dim + 1);
+    for (int64_t from : transpose.getPermutation()) {
+      if (from <= source.dim)
+        order.push_back(from);
+      if (from >= source.dim)
+        order.push_back(from + 1);
     }
     transpose.setPermutation(order);
   }

@@ -19,8 +19,9 @@ namespace shardwright::nn {
 ///               -slices-> three times [1, b, 8, s, 8]
 ///
 /// The fused dimension is then *viewed* as two, in such a way that one of them
-/// can be split without separating the parts: equal parts as [parts, size], and
-/// unequal ones interleaved, as [slices, the shares of all parts].
+/// can be split without separating the parts: equal parts as [parts, size], those
+/// that slices with a step take as [size, parts], and unequal ones interleaved,
+/// as [slices, the shares of all parts].
 class Parts {
 public:
   /// Nothing unless all uses of `whole` end in slices that take two or more
@@ -29,6 +30,10 @@ public:
   static std::optional<Parts> find(mlir::Value whole, int64_t shards);
 
   bool areInterleaved() const { return slices > 1; }
+  /// Of the two dimensions that `dim` is viewed as, the one that has the parts.
+  int64_t getPartDim(int64_t dim) const {
+    return areInterleaved() || step > 1 ? dim + 1 : dim;
+  }
   /// Of interleaved parts, including those that nothing uses.
   llvm::ArrayRef<int64_t> getSizes() const { return sizes; }
 
@@ -49,6 +54,8 @@ private:
     /// Index i of the dimension `dim` stands for the `unit` elements from
     /// `start + i * unit` on.
     int64_t dim = 0, start = 0, unit = 1;
+    /// Above 1 for a part that has every `step`-th element from `start` on.
+    int64_t step = 1;
     /// Whether it is one part, which ends the search.
     bool isPart = false;
   };
@@ -56,6 +63,7 @@ private:
   std::optional<Node> follow(const Node &node, mlir::Operation *user) const;
   bool isUniform(mlir::Operation *op, const Node &node) const;
   bool chooseView(int64_t shards);
+  bool doAlternate() const;
   mlir::Value rebuild(const Node &node, mlir::IRMapping &viewedValues,
                       mlir::RewriterBase &rewriter) const;
 
@@ -64,6 +72,8 @@ private:
   llvm::DenseMap<mlir::Value, size_t> places;
   /// For equal parts.
   int64_t partSize = 0;
+  /// For parts that alternate: their number.
+  int64_t step = 1;
   /// For unequal parts.
   int64_t slices = 1;
   Shape sizes;

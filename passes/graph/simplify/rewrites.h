@@ -23,6 +23,10 @@ void recognizeCacheAttention(mlir::func::FuncOp function);
 /// masks. Leaves the replaced ops in place, without users.
 void simplifyMasks(mlir::func::FuncOp function);
 
+/// Makes a product with weights that are looked up for each row a routed one.
+/// Leaves the lookups in place.
+void routeLookups(mlir::func::FuncOp function);
+
 /// Moves a reshape that merges leading dimensions past its users.
 void populateUnflattenPatterns(mlir::RewritePatternSet &patterns);
 

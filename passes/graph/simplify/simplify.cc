@@ -37,6 +37,7 @@ struct Simplify : impl::SimplifyPassBase<Simplify> {
     for (auto function : getOperation().getOps<func::FuncOp>()) {
       if (function.isExternal())
         continue;
+      nn::routeLookups(function);
       nn::recognizeAttention(function);
       nn::simplifyMasks(function);
       applyPatterns(function);
