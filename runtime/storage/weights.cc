@@ -1,21 +1,16 @@
 #include "shardwright/runtime/storage/weights.h"
 
+#include "shardwright/runtime/storage/stored_weights.h"
 #include "shardwright/runtime/support/error.h"
 #include "shardwright/runtime/support/peft_names.h"
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <cstring>
 #include <set>
 
 namespace shardwright::runtime {
 namespace {
-
-/// How BERT's checkpoints, which come from TensorFlow, name a norm's weights.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 2>
-    kOldEndings = {{{"LayerNorm.weight", "LayerNorm.gamma"},
-                    {"LayerNorm.bias", "LayerNorm.beta"}}};
 
 bool isWeight(const Tensor &tensor) {
   return tensor.role == Role::Parameter || tensor.role == Role::Buffer;
@@ -112,53 +107,45 @@ Renaming chooseRenaming(const Manifest &manifest, const TensorFiles &files) {
   return best;
 }
 
-/// Null if the files have it under neither its name nor its old one.
-Result<const HostTensor *> findByName(const TensorFiles &files,
-                                      const std::string &name) {
-  SW_TRY_ASSIGN(const HostTensor *found, files.find(name));
-  for (auto [ending, old] : kOldEndings)
-    if (!found && name.ends_with(ending))
-      return files.find(
-          name.substr(0, name.size() - ending.size()).append(old));
-  return found;
-}
-
 bool haveSameContents(const HostTensor &a, const HostTensor &b) {
-  return a.type == b.type && a.region.whole == b.region.whole &&
+  return a.type == b.type && a.region.extent == b.region.extent &&
          std::memcmp(a.data, b.data,
-                     elementCount(a.region.whole) * byteWidth(a.type)) == 0;
+                     elementCount(a.region.extent) * byteWidth(a.type)) == 0;
 }
 
-Result<const HostTensor *> findWeight(const TensorFiles &files,
-                                      const Renaming &rename,
-                                      const Tensor &tensor) {
+Result<Pieces> findWeight(const TensorFiles &files, const Renaming &rename,
+                          const Tensor &tensor) {
   for (const Renaming &attempt : {Renaming(), rename}) {
-    const HostTensor *first = nullptr;
+    Pieces first;
     std::string firstName;
     for (const std::string &name : tensor.allNames()) {
-      SW_TRY_ASSIGN(const HostTensor *found, findByName(files, attempt(name)));
-      if (found && !first)
-        std::tie(first, firstName) = std::pair(found, name);
-      else if (found && !haveSameContents(*first, *found))
+      SW_TRY_ASSIGN(Pieces found,
+                    findPieces(files, attempt(name), tensor.visibleShape()));
+      if (first.empty())
+        std::tie(first, firstName) = std::pair(std::move(found), name);
+      else if (!found.empty() &&
+               !std::ranges::equal(first, found, haveSameContents))
         return error("'{}' and '{}' are one tensor in the model, but differ",
                      firstName, name);
     }
     files.evict();
-    if (first)
+    if (!first.empty())
       return first;
   }
-  return nullptr;
+  return Pieces();
 }
 
 Result<WeightsMatch> matchNames(const Manifest &manifest,
                                 const TensorFiles &files) {
   Renaming rename = chooseRenaming(manifest, files);
   WeightsMatch match;
+  size_t used = 0;
   for (const Tensor &tensor : manifest.tensors) {
     if (!isWeight(tensor))
       continue;
-    SW_TRY_ASSIGN(const HostTensor *value, findWeight(files, rename, tensor));
-    if (value)
+    SW_TRY_ASSIGN(Pieces pieces, findWeight(files, rename, tensor));
+    used += pieces.size();
+    if (!pieces.empty())
       match.found.push_back(tensor.name);
     else if (std::ranges::none_of(tensor.allNames(), [&](const auto &name) {
                return rename.covers(name);
@@ -166,12 +153,12 @@ Result<WeightsMatch> matchNames(const Manifest &manifest,
       match.outside.push_back(tensor.name);
   }
   // A few names in common do not make the files those of that submodule.
-  if (2 * match.found.size() < files.names().size())
+  if (2 * used < files.names().size())
     match.outside.clear();
   return match;
 }
 
-using Assignments = std::vector<std::pair<ShardedBuffer *, const HostTensor *>>;
+using Assignments = std::vector<std::pair<ShardedBuffer *, Pieces>>;
 
 Result<Assignments> matchWeights(const Program &program,
                                  const TensorFiles &files) {
@@ -182,12 +169,17 @@ Result<Assignments> matchWeights(const Program &program,
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (!isWeight(tensors[i]))
       continue;
-    SW_TRY_ASSIGN(const HostTensor *value,
-                  findWeight(files, rename, tensors[i]));
-    if (value) {
-      SW_TRY(checkAssignable(tensors[i], tensors[i].visibleShape(), *value));
+    SW_TRY_ASSIGN(Pieces pieces, findWeight(files, rename, tensors[i]));
+    for (const HostTensor &piece : pieces) {
+      // A box of the tensor has been found by its shape.
+      bool isBox = piece.region.extent != piece.region.whole;
+      SW_TRY(checkAssignable(
+          tensors[i], isBox ? piece.region.extent : tensors[i].visibleShape(),
+          piece));
+    }
+    if (!pieces.empty()) {
       files.evict();
-      assignments.emplace_back(&program.buffer(i), value);
+      assignments.emplace_back(&program.buffer(i), std::move(pieces));
     } else if (tensors[i].role == Role::Parameter &&
                !program.buffer(i).initialized) {
       missing.push_back(tensors[i].name);
@@ -234,13 +226,13 @@ Status loadWeights(Program &program, const std::string &path) {
                                       "cannot load weights from '{}'", path))));
 
   SW_TRY(program.team().apart(kWhat, [&](size_t slot) {
-    for (auto [buffer, value] : *assignments) {
-      SW_TRY(buffer->write(slot, {value, 1}));
+    for (const auto &[buffer, pieces] : *assignments) {
+      SW_TRY(buffer->write(slot, pieces));
       files->evict();
     }
     return Status();
   }));
-  for (auto [buffer, value] : *assignments)
+  for (const auto &[buffer, pieces] : *assignments)
     buffer->initialized = true;
   return {};
 }

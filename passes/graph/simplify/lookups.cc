@@ -230,7 +230,7 @@ LogicalResult Product::route(unsigned side) {
 static void skipNegativeIndices(SelectOp op) {
   auto test = op.getCondition().getDefiningOp<CompareOp>();
   Value indices = op.getOnFalse();
-  if (test && test.getComparison() == Comparison::Lt &&
+  if (test && test.getPredicate() == Comparison::Lt &&
       test.getLhs() == indices && matchPattern(test.getRhs(), m_Zero()) &&
       indices.getType() == op.getType() && getReplaceable(op) &&
       findChoice(indices))
