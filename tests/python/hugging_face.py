@@ -36,6 +36,22 @@ _TWO_STACKS = {
     for side in ("encoder", "decoder")
     for key, size in {"layers": 1, "attention_heads": HEADS, "ffn_dim": 48}.items()
 }
+_MIXTURE = _DECODER | {"num_experts_per_tok": 2, "intermediate_size": 12}
+_QWEN_MIXTURE = _MIXTURE | {"num_experts": 6, "moe_intermediate_size": 10}
+_DEEPSEEK = _MIXTURE | {
+    "num_hidden_layers": 2,
+    "first_k_dense_replace": 1,
+    "num_key_value_heads": HEADS,
+    "moe_intermediate_size": 10,
+    "n_routed_experts": 8,
+    "n_group": 4,
+    "topk_group": 2,
+    "kv_lora_rank": 8,
+    "q_lora_rank": 8,
+    "qk_rope_head_dim": 4,
+    "qk_nope_head_dim": 4,
+    "v_head_dim": 6,
+}
 
 _MODELS = {
     "llama": ("LlamaForCausalLM", _DECODER),
@@ -50,6 +66,12 @@ _MODELS = {
         _SIZES | {"hidden_dim": 48, "dropout": 0.0, "attention_dropout": 0.0},
     ),
     "mbart": ("MBartForConditionalGeneration", _TWO_STACKS),
+    "mixtral": ("MixtralForCausalLM", _MIXTURE | {"num_local_experts": 4}),
+    "qwen2_moe": ("Qwen2MoeForCausalLM", _QWEN_MIXTURE | {"shared_expert_intermediate_size": 16}),
+    "qwen3_moe": ("Qwen3MoeForCausalLM", _QWEN_MIXTURE | {"norm_topk_prob": True}),
+    "deepseek_v3": ("DeepseekV3ForCausalLM", _DEEPSEEK),
+    "gpt_oss": ("GptOssForCausalLM", _MIXTURE | {"num_local_experts": 4, "head_dim": 8}),
+    "olmoe": ("OlmoeForCausalLM", _MIXTURE | {"num_experts": 5, "eos_token_id": 0}),
 }
 
 

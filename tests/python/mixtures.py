@@ -1,0 +1,55 @@
+"""Tiny mixtures of experts, and their plans. As a script it is one rank of a job."""
+
+import sys
+
+import torch
+from support import BATCH, LENGTH, perturbed
+
+import shardwright as sw
+
+EXPERTS, SLOTS, WIDTH, INNER = 6, 2, 8, 10
+
+
+class Mixture(torch.nn.Module):
+    """As a user writes one. `ids` take the place of the router's choice."""
+
+    def __init__(self, slots=SLOTS, experts=EXPERTS):
+        super().__init__()
+        self.slots = slots
+        self.norm = torch.nn.LayerNorm(WIDTH)
+        self.router = torch.nn.Linear(WIDTH, experts)
+        self.up = torch.nn.Parameter(0.3 * torch.randn(experts, 2 * INNER, WIDTH))
+        self.down = torch.nn.Parameter(0.3 * torch.randn(experts, WIDTH, INNER))
+
+    def forward(self, x, ids=None):
+        rows = self.norm(x).flatten(0, 1)
+        scores = self.router(rows).softmax(-1)
+        ids = scores.topk(self.slots).indices if ids is None else ids.flatten(0, 1)
+        gate, up = torch.einsum("th,tkih->tki", rows, self.up[ids]).chunk(2, -1)
+        inner = torch.nn.functional.silu(gate) * up * scores.gather(1, ids)[..., None]
+        y = torch.einsum("tki,tkhi->th", inner, self.down[ids])
+        return (x + y.view_as(x)).square().mean()
+
+
+def mixture_plan(mesh, experts="data", **keys):
+    inner = "model" if "model" in mesh else None
+    shard = {"up": [experts, inner, None], "down": [experts, None, inner]}
+    return {"mesh": mesh, "shard": shard | {"x": ["data", None, None]}, **keys}
+
+
+def mixture_input(number=0):
+    return torch.randn(BATCH, LENGTH, WIDTH, generator=torch.Generator().manual_seed(number))
+
+
+def train_mixture(**options):
+    """The losses of a few steps on three devices, and the weights after them."""
+    torch.manual_seed(0)
+    model = perturbed(Mixture())
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.5)
+    plan = mixture_plan({"data": 3}, **options)
+    step = sw.compile(model, (mixture_input(),), optimizer=optimizer, **plan)
+    return [step(mixture_input(number)) for number in range(3)], step.state_dict()
+
+
+if __name__ == "__main__":
+    torch.testing.assert_close(train_mixture(), torch.load(sys.argv[1]), rtol=0, atol=0)
