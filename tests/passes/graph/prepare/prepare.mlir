@@ -69,3 +69,16 @@ func.func @own_seeds_need_no_generator(%x: tensor<4xf32>, %seed: tensor<i32>) ->
   %1:2 = nn.dropout %0#0 {p = 0.5, fix_seed, seed = 9} : (tensor<4xf32>) -> (tensor<4xf32>, tensor<4xi1>)
   return %1#0 : tensor<4xf32>
 }
+
+// -----
+
+// CHECK-LABEL: @given_experts_are_checked_once_and_chosen_ones_are_known
+// CHECK:     nn.check %{{.*}}, "a token chose an expert that is out of range: there are 4 experts"
+// CHECK-NOT: nn.check
+func.func @given_experts_are_checked_once_and_chosen_ones_are_known(%x: tensor<6x4xf32>, %w: tensor<4x4x4xf32>, %given: tensor<6x2xi64>) -> tensor<6x4xf32> {
+  %best, %chosen = nn.top_k %x dim 1 : (tensor<6x4xf32>) -> (tensor<6x2xf32>, tensor<6x2xi64>)
+  %0 = nn.routed_einsum "th,ehi->ti" %x, %w by "tk->e" %given : (tensor<6x4xf32>, tensor<4x4x4xf32>, tensor<6x2xi64>) -> tensor<6x4xf32>
+  %1 = nn.routed_einsum "th,ehi->ti" %0, %w by "tk->e" %given : (tensor<6x4xf32>, tensor<4x4x4xf32>, tensor<6x2xi64>) -> tensor<6x4xf32>
+  %2 = nn.routed_einsum "th,ehi->ti" %1, %w by "tk->e" %chosen : (tensor<6x4xf32>, tensor<4x4x4xf32>, tensor<6x2xi64>) -> tensor<6x4xf32>
+  return %2 : tensor<6x4xf32>
+}

@@ -86,3 +86,21 @@ func.func @caller(%x: tensor<5x8xf32>, %w: tensor<8x12xf32>) -> tensor<5x6xf32> 
   %y = call @callee_keeps_its_type(%x, %w) : (tensor<5x8xf32>, tensor<8x12xf32>) -> tensor<5x6xf32>
   return %y : tensor<5x6xf32>
 }
+
+// CHECK-LABEL: @experts_whose_parts_alternate
+// CHECK-SAME: %arg1: tensor<4x8x5x2xf32> {spmd.user_dims = array<i64: 0, 1, 2>, spmd.user_shape = array<i64: 4, 8, 10>}
+// CHECK-SAME: %arg2: tensor<4x5x2xf32> {spmd.user_dims = array<i64: 0, 1>, spmd.user_shape = array<i64: 4, 10>}
+// CHECK:      nn.routed_einsum "th,ehai->tkai"
+// CHECK-NEXT: nn.routed_einsum "tk,eai->tkai"
+// CHECK-NEXT: %[[ALL:.*]] = nn.add
+// CHECK-NEXT: nn.slice %[[ALL]] dim 3 from 0 to 1 :
+// CHECK:      nn.slice %[[ALL]] dim 3 from 1 to 2 :
+func.func @experts_whose_parts_alternate(%x: tensor<6x8xf32>, %w: tensor<4x8x10xf32>, %b: tensor<4x10xf32>, %ids: tensor<6x2xi64>) -> (tensor<6x2x5xf32>, tensor<6x2x5xf32>) {
+  %ones = nn.constant dense<1.0> : tensor<6x2xf32>
+  %product = nn.routed_einsum "th,ehi->tki" %x, %w by "tk->e" %ids : (tensor<6x8xf32>, tensor<4x8x10xf32>, tensor<6x2xi64>) -> tensor<6x2x10xf32>
+  %bias = nn.routed_einsum "tk,ei->tki" %ones, %b by "tk->e" %ids : (tensor<6x2xf32>, tensor<4x10xf32>, tensor<6x2xi64>) -> tensor<6x2x10xf32>
+  %all = nn.add %product, %bias : (tensor<6x2x10xf32>, tensor<6x2x10xf32>) -> tensor<6x2x10xf32>
+  %gate = nn.slice %all dim 2 from 0 to 10 step 2 : (tensor<6x2x10xf32>) -> tensor<6x2x5xf32>
+  %up = nn.slice %all dim 2 from 1 to 10 step 2 : (tensor<6x2x10xf32>) -> tensor<6x2x5xf32>
+  return %gate, %up : tensor<6x2x5xf32>, tensor<6x2x5xf32>
+}

@@ -73,3 +73,61 @@ func.func @operands_merged_differently(%x: tensor<2x6xf32>, %y: tensor<3x4xf32>)
   %2 = nn.add %0, %1 : (tensor<12xf32>, tensor<12xf32>) -> tensor<12xf32>
   return %2 : tensor<12xf32>
 }
+
+// CHECK-LABEL: @router_and_experts
+// CHECK-NEXT: %{{.*}}, %[[IDS:.*]] = nn.top_k %arg1 dim 2
+// CHECK-NEXT: nn.routed_einsum "tah,eih->tai" %arg0, %arg2 by "tak->e" %[[IDS]]
+func.func @router_and_experts(%x: tensor<5x17x8xf32>, %scores: tensor<5x17x4xf32>, %w: tensor<4x3x8xf32>) -> tensor<5x17x3xf32> {
+  %rows = nn.reshape %x : (tensor<5x17x8xf32>) -> tensor<85x8xf32>
+  %flat = nn.reshape %scores : (tensor<5x17x4xf32>) -> tensor<85x4xf32>
+  %best, %ids = nn.top_k %flat dim 1 : (tensor<85x4xf32>) -> (tensor<85x2xf32>, tensor<85x2xi64>)
+  %sum = nn.routed_einsum "th,eih->ti" %rows, %w by "tk->e" %ids : (tensor<85x8xf32>, tensor<4x3x8xf32>, tensor<85x2xi64>) -> tensor<85x3xf32>
+  %y = nn.reshape %sum : (tensor<85x3xf32>) -> tensor<5x17x3xf32>
+  return %y : tensor<5x17x3xf32>
+}
+
+// CHECK-LABEL: @groups_of_experts
+// CHECK-NEXT: nn.reshape %arg0 : {{.*}} -> tensor<5x17x2x4xf32>
+// CHECK-NEXT: nn.reduce max %{{.*}} dims [3]
+// CHECK-NEXT: nn.broadcast %{{.*}} dims [0, 1, 2] : {{.*}} -> tensor<5x17x2x4xf32>
+// CHECK-NEXT: nn.reshape {{.*}} -> tensor<5x17x8xf32>
+func.func @groups_of_experts(%x: tensor<5x17x8xf32>) -> tensor<5x17x8xf32> {
+  %groups = nn.reshape %x : (tensor<5x17x8xf32>) -> tensor<85x2x4xf32>
+  %best = nn.reduce max %groups dims [2] : (tensor<85x2x4xf32>) -> tensor<85x2xf32>
+  %each = nn.broadcast %best dims [0, 1] : (tensor<85x2xf32>) -> tensor<85x2x4xf32>
+  %y = nn.reshape %each : (tensor<85x2x4xf32>) -> tensor<5x17x8xf32>
+  return %y : tensor<5x17x8xf32>
+}
+
+// CHECK-LABEL: @each_token_counts_its_choices
+// CHECK:      nn.scatter_reduce sum {{.*}} dim 2 : {{.*}} -> tensor<5x17x4xi64>
+// CHECK-NEXT: nn.reduce sum %{{.*}} dims [0, 1]
+func.func @each_token_counts_its_choices(%scores: tensor<5x17x4xf32>, %counts: tensor<4xi64>) -> tensor<4xi64> {
+  %best, %ids = nn.top_k %scores dim 2 : (tensor<5x17x4xf32>) -> (tensor<5x17x2xf32>, tensor<5x17x2xi64>)
+  %flat = nn.reshape %ids : (tensor<5x17x2xi64>) -> tensor<170xi64>
+  %ones = nn.constant dense<1> : tensor<170xi64>
+  %y = nn.scatter_reduce sum %counts, %flat, %ones dim 0 : (tensor<4xi64>, tensor<170xi64>, tensor<170xi64>) -> tensor<4xi64>
+  return %y : tensor<4xi64>
+}
+
+// CHECK-LABEL: @a_large_histogram_stays_flat
+// CHECK:      nn.reshape
+// CHECK-NEXT: nn.scatter_reduce sum {{.*}} dim 0
+func.func @a_large_histogram_stays_flat(%ids: tensor<5x17xi64>, %counts: tensor<1000xi64>) -> tensor<1000xi64> {
+  %ones = nn.constant dense<1> : tensor<85xi64>
+  %flat = nn.reshape %ids : (tensor<5x17xi64>) -> tensor<85xi64>
+  %y = nn.scatter_reduce sum %counts, %flat, %ones dim 0 : (tensor<1000xi64>, tensor<85xi64>, tensor<85xi64>) -> tensor<1000xi64>
+  return %y : tensor<1000xi64>
+}
+
+// CHECK-LABEL: @rows_of_several_layers
+// CHECK-COUNT-2: nn.reshape {{.*}} -> tensor<1x5x17x4xf32>
+// CHECK-NEXT:    nn.concat
+// CHECK-NEXT:    nn.reduce mean %{{.*}} dims [0, 1, 2]
+func.func @rows_of_several_layers(%a: tensor<5x17x4xf32>, %b: tensor<5x17x4xf32>) -> tensor<4xf32> {
+  %0 = nn.reshape %a : (tensor<5x17x4xf32>) -> tensor<85x4xf32>
+  %1 = nn.reshape %b : (tensor<5x17x4xf32>) -> tensor<85x4xf32>
+  %all = nn.concat %0, %1 dim 0 : (tensor<85x4xf32>, tensor<85x4xf32>) -> tensor<170x4xf32>
+  %y = nn.reduce mean %all dims [0] : (tensor<170x4xf32>) -> tensor<4xf32>
+  return %y : tensor<4xf32>
+}
