@@ -208,7 +208,7 @@ void Viewer::rewrite(FusedProduct &fused) {
     Operation *old = weight.product;
     if (!old) {
       auto cast = dyn_cast<CastOp>(*weight.argument.user_begin());
-      return cast ? Value(cast) : weight.argument;
+      return cast ? Value(cast) : Value(weight.argument);
     }
     rewriter.setInsertionPoint(old);
     return weight.equation

@@ -40,8 +40,8 @@ def advise_on_loops(paths: Iterable[str]) -> str:
         return ""
     return (
         "\nIf this is a loop over experts, each with the tokens that chose it, stack their weights "
-        "and look them up, as in torch.einsum('th,tkih->tki', x, weights[ids]); that is compiled "
-        "to grouped products, and copies no weights"
+        "and look them up, as in torch.einsum('th,tkih->tki', x, weights[ids]), or call "
+        "torch.nn.functional.grouped_mm; both are compiled to grouped products, and copy no weights"
     )
 
 
