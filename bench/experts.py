@@ -83,7 +83,9 @@ def shares_and_bytes() -> None:
 
 
 def deepseek_v3() -> None:
-    plan = yaml.safe_load((Path(__file__).parents[1] / "examples/plans/deepseek_v3.yaml").read_text())
+    plan = yaml.safe_load(
+        (Path(__file__).parents[1] / "examples/plans/deepseek_v3.yaml").read_text()
+    )
     start = time.perf_counter()
     with torch.device("meta"):
         model = transformers.DeepseekV3ForCausalLM(transformers.DeepseekV3Config(use_cache=False))

@@ -185,7 +185,8 @@ struct OpRule {
   /// Whether one is the destination to which the other's rows go.
   bool areRouteEnds(unsigned first, unsigned second) const {
     auto leadsTo = [&](unsigned from, unsigned to) {
-      return factors[from].routed && factors[to].kind == FactorKind::Destination;
+      return factors[from].routed &&
+             factors[to].kind == FactorKind::Destination;
     };
     return leadsTo(first, second) || leadsTo(second, first);
   }

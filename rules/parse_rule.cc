@@ -11,9 +11,10 @@ namespace shardwright::spmd {
 namespace {
 
 constexpr StringLiteral kClauses[] = {
-    "reduce",  "masks", "whole", "expand", "positional", "keeps",    "defers",
-    "product", "inner", "tile",  "length", "size",       "multiple", "bind",
-    "scan",    "fill",  "wraps", "copies", "ring", "once", "each", "merge", "pure", "route"};
+    "reduce",   "masks",   "whole", "expand", "positional", "keeps",
+    "defers",   "product", "inner", "tile",   "length",     "size",
+    "multiple", "bind",    "scan",  "fill",   "wraps",      "copies",
+    "ring",     "once",    "each",  "merge",  "pure",       "route"};
 
 bool isNumber(StringRef name) {
   return !name.empty() && llvm::all_of(name, llvm::isDigit);
@@ -25,7 +26,8 @@ public:
   explicit RuleParser(StringRef text) : text(text), rest(text) {}
 
   llvm::Expected<RulePattern> parse() {
-    if (parseSignature() && parseClauses() && resolveWindows() && resolveOnce()) {
+    if (parseSignature() && parseClauses() && resolveWindows() &&
+        resolveOnce()) {
       turnNumbersIntoSizes();
       if (checkParallelFactors())
         return std::move(rule);
@@ -323,8 +325,9 @@ private:
   bool parseEnds(bool wraps) {
     StringRef name = takeWord();
     auto tensor = llvm::find_if(rule.tensors, [&](const auto &known) {
-      return known.name == name && (!known.windows.empty() ||
-                                    (merged && !wraps && mentions(known, *merged)));
+      return known.name == name &&
+             (!known.windows.empty() ||
+              (merged && !wraps && mentions(known, *merged)));
     });
     if (tensor == rule.tensors.end())
       return fail(wraps ? "expected a tensor that has a window"

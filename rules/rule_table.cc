@@ -136,8 +136,8 @@ static LogicalResult verifyHasParts(Operation *op, const RulePattern &pattern,
       (merges && implementation->kernels))
     return implementation;
   InFlightDiagnostic error = emitError(written.location.value_or(op->getLoc()));
-  error << "the rule for '" << getRuleName(op) << (merges ? "' says 'merge " : "' says 'expand ")
-        << expanded->text
+  error << "the rule for '" << getRuleName(op)
+        << (merges ? "' says 'merge " : "' says 'expand ") << expanded->text
         << "', but the op has no parts to expand into; write 'whole "
         << expanded->text << "', or give the op a body or ExpandOpInterface";
   if (written.location)

@@ -167,9 +167,9 @@ void writeScatterReduce(ProgramWriter &w) {
 
 void writeLinearOp(ProgramWriter &writer) {
   writer.dice.pick({writeReduce, writeReduce, writeReduce, writeReduce,
-                    writeArgmax, writeTopK, writeScan, writeMatmul,
-                    writeMatmul, writeEinsum, writeEinsum, writeEmbedding,
-                    writeGather, writeScatter, writeScatterReduce})(writer);
+                    writeArgmax, writeTopK, writeScan, writeMatmul, writeMatmul,
+                    writeEinsum, writeEinsum, writeEmbedding, writeGather,
+                    writeScatter, writeScatterReduce})(writer);
 }
 
 Variable writeTotal(ProgramWriter &writer, Variable x, StringRef element) {

@@ -27,9 +27,10 @@ public:
       type.shape.pop_back();
     type.shape.push_back(width);
     return w.emit(
-        formatv("nn.routed_einsum \"{0}{1}h,{2}->{0}{3}i\" %, % by \"{0}k->e\" %",
-                tokens, hasSlots ? "k" : "", isTransposed ? "eih" : "ehi",
-                keepsSlots ? "k" : ""),
+        formatv(
+            "nn.routed_einsum \"{0}{1}h,{2}->{0}{3}i\" %, % by \"{0}k->e\" %",
+            tokens, hasSlots ? "k" : "", isTransposed ? "eih" : "ehi",
+            keepsSlots ? "k" : ""),
         {x, obtainWeights(weights), ids}, type);
   }
 
@@ -39,12 +40,14 @@ public:
     case 0:
       return w.emit("nn.tanh %", x, x.type);
     case 1:
-      return w.emit(formatv("nn.concat %, % dim {0}", x.type.rank() - 1),
-                    {x, w.obtain(x.type)},
-                    x.type.withSize(x.type.rank() - 1, 2 * x.type.shape.back()));
+      return w.emit(
+          formatv("nn.concat %, % dim {0}", x.type.rank() - 1),
+          {x, w.obtain(x.type)},
+          x.type.withSize(x.type.rank() - 1, 2 * x.type.shape.back()));
     case 2:
-      return w.emit(formatv("nn.softmax % dim {0}", w.dice.below(x.type.rank())),
-                    x, x.type);
+      return w.emit(
+          formatv("nn.softmax % dim {0}", w.dice.below(x.type.rank())), x,
+          x.type);
     default:
       return w.emit(w.dice.chance(0.5) ? "nn.mul %, %" : "nn.add %, %",
                     {x, w.obtainBroadcastable(x.type)}, x.type);
@@ -68,9 +71,9 @@ private:
   Variable obtainWeights(const TensorType &type) {
     Variable weights = w.obtain(type);
     if (w.dice.chance(0.85))
-      weights.name = w.defineScalar(
-          formatv("spmd.constraint {0} <@mesh, [{{\"{1}\", ?}, {{?}, {{?}]> : {2}",
-                  weights.name, axis, type.str()));
+      weights.name = w.defineScalar(formatv(
+          "spmd.constraint {0} <@mesh, [{{\"{1}\", ?}, {{?}, {{?}]> : {2}",
+          weights.name, axis, type.str()));
     return weights;
   }
 

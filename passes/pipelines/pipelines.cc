@@ -88,7 +88,8 @@ void buildShardingPipeline(OpPassManager &passes, const Plan &plan,
   spmd::buildShardingPipeline(
       passes, {.strict = plan.strict, .tileElements = traits.tileElements});
   if (plan.autograd) {
-    // Before the cut, so that what the backward call needs stays with the experts.
+    // Before the cut, so that what the backward call needs stays with the
+    // experts.
     passes.addPass(nn::createRoutePass());
     passes.addPass(createCutCallsPass({plan.autograd->isBackward}));
   }

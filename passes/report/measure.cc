@@ -242,8 +242,7 @@ LogicalResult addTensors(Report &report, func::FuncOp function,
 }
 
 /// Adds a stage, to which the collectives from `first` on belong.
-void addStage(Report &report, func::FuncOp function, Work work,
-              size_t first) {
+void addStage(Report &report, func::FuncOp function, Work work, size_t first) {
   size_t position = report.stages.size();
   Stage &stage = report.stages.emplace_back();
   stage.bytesSent = work.bytesSent;

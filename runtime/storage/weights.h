@@ -13,8 +13,9 @@ namespace shardwright::runtime {
 /// A tensor may be there under any of its names. As Hugging Face does, this
 /// lets the names of the program or those of the files have a prefix, such as
 /// "transformer.", sees through the wrappers of peft, and knows the older
-/// forms that `findPieces` lists. It changes nothing if a tensor does not fit, if the files have different values for the names
-/// of one tensor, or if a parameter is neither in the files nor set before.
+/// forms that `findPieces` lists. It changes nothing if a tensor does not fit,
+/// if the files have different values for the names of one tensor, or if a
+/// parameter is neither in the files nor set before.
 Status loadWeights(Program &program, const std::string &path);
 
 /// The names of a program's parameters and buffers, by what some files have.

@@ -82,14 +82,18 @@ def _propose_media(model: Any, accepted: Any, image: int) -> Iterator[Batch]:
             shape = (channels if isinstance(channels, int) else 3, *size)
             if "image_grid_thw" in accepted or "grid_thw" in accepted:
                 yield _make_patches(config, accepted)
-            sizes = {"image_sizes": torch.tensor([size] * ROWS)} if "image_sizes" in accepted else {}
+            sizes = (
+                {"image_sizes": torch.tensor([size] * ROWS)} if "image_sizes" in accepted else {}
+            )
             yield {name: torch.randn(ROWS, *shape)}
             if sizes:
                 yield {name: torch.randn(ROWS, *shape)} | sizes
             frames = _look_up(config, "num_frames", "frames_per_clip") or 2
             yield {name: torch.randn(ROWS, frames, *shape)} | sizes
             return
-    bins = _look_up(config, "num_mel_bins", "feature_projection_input_dim", "input_feat_per_channel")
+    bins = _look_up(
+        config, "num_mel_bins", "feature_projection_input_dim", "input_feat_per_channel"
+    )
     if "input_features" in accepted:
         frames = 2 * (_look_up(config, "max_source_positions") or _FRAMES // 2)
         masks = [x for x in ("input_features_mask", "feature_attention_mask") if x in accepted]

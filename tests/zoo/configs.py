@@ -139,7 +139,9 @@ def _shrink_width(name: str, value: int, siblings: dict[str, Any], how: Shrinkin
         is_wide = re.fullmatch(_WIDTH, name) and not is_heads and value % how.divisor == 0
         return value // how.divisor if is_wide and value >= 32 else value
     if is_heads:
-        is_shared = re.search("key_value|kv_", name) and value != siblings.get("num_attention_heads")
+        is_shared = re.search("key_value|kv_", name) and value != siblings.get(
+            "num_attention_heads"
+        )
         return HEADS // 2 if is_shared else HEADS
     if re.fullmatch(_HEAD_WIDTH, name):
         return WIDTH // HEADS

@@ -133,8 +133,12 @@ def _run(model: Any, batch: Batch, nudge: float) -> Tensors:
     result = model(**copy.deepcopy(batch))
     loss = compute_loss(result)
     loss.backward()
-    gradients = {name: x.new_zeros(x.shape) if x.grad is None else x.grad for name, x in trained.items()}
-    return {name: x.detach() for name, x in ({"loss": loss} | find_outputs(result)).items()} | gradients
+    gradients = {
+        name: x.new_zeros(x.shape) if x.grad is None else x.grad for name, x in trained.items()
+    }
+    return {
+        name: x.detach() for name, x in ({"loss": loss} | find_outputs(result)).items()
+    } | gradients
 
 
 def _measure(model: Any, batch: Batch) -> Specimen:

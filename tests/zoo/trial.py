@@ -39,7 +39,12 @@ def try_architecture(name: str, *, imports_only: bool = False) -> Iterator[dict[
         try:
             error, tensor = _import(specimen) if imports_only else _compare(specimen, MESHES[plan])
         except sw.Error as refusal:
-            yield record | {"verdict": REFUSED, "plan": plan, "cause": str(refusal), "is_done": True}
+            yield record | {
+                "verdict": REFUSED,
+                "plan": plan,
+                "cause": str(refusal),
+                "is_done": True,
+            }
             return
         record["errors"][plan] = round(error, 3)
         if error > 1:

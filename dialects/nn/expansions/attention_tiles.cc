@@ -1,8 +1,8 @@
 #include "shardwright/dialects/nn/expansions/attention_tiles.h"
 
-#include "shardwright/dialects/nn/expansions/loop.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "shardwright/dialects/nn/expansions/loop.h"
 
 using namespace mlir;
 

@@ -110,9 +110,9 @@ private:
     if (direction < 0)
       frame = g.make<arith::SubIOp>(
           g.create<arith::ConstantIndexOp>(frames - 1), frame);
-    Value own = g.toF32(g.make<GatherOp>(
-        g.make<DynamicSliceOp>(logProbs, frame, kFrameDim, 1), classes,
-        kStateDim));
+    Value own = g.toF32(
+        g.make<GatherOp>(g.make<DynamicSliceOp>(logProbs, frame, kFrameDim, 1),
+                         classes, kStateDim));
     Value entering = advance(carried[0], direction);
     Value exists =
         g.compare(Comparison::Le, g.iota(shape, kStateDim), lastState);

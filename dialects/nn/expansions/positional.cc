@@ -101,16 +101,17 @@ static Values scatterInBands(GraphBuilder &g, ScatterReduceOp op) {
   auto widen = [&](Value x) {
     return getElementType(x).isFloat() ? g.toF32(x) : x;
   };
-  Value indices = cut(op.getIndices(), g.builder.getIntegerAttr(
-                                           getElementType(op.getIndices()), -1));
+  Value indices =
+      cut(op.getIndices(),
+          g.builder.getIntegerAttr(getElementType(op.getIndices()), -1));
   Value updates = cut(widen(op.getUpdates()), {});
   Value input = widen(op.getInput());
   RankedTensorType type =
       resizeDim(getTensorType(updates), dim + 1, getShape(op)[dim]);
   bool sums = op.getKind() == ReduceKind::Sum;
-  Value start = sums ? g.fill(type, 0)
-                     : g.make<BroadcastOp>(g.unsqueeze(input, dim),
-                                           type.getShape());
+  Value start =
+      sums ? g.fill(type, 0)
+           : g.make<BroadcastOp>(g.unsqueeze(input, dim), type.getShape());
   Value tables = g.make<ScatterReduceOp>(type, op.getKind(), start, indices,
                                          updates, dim + 1, /*unchecked=*/true);
   Value total = g.make<ReduceOp>(op.getKind(), tables, dim);

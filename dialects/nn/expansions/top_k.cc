@@ -1,9 +1,10 @@
 // Top-k and sorting, in core ops.
 //
 // In a short row, an element's place is the number of those that beat it. A
-// longer one goes through a sorting network. For a small k, a long row is first cut into groups. The best k elements lie in
-// the k groups with the best winners, so only those groups are compared in
-// full, and finding them is a top-k of a shorter row.
+// longer one goes through a sorting network. For a small k, a long row is first
+// cut into groups. The best k elements lie in the k groups with the best
+// winners, so only those groups are compared in full, and finding them is a
+// top-k of a shorter row.
 
 #include "shardwright/dialects/nn/expansions/loop.h"
 #include "shardwright/dialects/spmd/mesh.h"
@@ -90,10 +91,10 @@ static Value findByNetwork(GraphBuilder &g, Entries row, int64_t k) {
     for (int64_t distance = run / 2; distance > 0; distance /= 2)
       masks.push_back(distance);
   }
-  Value table = g.create<ConstantOp>(cast<DenseElementsAttr>(
-      DenseElementsAttr::get(RankedTensorType::get({std::ssize(masks)},
-                                                   g.builder.getI64Type()),
-                             ArrayRef(masks))));
+  Value table =
+      g.create<ConstantOp>(cast<DenseElementsAttr>(DenseElementsAttr::get(
+          RankedTensorType::get({std::ssize(masks)}, g.builder.getI64Type()),
+          ArrayRef(masks))));
   Values state = {row.keys, row.ties,
                   g.castLike(g.iota(getShape(row.keys), last), row.ties)};
   buildLoop(g, std::ssize(masks), 1, state, [&](Value pass, Values &own) {

@@ -138,8 +138,9 @@ static void differentiate(Backward &b, ScatterReduceOp op, Value grad) {
 }
 
 void attachLinearGradients(MLIRContext &context) {
-  attachGradients<CummaxOp, CumsumOp, EinsumOp, EmbeddingOp, GatherOp, MatmulOp, ReduceOp,
-                  RoutedEinsumOp, ScatterOp, ScatterReduceOp, TopKOp>(context);
+  attachGradients<CummaxOp, CumsumOp, EinsumOp, EmbeddingOp, GatherOp, MatmulOp,
+                  ReduceOp, RoutedEinsumOp, ScatterOp, ScatterReduceOp, TopKOp>(
+      context);
 }
 
 } // namespace shardwright::nn

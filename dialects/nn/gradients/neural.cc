@@ -115,9 +115,9 @@ static void differentiate(Backward &b, CtcLossOp op, Value grad) {
 }
 
 void attachNeuralGradients(MLIRContext &context) {
-  attachGradients<AttentionOp, CrossEntropyOp, CtcLossOp, DropoutOp, LayerNormOp,
-                  LinearCrossEntropyOp, LogSoftmaxOp, RmsNormOp, SoftmaxOp>(
-      context);
+  attachGradients<AttentionOp, CrossEntropyOp, CtcLossOp, DropoutOp,
+                  LayerNormOp, LinearCrossEntropyOp, LogSoftmaxOp, RmsNormOp,
+                  SoftmaxOp>(context);
 }
 
 } // namespace shardwright::nn

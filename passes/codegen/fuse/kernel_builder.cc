@@ -106,9 +106,9 @@ void KernelBuilder::buildTask(const Task &task) {
   stored[buffer] = value;
   Value displacement = addTerms(layout, evaluate(task.displacement, task));
   if (task.kind == Task::Kind::Accumulate)
-    b.create<exec::AccumulateOp>(value, arrays[buffer],
-                                 getStrides(layout, task), layout.offset,
-                                 displacement, evaluate(task.mask, task), task.combiner);
+    b.create<exec::AccumulateOp>(
+        value, arrays[buffer], getStrides(layout, task), layout.offset,
+        displacement, evaluate(task.mask, task), task.combiner);
   else if (task.kind == Task::Kind::SumRows)
     b.create<exec::SumRowsOp>(value, arrays[buffer], getStrides(layout, task),
                               layout.offset, Value(), Value());

@@ -237,14 +237,15 @@ void Lowering::lowerScan(Operation *op, int64_t dim, exec::Combiner combiner) {
   Destination stored =
       allocate(nn::getTensorType(result), uses.getOrder(result));
   bool tooLong = combiner == exec::Combiner::Sum && shape[dim] > kMaxTerms;
-  groups.add({.kind = Task::Kind::Scan,
-              .origin = op,
-              .shape = Shape(applyPermutation(shape, order)),
-              .value = widen(pool, pool.transpose(get(op->getOperand(0)), order),
-                             nn::getElementType(result), tooLong),
-              .destination = {stored.buffer, stored.layout.transpose(order)},
-              .columns = shape[dim],
-              .combiner = combiner});
+  groups.add(
+      {.kind = Task::Kind::Scan,
+       .origin = op,
+       .shape = Shape(applyPermutation(shape, order)),
+       .value = widen(pool, pool.transpose(get(op->getOperand(0)), order),
+                      nn::getElementType(result), tooLong),
+       .destination = {stored.buffer, stored.layout.transpose(order)},
+       .columns = shape[dim],
+       .combiner = combiner});
   values[result] = pool.load(stored.buffer, stored.layout);
 }
 
@@ -367,9 +368,9 @@ void Lowering::lower(nn::ScatterReduceOp op) {
   }
   RankedTensorType type = op.getType();
   if (type.getElementTypeBitWidth() < 32)
-    type = type.clone(type.getElementType().isFloat()
-                          ? Type(builder.getF32Type())
-                          : builder.getI32Type());
+    type =
+        type.clone(type.getElementType().isFloat() ? Type(builder.getF32Type())
+                                                   : builder.getI32Type());
   const Expression *start =
       type == op.getType() && fillsBuffer(input)
           ? get(input)

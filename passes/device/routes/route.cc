@@ -109,7 +109,8 @@ private:
   /// to `leading` dimensions like those.
   Value getRows(GraphBuilder &g, const Routing &routing, Value x,
                 int64_t rank) {
-    if (Value known = rows.lookup({&routing, x}); known && getRank(known) == rank)
+    if (Value known = rows.lookup({&routing, x});
+        known && getRank(known) == rank)
       return known;
     Shape shape(rank - getRank(x), 1);
     llvm::append_range(shape, getShape(x));

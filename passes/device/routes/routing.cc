@@ -48,20 +48,19 @@ static bool areDistinct(Value ids) {
     auto isOnTokens = [&](uint64_t dim) {
       return std::cmp_less(dim + 1, getRank(ids));
     };
-    if (!op ||
-        !TypeSwitch<Operation *, bool>(op)
-             .Case<spmd::BarrierOp, SliceOp>([](auto) { return true; })
-             .Case([](ReshapeOp reshape) {
-               return getShape(reshape.getInput()).take_back() ==
-                      getShape(reshape).take_back();
-             })
-             .Case([](CastOp cast) {
-               return getElementType(cast).isInteger(32) ||
-                      getElementType(cast).isInteger(64);
-             })
-             .Case<spmd::AllGatherOp, spmd::AllSliceOp>(
-                 [&](auto move) { return isOnTokens(move.getDim()); })
-             .Default([](Operation *) { return false; }))
+    if (!op || !TypeSwitch<Operation *, bool>(op)
+                    .Case<spmd::BarrierOp, SliceOp>([](auto) { return true; })
+                    .Case([](ReshapeOp reshape) {
+                      return getShape(reshape.getInput()).take_back() ==
+                             getShape(reshape).take_back();
+                    })
+                    .Case([](CastOp cast) {
+                      return getElementType(cast).isInteger(32) ||
+                             getElementType(cast).isInteger(64);
+                    })
+                    .Case<spmd::AllGatherOp, spmd::AllSliceOp>(
+                        [&](auto move) { return isOnTokens(move.getDim()); })
+                    .Default([](Operation *) { return false; }))
       return false;
     ids = op->getOperand(0);
   }
@@ -77,8 +76,9 @@ Routing::Routing(GraphBuilder &g, const spmd::Mesh &mesh, RouteKey routeKey,
                  bool isStatic)
     : mesh(mesh), key(std::move(routeKey)) {
   for (Axis axis : key.expertAxes)
-    (llvm::any_of(key.tokens,
-                  [&](auto &dim) { return llvm::is_contained(dim.second, axis); })
+    (llvm::any_of(
+         key.tokens,
+         [&](auto &dim) { return llvm::is_contained(dim.second, axis); })
          ? sharedAxes
          : ownAxes)
         .push_back(axis);
@@ -108,11 +108,10 @@ Routing::Routing(GraphBuilder &g, const spmd::Mesh &mesh, RouteKey routeKey,
   if (!isRagged)
     return;
   sent = g.reshape(sizes, {devices, experts});
-  received = explain(
-      g.create<spmd::AllToAllOp>(sent.getType(), sent,
-                                 mesh.getSymbol().getValue(),
-                                 mesh.getListAttr(sharedAxes), 0, 0),
-      "each device learns how many tokens chose its experts");
+  received = explain(g.create<spmd::AllToAllOp>(
+                         sent.getType(), sent, mesh.getSymbol().getValue(),
+                         mesh.getListAttr(sharedAxes), 0, 0),
+                     "each device learns how many tokens chose its experts");
   sizes = g.sum(received, 0);
   rowCount = g.sumAll(sizes);
 }
@@ -124,9 +123,9 @@ Value Routing::cleanIds(GraphBuilder &g) const {
       ids = g.create<spmd::FillPaddingOp>(
           ids, mesh.getSymbol().getValue(), mesh.getListAttr(split.second),
           spmd::Reduction::Max, dim, split.first);
-  Value isValid = g.make<AndOp>(
-      g.compare(Comparison::Ge, ids, 0.0),
-      g.compare(Comparison::Lt, ids, g.integer(key.experts)));
+  Value isValid =
+      g.make<AndOp>(g.compare(Comparison::Ge, ids, 0.0),
+                    g.compare(Comparison::Lt, ids, g.integer(key.experts)));
   return g.reshape(g.cast(g.select(isValid, ids, -1.0), g.builder.getI32Type()),
                    tokens * slots);
 }
@@ -190,11 +189,11 @@ Value Routing::gather(GraphBuilder &g, Value x, StringRef cause) const {
   if (sharedAxes.empty())
     return x;
   int64_t size = getShape(x).front() * spmd::getGroupSize(sharedAxes);
-  return explain(g.create<spmd::AllGatherOp>(
-                     resizeDim(getTensorType(x), 0, size), x,
-                     mesh.getSymbol().getValue(), mesh.getListAttr(sharedAxes),
-                     0),
-                 cause);
+  return explain(
+      g.create<spmd::AllGatherOp>(resizeDim(getTensorType(x), 0, size), x,
+                                  mesh.getSymbol().getValue(),
+                                  mesh.getListAttr(sharedAxes), 0),
+      cause);
 }
 
 constexpr StringLiteral kGoing = "the tokens go to their experts";
@@ -202,13 +201,13 @@ constexpr StringLiteral kReturning =
     "the experts' results return to their tokens";
 
 Value Routing::exchange(GraphBuilder &g, Value x, bool back) const {
-  return explain(g.create<spmd::RaggedAllToAllOp>(
-                     resizeDim(getTensorType(x), 0, back ? mostSorted : mostRows),
-                     x, mesh.getSymbol().getValue(),
-                     mesh.getListAttr(sharedAxes), back ? received : sent,
-                     back ? sent : received, back,
-                     back ? balancedRows : balancedSorted),
-                 back ? kReturning : kGoing);
+  return explain(
+      g.create<spmd::RaggedAllToAllOp>(
+          resizeDim(getTensorType(x), 0, back ? mostSorted : mostRows), x,
+          mesh.getSymbol().getValue(), mesh.getListAttr(sharedAxes),
+          back ? received : sent, back ? sent : received, back,
+          back ? balancedRows : balancedSorted),
+      back ? kReturning : kGoing);
 }
 
 Value Routing::send(GraphBuilder &g, Value x) const {
@@ -243,7 +242,8 @@ Value Routing::bringBack(GraphBuilder &g, Value rows, bool sumsSlots) const {
   if (isRagged)
     sorted = exchange(g, sorted, /*back=*/true);
   Value x = g.make<EmbeddingOp>(
-      sorted, g.reshape(placeOfSlot, {getShape(placeOfSlot)[0] / slots, slots}));
+      sorted,
+      g.reshape(placeOfSlot, {getShape(placeOfSlot)[0] / slots, slots}));
   if (sumsSlots) {
     x = g.sum(x, 1);
     shape = dropDims(shape, getLeadingRank() - 1);
@@ -260,10 +260,10 @@ Value Routing::bringBack(GraphBuilder &g, Value rows, bool sumsSlots) const {
 Value Routing::complete(GraphBuilder &g, Value partial) const {
   if (ownAxes.empty())
     return partial;
-  return explain(g.create<spmd::AllReduceOp>(
-                     partial, mesh.getSymbol().getValue(),
-                     mesh.getListAttr(ownAxes), getUnion(partial)),
-                 kReturning);
+  return explain(
+      g.create<spmd::AllReduceOp>(partial, mesh.getSymbol().getValue(),
+                                  mesh.getListAttr(ownAxes), getUnion(partial)),
+      kReturning);
 }
 
 } // namespace shardwright::nn

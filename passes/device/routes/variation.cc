@@ -50,8 +50,9 @@ bool Variation::mayVary(Value value, spmd::Axis axis) {
         return {};
       },
       [&](Value next) {
-        bool answer = llvm::any_of(next.getDefiningOp()->getOperands(),
-                                   [&](Value input) { return varies.at(input); });
+        bool answer =
+            llvm::any_of(next.getDefiningOp()->getOperands(),
+                         [&](Value input) { return varies.at(input); });
         varies[next] = answer;
       });
   return varies.at(value);

@@ -26,7 +26,8 @@ bool movesElements(Operation *op) {
 }
 
 static bool isProduct(Operation *op) {
-  return isa<AttentionOp, EinsumOp, LinearCrossEntropyOp, MatmulOp, RoutedEinsumOp>(op);
+  return isa<AttentionOp, EinsumOp, LinearCrossEntropyOp, MatmulOp,
+             RoutedEinsumOp>(op);
 }
 
 /// The elementwise ops that autocast runs in their operands' type on any

@@ -19,9 +19,9 @@ namespace shardwright::nn {
 ///               -slices-> three times [1, b, 8, s, 8]
 ///
 /// The fused dimension is then *viewed* as two, in such a way that one of them
-/// can be split without separating the parts: equal parts as [parts, size], those
-/// that slices with a step take as [size, parts], and unequal ones interleaved,
-/// as [slices, the shares of all parts].
+/// can be split without separating the parts: equal parts as [parts, size],
+/// those that slices with a step take as [size, parts], and unequal ones
+/// interleaved, as [slices, the shares of all parts].
 class Parts {
 public:
   /// Nothing unless all uses of `whole` end in slices that take two or more

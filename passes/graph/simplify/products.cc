@@ -46,7 +46,8 @@ std::string Equation::getFreshLetters(size_t count) const {
 }
 
 void Equation::replace(char letter, StringRef letters) {
-  for (std::string *term : {&operands.front(), &operands.back(), &result, &route})
+  for (std::string *term :
+       {&operands.front(), &operands.back(), &result, &route})
     if (size_t position = term->find(letter); position != std::string::npos)
       term->replace(position, 1, letters);
 }

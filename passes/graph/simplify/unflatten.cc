@@ -108,8 +108,8 @@ static OperandNumbers getRowOperands(Operation *op) {
       .Case([&](DropoutOp dropout) {
         return getInputIf(countRealSizes(dropout.getKey()) == 0);
       })
-      .Case<SoftmaxOp, LogSoftmaxOp, CummaxOp, CumsumOp, ArgmaxOp, SliceOp, PadOp>(
-          [&](auto typed) { return getInputIf(typed.getDim() > 0); })
+      .Case<SoftmaxOp, LogSoftmaxOp, CummaxOp, CumsumOp, ArgmaxOp, SliceOp,
+            PadOp>([&](auto typed) { return getInputIf(typed.getDim() > 0); })
       .Case<LayerNormOp, RmsNormOp>(
           [&](auto norm) { return getInputIf(norm.getAxis() > 0); })
       .Case([&](TransposeOp transpose) {
@@ -143,8 +143,8 @@ static void renumberDims(Operation *op, int64_t count) {
     return renumbered;
   };
   TypeSwitch<Operation *>(op)
-      .Case<SoftmaxOp, LogSoftmaxOp, CummaxOp, CumsumOp, ArgmaxOp, SliceOp, PadOp,
-            GatherOp>(
+      .Case<SoftmaxOp, LogSoftmaxOp, CummaxOp, CumsumOp, ArgmaxOp, SliceOp,
+            PadOp, GatherOp>(
           [&](auto typed) { typed.setDim(typed.getDim() + count - 1); })
       .Case<ConcatOp, GatherGradOp, ScatterOp, ScatterReduceOp, TopKOp>(
           [&](auto typed) { typed.setDim(typed.getDim() + count - 1); })

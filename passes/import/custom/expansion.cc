@@ -1,7 +1,7 @@
-// The parts of a custom op are its body, unless the factor of its `merge` clause
-// is split. Take the 4 largest of [8, 1001@x] on two devices. The operand is
-// padded to 1002, each device applies the op to its [8, 501] in a `spmd.manual`,
-// and the op runs once more on the [8, 2 * 4] that they give.
+// The parts of a custom op are its body, unless the factor of its `merge`
+// clause is split. Take the 4 largest of [8, 1001@x] on two devices. The
+// operand is padded to 1002, each device applies the op to its [8, 501] in a
+// `spmd.manual`, and the op runs once more on the [8, 2 * 4] that they give.
 
 #include "shardwright/passes/import/custom/expansion.h"
 
@@ -52,8 +52,8 @@ public:
     return apply(g, applyToShards(), shards * picks)->getResults();
   }
 
-  /// The op on `operands`, whose merged factor is whole and has `size`. Its body
-  /// is yet to be resized.
+  /// The op on `operands`, whose merged factor is whole and has `size`. Its
+  /// body is yet to be resized.
   CustomOp copy(GraphBuilder &at, ValueRange operands, int64_t size) {
     OpRule whole = rule;
     whole.factors[factor].kind = FactorKind::Whole;
@@ -101,7 +101,8 @@ private:
     SmallVector<DimShardingAttr> dims;
     for (int64_t dim : llvm::seq(getRank(value)))
       dims.push_back(DimShardingAttr::get(
-          op->getContext(), split && dim == *split ? axes : ArrayRef<AxisAttr>(),
+          op->getContext(),
+          split && dim == *split ? axes : ArrayRef<AxisAttr>(),
           /*open=*/false, /*priority=*/0));
     return ShardingAttr::get(mesh, dims);
   }
@@ -126,8 +127,9 @@ private:
         g.builder.getArrayAttr(ins), g.builder.getArrayAttr(outs));
 
     OpBuilder builder(op.getContext());
-    Block *body = builder.createBlock(&manual.getRegion(), {}, local,
-                                      SmallVector<Location>(local.size(), g.loc));
+    Block *body =
+        builder.createBlock(&manual.getRegion(), {}, local,
+                            SmallVector<Location>(local.size(), g.loc));
     GraphBuilder inside(builder, g.loc);
     Values results = apply(inside, body->getArguments(), chunk)->getResults();
     for (auto [pair, result, all] :

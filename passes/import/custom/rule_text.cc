@@ -71,7 +71,8 @@ static std::string writeClauses(const OpRule &rule, unsigned index) {
   if (kind == FactorKind::Expand && factor.merges)
     for (auto [place, operand] : llvm::enumerate(rule.operands()))
       if (operand.has(index) && operand.windows.empty())
-        text += "; fill " + nameTensor(place) + " = " + writeNumber(operand.fill);
+        text +=
+            "; fill " + nameTensor(place) + " = " + writeNumber(operand.fill);
   add(factor.isOwn, "each");
   add(factor.masksPadding, "masks");
   add(factor.inProduct, "product");

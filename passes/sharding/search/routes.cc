@@ -39,14 +39,15 @@ bool changesRoute(const OpRule &rule, unsigned tensor, const Layout &before,
     return false;
   ArrayRef<DimFactors> dims = rule.tensors[tensor].dims;
   auto isRouted = [&](const DimFactors &dim) {
-    return llvm::any_of(dim, [&](unsigned f) { return rule.factors[f].routed; });
+    return llvm::any_of(dim,
+                        [&](unsigned f) { return rule.factors[f].routed; });
   };
   // One number for each row, such as its id, is cheap to move.
   bool staysAway =
       getMissingRows(rule, tensor).empty() && !llvm::all_of(dims, isRouted);
   for (auto [dim, was, now] : llvm::zip(dims, before.dims, after.dims))
-    if (was != now && (llvm::is_contained(dim, *destination) ||
-                       (staysAway && isRouted(dim))))
+    if (was != now &&
+        (llvm::is_contained(dim, *destination) || (staysAway && isRouted(dim))))
       return true;
   return false;
 }

@@ -58,7 +58,8 @@ bool isSplittableConstant(Operation *op, RuleCache &rules) {
   if (!rule || !(rule->pure || isMemoryEffectFree(op)))
     return false;
   // A body that works on tensors has layouts of its own, unless it is isolated.
-  if (!op->hasTrait<OpTrait::IsIsolatedFromAbove>() && op->walk([&](Operation *nested) {
+  if (!op->hasTrait<OpTrait::IsIsolatedFromAbove>() &&
+      op->walk([&](Operation *nested) {
           return nested != op &&
                          (llvm::any_of(nested->getOperands(), isTensor) ||
                           llvm::any_of(nested->getResults(), isTensor))
@@ -285,7 +286,8 @@ private:
       return evaluateRing();
     }
     for (const Axes &option : options[factor]) {
-      if (llvm::any_of(option, [&](Axis axis) { return isTaken(axis, factor); }))
+      if (llvm::any_of(option,
+                       [&](Axis axis) { return isTaken(axis, factor); }))
         continue;
       factors[factor] = option;
       enumerate(factor + 1);

@@ -44,7 +44,9 @@ def test_every_style_of_transformers_is_known():
         shard = translate(model, {"a": "colwise", "b": style, "c": style})
         found[style] = [shard.get(name) for name in ("b.weight", "b.bias", "c.weight")]
     assert found["colwise"] == [["model", None], ["model"], [None, "model"]]
-    assert found["rowwise"] == found["embedding_rowwise"] == [[None, "model"], None, ["model", None]]
+    assert (
+        found["rowwise"] == found["embedding_rowwise"] == [[None, "model"], None, ["model", None]]
+    )
     assert found["replicated_with_grad_allreduce"] == [None] * 3
 
 
