@@ -18,6 +18,7 @@ from shardwright.errors import Error
 from shardwright.guards import Guards
 from shardwright.importer.ambient import Ambient
 from shardwright.importer.arguments import Inputs
+from shardwright.importer.assertions import TraceAssertions
 from shardwright.importer.checkpointing import marking_checkpoints
 from shardwright.importer.effects import Change, Effects
 from shardwright.importer.experts import advise_on_loops, routing_experts
@@ -147,6 +148,7 @@ def trace(
                 stack.enter_context(keeping_literals(module))
                 stack.enter_context(routing_experts())
                 stack.enter_context(MarkExplicitF32())
+                stack.enter_context(TraceAssertions())
                 stack.enter_context(_NoteValueReads(traced.read_tensors, blank))
                 if purpose.for_gradients:
                     stack.enter_context(RefuseGradientTricks())
