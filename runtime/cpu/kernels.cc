@@ -2,6 +2,7 @@
 
 #include "shardwright/runtime/cpu/convolution.h"
 #include "shardwright/runtime/cpu/cpu_features.h"
+#include "shardwright/runtime/cpu/grouped_product.h"
 #include "shardwright/runtime/cpu/host_memory.h"
 #include "shardwright/runtime/cpu/parallel.h"
 #include "shardwright/runtime/support/error.h"
@@ -36,6 +37,11 @@ public:
         entries.push_back({.convolution = std::move(plan)});
         continue;
       }
+      if (kernel.groupedProduct) {
+        entries.emplace_back().grouped = std::make_unique<GroupedProductPlan>(
+            *kernel.groupedProduct, threads);
+        continue;
+      }
       auto function = libraries[kernel.module].find<CpuKernel>(kernel.symbol);
       if (!function)
         return error("the bundle lacks the kernel '{}'", kernel.symbol);
@@ -49,6 +55,8 @@ public:
     const Entry &entry = entries[kernel];
     if (entry.convolution)
       return entry.convolution->run(buffers, scratch.data());
+    if (entry.grouped)
+      return entry.grouped->run(buffers, scratch);
     auto body = [&](int64_t begin, int64_t end, int64_t) {
       entry.function(buffers.data(), scalars.data(), begin, end);
     };
@@ -61,12 +69,13 @@ private:
     CpuKernel function = nullptr;
     int64_t workItems = 0, grain = 1;
     std::unique_ptr<ConvolutionPlan> convolution;
+    std::unique_ptr<GroupedProductPlan> grouped;
   };
 
   std::vector<SharedObject> libraries;
   std::vector<Entry> entries;
   int64_t threads;
-  /// Shared by all convolutions, which run one at a time.
+  /// Shared by the runtime's own kernels, which run one at a time.
   HostScratch scratch;
 };
 

@@ -2,6 +2,7 @@
 
 #include "mlir/IR/OwningOpRef.h"
 #include "mlir/IR/Threading.h"
+#include "shardwright/passes/codegen/bundle/grouped_product.h"
 #include "shardwright/passes/codegen/cpu/cache_attention.h"
 #include "shardwright/passes/codegen/cpu/convolution.h"
 #include "shardwright/passes/codegen/cpu/kernel_emitter.h"
@@ -64,6 +65,17 @@ public:
                        std::string(toString(problem->computes)) + "_" +
                        std::to_string(manifest.kernels.size()),
              .convolution = *problem});
+        continue;
+      }
+      if (isGroupedProduct(builtin)) {
+        FailureOr<runtime::GroupedProduct> problem =
+            describeGroupedProduct(builtin);
+        if (failed(problem))
+          return failure();
+        manifest.kernels.push_back(
+            {.symbol = builtin.getKind().str() + "_" +
+                       std::to_string(manifest.kernels.size()),
+             .groupedProduct = *problem});
         continue;
       }
       if (builtin.getKind() != CacheAttention::kKind)
