@@ -11,6 +11,7 @@ import compile_time
 import cuda_step
 import decoding
 import decoding_peers
+import experts
 import jax_peer
 import long_sequences
 import memory
@@ -28,6 +29,7 @@ SECTIONS = {
     "step": speed.one_rank,
     "ranks": speed.two_ranks,
     "llama": speed.small_llama,
+    "mixture": speed.small_mixture,
     "vit": speed.vit_base,
     "resnet": speed.resnet_50,
     "step-bf16": speed.one_rank_in_bf16,
@@ -40,6 +42,8 @@ SECTIONS = {
     "bytes": communication.bytes_sent,
     "cuda": cuda_step.launches_and_memory,
     "long": long_sequences.shares_and_skipping,
+    "experts": experts.shares_and_bytes,
+    "deepseek": experts.deepseek_v3,
     "compile": compile_time.beside_jax,
     "restart": second_start.second_start,
     "scaling": compile_time.scaling,

@@ -14,7 +14,18 @@ import torch
 import transformers
 from race import Contenders, Worker, race
 from timeline import print_profile
-from workload import LLAMA, TIMED_GPT2, Sizes, Strategy, gpt2, llama, step_flops, token_batch
+from workload import (
+    LLAMA,
+    MIXTURE,
+    TIMED_GPT2,
+    Sizes,
+    Strategy,
+    gpt2,
+    llama,
+    mixtral,
+    step_flops,
+    token_batch,
+)
 
 import shardwright as sw
 
@@ -128,8 +139,14 @@ def small_llama() -> None:
     _step_on_one_rank("Llama step", llama(LLAMA), LLAMA)
 
 
-def _step_beside_pytorch(name: str, shape: str, model: torch.nn.Module, batch: Batch) -> None:
-    peers = _pytorch_peers(model, batch, torch.float32)
+def _step_beside_pytorch(
+    name: str, shape: str, model: torch.nn.Module, batch: Batch, **forms: torch.nn.Module
+) -> None:
+    """`forms` are other ways in which PyTorch can compute the model."""
+    peers = dict(_pytorch_peers(model, batch, torch.float32))
+    for form, other in forms.items():
+        more = _pytorch_peers(other, batch, torch.float32)
+        peers |= {f"{peer}, {form}": train for peer, train in more.items()}
     contenders = {**peers, OURS: _our_step(model, batch)}
     seconds = race(f"{name}, with AdamW, f32, {shape}", contenders, ROUNDS)
     chart.record(f"{name}, one rank", seconds[OURS] / min(map(seconds.get, peers)), 0.8)
@@ -150,6 +167,12 @@ def vit_base() -> None:
 
 def resnet_50() -> None:
     _classify_images("ResNet-50 step", transformers.ResNetConfig(num_labels=1000), 8)
+
+
+def small_mixture() -> None:
+    looping, grouping = (mixtral(MIXTURE, experts_implementation=x) for x in ("eager", "grouped_mm"))
+    shape = f"batch {MIXTURE.batch}, sequence {MIXTURE.length}"
+    _step_beside_pytorch("Mixture step", shape, looping, token_batch(MIXTURE), grouped_mm=grouping)
 
 
 def two_ranks() -> None:

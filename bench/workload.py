@@ -1,5 +1,6 @@
 """The models that are measured, and their plans."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,13 +18,17 @@ class Sizes:
     vocabulary: int = 50304
     batch: int = 8
     length: int = 1024
-    # Of Llama alone.
+    # Of Llama and Mixtral alone.
     key_heads: int = 0
     hidden: int = 0
 
 
 TIMED_GPT2 = Sizes(vocabulary=50257, batch=4, length=128)
 LLAMA = Sizes(layers=6, width=512, heads=8, vocabulary=32000, batch=1, key_heads=4, hidden=1408)
+# Each layer has 8 experts of this `hidden` width, of which a token chooses 2.
+MIXTURE = Sizes(
+    layers=4, width=512, heads=8, vocabulary=8000, batch=4, length=256, key_heads=4, hidden=1024
+)
 # The shape of SmolLM2-135M, whose embedding is tied.
 DECODER = Sizes(layers=30, width=576, heads=9, vocabulary=49152, batch=1, key_heads=3, hidden=1536)
 
@@ -83,9 +88,9 @@ def gpt2(sizes: Sizes) -> transformers.GPT2LMHeadModel:
     return transformers.GPT2LMHeadModel(config).train()
 
 
-def llama(sizes: Sizes, **settings: Any) -> transformers.LlamaForCausalLM:
+def _decoder(kind: Any, sizes: Sizes, **settings: Any) -> transformers.PreTrainedModel:
     torch.manual_seed(0)
-    config = transformers.LlamaConfig(
+    config = kind.config_class(
         num_hidden_layers=sizes.layers,
         hidden_size=sizes.width,
         intermediate_size=sizes.hidden,
@@ -94,7 +99,11 @@ def llama(sizes: Sizes, **settings: Any) -> transformers.LlamaForCausalLM:
         vocab_size=sizes.vocabulary,
         **{"use_cache": False} | settings,
     )
-    return transformers.LlamaForCausalLM(config).train()
+    return kind(config).train()
+
+
+llama = functools.partial(_decoder, transformers.LlamaForCausalLM)
+mixtral = functools.partial(_decoder, transformers.MixtralForCausalLM)
 
 
 def token_batch(sizes: Sizes) -> dict[str, torch.Tensor]:
