@@ -1,11 +1,7 @@
-"""Tiny mixtures of experts, and their plans. As a script it is one rank of a job."""
-
-import sys
+"""Tiny mixtures of experts, and their plans."""
 
 import torch
-from support import BATCH, LENGTH, perturbed
-
-import shardwright as sw
+from support import BATCH, LENGTH
 
 EXPERTS, SLOTS, WIDTH, INNER = 6, 2, 8, 10
 
@@ -37,19 +33,5 @@ def mixture_plan(mesh, experts="data", **keys):
     return {"mesh": mesh, "shard": shard | {"x": ["data", None, None]}, **keys}
 
 
-def mixture_input(number=0):
-    return torch.randn(BATCH, LENGTH, WIDTH, generator=torch.Generator().manual_seed(number))
-
-
-def train_mixture(**options):
-    """The losses of a few steps on three devices, and the weights after them."""
-    torch.manual_seed(0)
-    model = perturbed(Mixture())
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.5)
-    plan = mixture_plan({"data": 3}, **options)
-    step = sw.compile(model, (mixture_input(),), optimizer=optimizer, **plan)
-    return [step(mixture_input(number)) for number in range(3)], step.state_dict()
-
-
-if __name__ == "__main__":
-    torch.testing.assert_close(train_mixture(), torch.load(sys.argv[1]), rtol=0, atol=0)
+def mixture_input():
+    return torch.randn(BATCH, LENGTH, WIDTH, generator=torch.Generator().manual_seed(0))

@@ -20,9 +20,11 @@ from shardwright.importer.ambient import Ambient
 from shardwright.importer.arguments import Inputs
 from shardwright.importer.assertions import TraceAssertions
 from shardwright.importer.checkpointing import marking_checkpoints
+from shardwright.importer.cond import marking_branches
 from shardwright.importer.effects import Change, Effects
 from shardwright.importer.experts import advise_on_loops, routing_experts
 from shardwright.importer.explicit_f32 import MarkExplicitF32
+from shardwright.importer.fixed_shapes import FixShapes
 from shardwright.importer.grad_mode import keeping_grad_modes
 from shardwright.importer.gradient_traps import (
     RefuseGradientTricks,
@@ -145,8 +147,10 @@ def trace(
                 # A part of the module may be under torch.compile, which cannot run within a trace.
                 stack.enter_context(torch.compiler.set_stance("force_eager"))
                 stack.enter_context(marking_coin_flips(module))
+                stack.enter_context(marking_branches())
                 stack.enter_context(keeping_literals(module))
                 stack.enter_context(routing_experts())
+                stack.enter_context(FixShapes())
                 stack.enter_context(MarkExplicitF32())
                 stack.enter_context(TraceAssertions())
                 stack.enter_context(_NoteValueReads(traced.read_tensors, blank))

@@ -31,7 +31,9 @@ def sort_and_group(w, x, ids):
 
 PRODUCTS = {
     "einsum": lambda w, x, ids: torch.einsum("th,tkih->tki", x, w[ids]),
-    "einsum, summed": lambda w, x, ids: torch.einsum("tkih,th->it", w[ids], x),
+    "einsum, summed": lambda w, x, ids: torch.einsum(
+        "tkih,kth->it", w[ids], torch.stack([x, x.cos()])
+    ),
     "einsum, negative ids": lambda w, x, ids: torch.einsum("th,ktih->tik", x, w[ids.T - EXPERTS]),
     "bmm": lambda w, x, ids: torch.bmm(w[ids[:, 0]], x[..., None]),
     "bmm of all slots": lambda w, x, ids: torch.bmm(

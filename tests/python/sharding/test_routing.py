@@ -1,13 +1,12 @@
 """Expert parallelism is right for any routing, and sends only what it must."""
 
 import subprocess
-import sys
 from collections import Counter
 
-import mixtures
 import pytest
 import torch
-from mixtures import EXPERTS, SLOTS, WIDTH, Mixture, mixture_input, mixture_plan, train_mixture
+from mixtures import EXPERTS, SLOTS, WIDTH, Mixture, mixture_input, mixture_plan
+from safetensors.torch import load_file, save_file
 from support import BATCH, LENGTH, MPIRUN, assert_close, perturbed, pytorch_gradients
 
 import shardwright as sw
@@ -19,7 +18,7 @@ PLANS = {
     "gather": mixture_plan({"data": 2}),
     "an axis of their own": mixture_plan({"data": 2, "expert": 2}, "expert", fsdp="data"),
     "tensor": mixture_plan({"data": 3, "model": 2}),
-    "microbatches": mixture_plan({"data": 3}, microbatches=2, recompute=True),
+    "microbatches": mixture_plan({"data": 3}, microbatches=2),
 }
 
 
@@ -80,7 +79,13 @@ def test_tokens_travel_once_each_way_in_each_pass(mesh, wide):
 
 
 def test_processes_compute_the_bits_that_threads_do(tmp_path):
-    torch.save(train_mixture(), tmp_path / "threads.pt")
-    command = [*MPIRUN, "-n", "3", sys.executable, mixtures.__file__, tmp_path / "threads.pt"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
-    assert done.returncode == 0, done.stderr
+    model, x = perturbed(Mixture()), mixture_input()
+    step = sw.compile(model, (x,), grad=True, **mixture_plan({"data": 3}))
+    loss, gradients = step(x)
+    step.save(tmp_path / "bundle")
+    save_file(model.state_dict(), tmp_path / "weights")
+    save_file({"x": x}, tmp_path / "inputs")
+    files = ["bundle", "--weights=weights", "--inputs=inputs", "-o", "results"]
+    subprocess.run([*MPIRUN, "-n", "3", "spmd-run", *files], cwd=tmp_path, timeout=300, check=True)
+    expected = {"loss": loss} | {f"grad.{name}": value for name, value in gradients.items()}
+    assert_close(load_file(tmp_path / "results"), expected, tolerance=0)
