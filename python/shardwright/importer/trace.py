@@ -23,6 +23,7 @@ from shardwright.importer.autograd_functions import Backwards, UnneededBackwardE
 from shardwright.importer.checkpointing import marking_checkpoints
 from shardwright.importer.cond import marking_branches
 from shardwright.importer.effects import Change, Effects
+from shardwright.importer.experts import advise_on_loops, routing_experts
 from shardwright.importer.explicit_f32 import MarkExplicitF32
 from shardwright.importer.fixed_shapes import FixShapes
 from shardwright.importer.grad_mode import keeping_grad_modes
@@ -165,6 +166,7 @@ def _trace(
                 stack.enter_context(marking_branches())
                 stack.enter_context(keeping_literals(module))
                 stack.enter_context(skipping_idle_casts(module))
+                stack.enter_context(routing_experts())
                 stack.enter_context(FixShapes())
                 stack.enter_context(MarkExplicitF32())
                 stack.enter_context(TraceAssertions())
@@ -236,7 +238,8 @@ def _refusing_branches(module: torch.nn.Module) -> Iterator[None]:
             "a branch or a shape depends on a tensor's value; compute both sides and choose with "
             "torch.where, or turn off the setting that leads there"
         )
-        raise _cannot_trace(module, error, cause) from error
+        advice = advise_on_loops(f"{path} {type(x).__name__}" for path, x in module.named_modules())
+        raise _cannot_trace(module, error, cause + advice) from error
 
 
 def _mark_varying(inputs: Inputs) -> Any:

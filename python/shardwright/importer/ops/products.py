@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from shardwright.importer.builder import Builder, Intent, Value
+from shardwright.importer.markers import ROUTED_EINSUM
 from shardwright.importer.ops.scans import list_distances
 from shardwright.importer.ops.table import Result, translates
 from shardwright.importer.syntax import UnsupportedError
@@ -69,6 +70,14 @@ def _einsum(ir: Builder, result: Result, equation: str, operands: Sequence[Value
     # Autocast narrows the product that PyTorch makes of an einsum.
     lhs, rhs = ir.cast(lhs, result.dtype), ir.cast(rhs, result.dtype)
     return _product(ir, f'einsum "{equation}"', lhs, rhs, result.shape)
+
+
+@translates(ROUTED_EINSUM.name())
+def _routed(
+    ir: Builder, result: Result, lhs: Value, rhs: Value, ids: Value, equation: str
+) -> Value:
+    text = f'routed_einsum "{equation}" {lhs}, {rhs} by "tk->e" {ids}'
+    return ir.op(text, [lhs, rhs, ids], result.shape)
 
 
 @translates("linalg_solve_triangular.default")
