@@ -6,10 +6,8 @@ and the translation turns what lies between them into a region.
 
 import contextlib
 import random
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
-from unittest import mock
 
 import torch
 from torch.overrides import TorchFunctionMode
@@ -17,6 +15,7 @@ from torch.overrides import TorchFunctionMode
 from shardwright.errors import Error
 from shardwright.importer.hidden_inputs import DRAW
 from shardwright.importer.markers import ENTER_LAYER, LEAVE_LAYER
+from shardwright.importer.patches import replacing
 from shardwright.importer.sources import current_line
 
 
@@ -93,16 +92,12 @@ class _PythonDraw:
 
 
 def _standing_in_for_draws(flips: _CoinFlips) -> contextlib.AbstractContextManager[object]:
-    tracing_thread, theirs = threading.get_ident(), random.uniform
-
     def uniform(a: float, b: float) -> object:
-        if threading.get_ident() != tracing_thread:
-            return theirs(a, b)
         if (a, b) != (0, 1):
             raise Error(f"{current_line()}: forward() {DRAW}")
         return _PythonDraw(flips)
 
-    return mock.patch.object(random, "uniform", uniform)
+    return replacing(random, "uniform", uniform)
 
 
 @contextlib.contextmanager

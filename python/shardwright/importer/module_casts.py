@@ -1,28 +1,25 @@
 """Lets forward() call `layer.to(...)` where that changes nothing, as some models do."""
 
 import contextlib
-import threading
 from collections.abc import Callable, Iterator
-from unittest import mock
 
 import torch
 
 from shardwright.errors import Error
+from shardwright.importer.patches import replacing
 from shardwright.importer.sources import current_line
 
 
 @contextlib.contextmanager
 def skipping_idle_casts(root: torch.nn.Module) -> Iterator[None]:
     """To be entered while `root` is traced. PyTorch would try to swap the traced parameters."""
-    tracing_thread = threading.get_ident()
     theirs: Callable[..., object] = torch.nn.Module._apply
     own = set(map(id, root.modules()))
 
     def apply(
         module: torch.nn.Module, convert: Callable[..., torch.Tensor], recurse: bool = True
     ) -> object:
-        is_traced = id(module) in own and threading.get_ident() == tracing_thread
-        if not is_traced or not list(module.parameters(recurse)):
+        if id(module) not in own or not list(module.parameters(recurse)):
             return theirs(module, convert, recurse)
         for x in (*module.parameters(recurse), *module.buffers(recurse)):
             converted = convert(x)
@@ -33,5 +30,5 @@ def skipping_idle_casts(root: torch.nn.Module) -> Iterator[None]:
                 )
         return module
 
-    with mock.patch.object(torch.nn.Module, "_apply", apply):
+    with replacing(torch.nn.Module, "_apply", apply):
         yield

@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from shardwright.errors import Error
 from shardwright.importer.aliases import Variable
 from shardwright.importer.builder import Builder, list_names, list_types
+from shardwright.importer.regions import Regions
 
 
 class WrittenGradients:
@@ -18,24 +18,15 @@ class WrittenGradients:
     def __init__(self, ir: Builder, arguments: Sequence[Variable]):
         self._ir = ir
         self._arguments = arguments
-        self._is_open = False
-        # The names of the values in finished bodies.
-        self._hidden: set[str] = set()
-        # What the variables that the open body uses were before it.
-        self._states: dict[Variable, dict[str, Any]] = {}
+        self._regions = Regions(
+            ir,
+            "the backward() of a torch.autograd.Function stores a tensor, which a compiled step "
+            "would not do; return it as the gradient of an extra parameter",
+        )
 
     def note_operands(self, operands: Any) -> None:
         """To be called before each node is translated."""
-        if not (self._is_open or self._hidden):
-            return
-        for variable in (x for x in pytree.tree_leaves(operands) if isinstance(x, Variable)):
-            for each in variable.lineage if self._is_open else ():
-                self._states.setdefault(each, dict(vars(each)))
-            if variable.read().name in self._hidden:
-                raise Error(
-                    "the backward() of a torch.autograd.Function stores a tensor, which a compiled "
-                    "step would not do; return it as the gradient of an extra parameter"
-                )
+        self._regions.note_operands(operands)
 
     def begin(
         self, examples: Sequence[torch.Tensor], values: list[Variable], inputs: list[Variable]
@@ -46,7 +37,7 @@ class WrittenGradients:
         self._inputs = [ir.settled(x.read()) for x in inputs]
         self._before = [x.read() for x in self._arguments]
         self._grads = [ir.new_gradient(x) for x in self._values]
-        self._start, self._is_open = len(ir.lines), True
+        self._regions.begin()
         return [Variable(*pair) for pair in zip(examples, self._grads, strict=True)]
 
     def end(
@@ -67,18 +58,13 @@ class WrittenGradients:
         ir.write(
             f"nn.yield {list_names(yielded)} : {list_types(yielded)}" if yielded else "nn.yield"
         )
-        body, ir.lines[self._start :] = ir.lines[self._start :], []
+        body = self._regions.end()
+        self._regions.hidden.update(map(str, self._grads))
         results = [replace(x, name=ir.new_value(x.shape, x.dtype).name) for x in self._values]
         operands = f"({list_names(self._values)}) of ({list_names(inputs)})"
         types = f"({list_types([*self._values, *inputs])}) -> ({list_types(results)})"
         with ir.region(f"{list_names(results)} = nn.with_gradient {operands} : {types}"):
             ir.lines.append(f"  ^bb0({', '.join(f'{x}: {x.type}' for x in self._grads)}):")
-            ir.lines += [f"  {line}" for line in body]
+            ir.lines += body
         ir.write("}")
-        for variable, state in self._states.items():
-            vars(variable).update(state)
-        self._hidden.update(map(str, self._grads))
-        for defined, equals, _ in (line.partition(" = ") for line in body):
-            self._hidden.update(defined.strip().split(", ") if equals else ())
-        self._is_open, self._states = False, {}
         return [Variable(*pair) for pair in zip(examples, results, strict=True)]
