@@ -12,7 +12,7 @@ import torch
 
 from shardwright.errors import Error, suggest_spelling
 from shardwright.native.compiler import matches
-from shardwright.parallel.replicas import dimensions_of, name_axes
+from shardwright.parallel.replicas import dimensions_of, fits_any, name_axes
 
 # A dictionary from names to styles, or "auto" for the module's own.
 TpPlan = Mapping[str, str] | str
@@ -53,7 +53,8 @@ def add_tp_plan(
             f"tp_plan= splits no weight of {type(module).__name__}; not every model has a plan, "
             "so name its weights in shard="
         )
-    axis, shard = _choose_axis(plan, axis), dict(plan.get("shard") or {})
+    ranks = {name: x.dim() for name, x in module.named_parameters(remove_duplicate=False)}
+    axis, shard = _choose_axis(plan, axis, ranks), dict(plan.get("shard") or {})
     names: dict[torch.Tensor, list[str]] = {}
     for name, parameter in module.named_parameters(remove_duplicate=False):
         names.setdefault(parameter, []).append(name)
@@ -106,8 +107,8 @@ def _find_dimension(role: str, owner: torch.nn.Module, rank: int) -> int | None:
     return rank - 1 if is_last else rank - 2
 
 
-def _choose_axis(plan: Mapping[str, Any], axis: str | None) -> str:
-    """By default the mesh's only axis, or the only one that the rest of the plan does not use."""
+def _choose_axis(plan: Mapping[str, Any], axis: str | None, weights: Mapping[str, int]) -> str:
+    """By default the mesh's only axis, or the only one that is not for inputs, FSDP or stages."""
     mesh = list(plan.get("mesh") or ())
     if axis is not None:
         if axis not in mesh:
@@ -115,7 +116,8 @@ def _choose_axis(plan: Mapping[str, Any], axis: str | None) -> str:
         return axis
     stages = plan.get("stages")
     uses = [plan.get("fsdp"), stages.get("axis") if isinstance(stages, Mapping) else stages]
-    uses += [dimensions_of(x) for x in (plan.get("shard") or {}).values()]
+    shard = plan.get("shard") or {}
+    uses += [dimensions_of(x) for key, x in shard.items() if not fits_any(key, x, weights)]
     free = mesh if len(mesh) == 1 else [x for x in mesh if x not in set(name_axes(uses))]
     if len(free) != 1:
         raise Error(f"say with tp_axis= over which of the mesh's axes {mesh} tp_plan= splits")

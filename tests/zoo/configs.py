@@ -55,6 +55,8 @@ _LIMITS = {
     r"(attn|expert)_layer_period|n_group|.*experts_per_tok.*|moe_k|moe_topk|top_k_experts": 2,
     r".*_experts|zero_expert_num|sliding_window(_size)?|(mamba_|attention_)?chunk_size": 4,
     r"num_conv_pos_embedding(s|_groups)|num_groups|index_topk|rotary_dim": 4,
+    # With few heads, a sparse attention's scores tie at 0, and PyTorch's topk picks any of them.
+    r"index_n_heads": 32,
     r".*(d_state|state_size)|num_queries|num_query_tokens": 8,
     r"(\w+_)?(intermediate_size|ffn_dim|mlp_dim)|d_ff|dim_ff|d_inner": 48,
 }

@@ -51,8 +51,10 @@ def run_apart(name: str, options: argparse.Namespace) -> dict[str, Any]:
     record: dict[str, Any] = {"verdict": NOT_BUILT, "kind": MIXED}
     try:
         while not record.pop("is_done", False):
-            if not ours.poll(options.timeout):
-                return record | {"cause": f"no answer in {options.timeout} s"}
+            # A model that PyTorch takes this long to build is not tiny.
+            limit = options.timeout // (5 if record["verdict"] == NOT_BUILT else 1)
+            if not ours.poll(limit):
+                return record | {"cause": f"no answer in {limit} s"}
             record |= ours.recv()
         return record | {"seconds": round(time.monotonic() - start, 1)}
     except EOFError:

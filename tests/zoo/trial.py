@@ -87,10 +87,12 @@ def make_plan(model: Any, batch: dict[str, Any], mesh: dict[str, int]) -> dict[s
         for name, x in batch.items():
             if isinstance(x, torch.Tensor) and len(x) % ROWS == 0:
                 plan["shard"][name] = ["data", *[None] * (x.dim() - 1)]
-    if "model" in mesh and model.tp_plan:
-        plan["tp_plan"] = model.tp_plan
-    if "model" in mesh and len(model.tp_plan or ()) < 3:  # It may have only the embeddings.
-        plan["shard"] |= _split_weights(model)
+    if "model" in mesh:
+        styles = dict(model.tp_plan or {})
+        if len(styles) < 3:  # It has only the embeddings, if anything.
+            plan["shard"] |= _split_weights(model)
+            styles |= model._ep_plan or {}
+        plan["tp_plan"] = styles or None
     return plan
 
 

@@ -60,8 +60,8 @@ def test_experts():
 
 
 def test_an_entry_of_shard_wins():
-    own = {"*.o_proj.weight": [None, None]}
-    shard = translate(tiny("llama"), mesh={"model": 2}, shard=own)
+    own = {"*.o_proj.weight": ["model", None]}
+    shard = translate(tiny("llama"), mesh=BOTH["mesh"], shard=own, fsdp="data")
     assert [key for key in shard if "o_proj" in key] == list(own)
 
 
