@@ -39,7 +39,7 @@ _LAYERS = (
 )
 _KEPT = (
     r"num_feat_extract_layers|.*(kernel|stride|padding|dilation|ratio|factor|rates|scale).*"
-    r"|(num|in|input|stem)_channels|feature_size|.*_(indices|indexes|idx|offset)|.*pool.*_shape"
+    r"|(num|in|input)_channels|feature_size|.*_(indices|indexes|idx|offset)|.*pool.*_shape"
 )
 _DERIVED = ("qk_head_dim", "block_types", "full_attn_idxs", "moe_layers")
 _HEAD_WIDTH = r".*(head_dim|head_size|d_head|dim_head)|d_kv|kv_channels|key_dim"

@@ -75,7 +75,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("names", nargs="*", help="model types; by default all")
     parser.add_argument("--resume", action="store_true", help="skip those that have a result")
     verdicts = (RIGHT, WRONG, REFUSED, FAILED, NOT_BUILT)
-    parser.add_argument("--redo", action="append", choices=verdicts, default=[], help="but not these")
+    parser.add_argument(
+        "--redo", action="append", choices=verdicts, default=[], help="but not these"
+    )
     parser.add_argument("--results", type=Path, default=ROOT / ".out" / "zoo", help="the folder")
     parser.add_argument("--import-only", action="store_true", help="compile and compare nothing")
     parser.add_argument("--timeout", type=int, default=300, help="seconds for each plan")

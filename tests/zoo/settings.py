@@ -30,6 +30,8 @@ SETTINGS: dict[str, dict[str, Any]] = {
     "gemma3n_text": {"num_kv_shared_layers": 1},
     "glm4v_moe_text": {"rope_parameters": _rotary(1, 1, 0, partial_rotary_factor=0.5)},
     "glm5_next_text": {"index_kpool": 2},
+    # A smaller image leaves each query one key, so that queries and keys would not matter.
+    "glpn": {"image_size": 64},
     "gpt_neo": {"attention_types": [[["global", "local"], 1]], "window_size": 4},
     "granitemoehybrid": _MAMBA | {"layer_types": _HYBRID},
     "hrm_text": {"num_layers_per_stack": None, "num_hidden_layers": 1, "L_cycles": 2},

@@ -1,12 +1,13 @@
 """Traces the backward() of each torch.autograd.Function, of which torch.export sees only forward().
 
 backward() runs right after forward(), on stand-ins for the gradients, between two marker ops.
-written_gradients.py makes what lies between them the body of a `nn.with_gradient`.
+written_gradients.py makes what lies between them the body of a `nn.with_gradient`. PyTorch runs
+backward() later, so it is refused if what it reads has changed by the end of the forward pass.
 """
 
 import contextlib
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 from unittest import mock
@@ -14,11 +15,11 @@ from unittest import mock
 import torch
 from torch.autograd.function import Function, FunctionCtx, _SingleLevelFunction
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
-from torch.overrides import TorchFunctionMode
 
 from shardwright.errors import Error
+from shardwright.importer.backward_runs import BackwardRun
 from shardwright.importer.gradient_traps import KNOWN_BACKWARDS
-from shardwright.importer.markers import AUTOCAST_KEYS, BEGIN_BACKWARD, END_BACKWARD
+from shardwright.importer.markers import BEGIN_BACKWARD, END_BACKWARD
 from shardwright.importer.sources import line_of
 
 
@@ -50,9 +51,13 @@ class _Context(FunctionCtx):
 
 @dataclass
 class _Call:
-    # What autograd made for its results, and why its backward() could not be traced.
-    node: object
-    failure: Error | None
+    # The start of an error about its backward().
+    preamble: str
+    # What autograd made for its results.
+    node: object = None
+    run: BackwardRun | None = None
+    # Why its backward() cannot be imported.
+    failure: object = None
 
 
 class Backwards:
@@ -81,11 +86,24 @@ class Backwards:
         with mock.patch.object(_SingleLevelFunction, "apply", classmethod(apply)):
             yield
 
+    def note_late_changes(self) -> None:
+        """To be called when forward() has ended, which is when PyTorch would run backward()."""
+        runs = [(call, call.run) for call in self._calls.values() if call.run]
+        # All versions come first, since running one again may write to tensors.
+        overwritten = [run.is_overwritten() for _, run in runs]
+        for (call, run), is_overwritten in zip(runs, overwritten, strict=True):
+            if not call.failure and (is_overwritten or run.would_differ()):
+                call.failure = (
+                    "it reads something that changes after its own forward(); keep a copy of the "
+                    "value in ctx, or change it before the function is applied"
+                )
+
     def check(self, reached: Collection[object]) -> None:
         """`reached` has the nodes of autograd to which a gradient flows."""
         for call in self._calls.values():
             if call.failure and call.node in reached:
-                raise call.failure
+                cause = call.failure if isinstance(call.failure, Exception) else None
+                raise Error(f"{call.preamble}: {call.failure}") from cause
         if unneeded := {key for key, call in self._calls.items() if call.node not in reached}:
             raise UnneededBackwardError(unneeded)
 
@@ -112,6 +130,8 @@ class Backwards:
             for place, x in zip(places, linked, strict=True):
                 is_dirty = any(outputs[place] is dirty for dirty in context.dirty_tensors)
                 results[place] = outputs[place].copy_(x) if is_dirty else x
+            if run := self._calls[number].run:
+                run.settle()
         return tuple(results) if isinstance(result, tuple) else results[0]
 
     def _link(
@@ -127,25 +147,26 @@ class Backwards:
         values = [outputs[place].detach() for place in places]
         incoming = BEGIN_BACKWARD(values, list(inputs.values()))
         backward = function.backward if function.vjp is Function.vjp else function.vjp
-        found, failure = {}, None
+        where = line_of(function.forward if backward is Function.backward else backward)
+        call = self._calls[number] = _Call(f"{where}: cannot import {function.__name__}.backward()")
+        found = {}
         try:
             if any(x.is_complex() for x in (*values, *inputs.values())):
                 raise Error("it takes or gives complex numbers; pass their torch.view_as_real()")
             given = dict(zip(places, incoming, strict=True))
-            with _as_in_backward():
-                grads = [given.get(i, _absent_gradient(x, context)) for i, x in enumerate(outputs)]
-                found = _fit(backward(context, *grads), len(context.needs_input_grad), inputs)
+            grads = [given.get(i, _absent_gradient(x, context)) for i, x in enumerate(outputs)]
+            call.run = BackwardRun(backward, context, grads)
+            with torch.no_grad():
+                found = _fit(call.run.result, len(context.needs_input_grad), inputs)
+        except GuardOnDataDependentSymNode:
+            call.failure = "a branch or a shape depends on a tensor's value"
         except Exception as error:
-            is_branch = isinstance(error, GuardOnDataDependentSymNode)
-            cause = "a branch or a shape depends on a tensor's value" if is_branch else error
-            where = line_of(function.forward if backward is Function.backward else backward)
-            failure = Error(f"{where}: cannot import {function.__name__}.backward(): {cause}")
-            failure.__cause__ = error
+            call.failure = error
         numbers = [i for i, key in enumerate(inputs) if key in found]
         linked: list[torch.Tensor] = END_BACKWARD(
             incoming, list(inputs.values()), numbers, list(found.values())
         )
-        self._calls[number] = _Call(linked[0].grad_fn, failure)
+        call.node = linked[0].grad_fn
         return linked
 
 
@@ -169,29 +190,3 @@ def _fit(result: Any, count: int, inputs: dict[int, torch.Tensor]) -> dict[int, 
     if len(grads) < count or any(x is not None for x in grads[count:]):
         raise Error(f"it returns {len(grads)} gradients for {count} arguments")
     return {i: grads[i].sum_to_size(x.shape) for i, x in inputs.items() if grads[i] is not None}
-
-
-@contextlib.contextmanager
-def _as_in_backward() -> Iterator[None]:
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(torch.no_grad())
-        for device in filter(torch.is_autocast_enabled, AUTOCAST_KEYS):
-            stack.enter_context(torch.autocast(device, enabled=False))
-        stack.enter_context(_RefuseAutograd())
-        yield
-
-
-class _RefuseAutograd(TorchFunctionMode):
-    def __torch_function__(
-        self,
-        func: Callable[..., Any],
-        types: Sequence[type],
-        args: Sequence[Any] = (),
-        kwargs: dict[str, Any] | None = None,
-    ) -> Any:
-        if func in (torch.autograd.backward, torch.autograd.grad, torch.Tensor.backward):
-            raise Error(
-                "it runs autograd itself; write the gradient with ordinary ops, or use "
-                "torch.utils.checkpoint if it only saves memory"
-            )
-        return func(*args, **(kwargs or {}))

@@ -179,6 +179,7 @@ def _trace(
                 )
                 traced.changes = stack.enter_context(watcher.watching())
                 results = call(getattr(self, ROOT), tensors)
+                backwards.note_late_changes()
                 assigned = _take_assignments(module, buffers)
             _refuse_new_members(module, traced.changes)
             _refuse_stored_sizes(traced.changes)

@@ -241,3 +241,25 @@ def test_a_backward_may_not_write_to_a_buffer():
     model.register_buffer("count", torch.zeros(()))
     with pytest.raises(sw.Error, match="writes to an input, a parameter or a buffer"):
         sw.compile(model, (torch.randn(5, 4),), grad=True)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda m, state: m.scale.mul_(0.5),
+        lambda m, state: m.scale[:1].zero_(),
+        lambda m, state: setattr(m, "scale", m.scale / 2),
+        lambda m, state: state.update(rate=3.0),
+    ],
+)
+def test_a_backward_may_not_read_what_changes_later(change):
+    def use(m, h):
+        state = {"rate": 2.0}
+        y = define(lambda _, x: x, lambda _, grad: grad * m.scale * state["rate"])(h)
+        change(m, state)
+        return y
+
+    model = make(use)
+    model.register_buffer("scale", torch.ones(7))
+    with pytest.raises(sw.Error, match="reads something that changes after its own forward"):
+        sw.compile(model, (torch.randn(5, 4),), grad=True)
