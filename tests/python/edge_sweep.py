@@ -86,7 +86,8 @@ WITH_A_NUMBER = {
 REDUCTIONS = {
     **named(torch, "sum nansum mean nanmean amax amin argmax argmin any all count_nonzero"),
     **named(torch, "var std logsumexp cumsum softmax log_softmax"),
-    **named(torch, "prod cumprod logcumsumexp"),
+    **named(torch, "prod logcumsumexp"),
+    "cumprod": lambda x, dim: x.detach().cumprod(dim),
     "sort": lambda x, dim: x.sort(dim=dim, stable=True).values,
     "argsort": lambda x, dim: x.argsort(dim=dim, descending=True, stable=True),
     "cummax": lambda x, dim: x.cummax(dim).values,
@@ -123,7 +124,7 @@ REDUCTIONS = {
 SINGULAR = re.compile(
     "logit|logsigmoid|hardshrink|entr|xlog|prelu|smooth_l1|huber|kl_div|binary_cross_entropy|fmod$"
     "|clamp between$|nanmean|amax|amin$|m.. of all$|var$|logsumexp|(3|0.5|-1)-norm|pow -0.5"
-    "|as the dividend|aminmax"
+    "|as the dividend|aminmax|acosh|asin$|acos$|atan2|logcumsumexp"
 )
 
 

@@ -6,7 +6,7 @@ covers. So their gradients are exact at a zero or an infinity, and a split dimen
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -14,8 +14,6 @@ import torch
 from shardwright.importer.builder import Builder, Value
 from shardwright.importer.ops.layout import shifted
 from shardwright.importer.ops.table import Result, translates
-
-Combine = Callable[[Builder, Value, Value], Value]
 
 
 def list_distances(size: int) -> Iterator[int]:
@@ -33,29 +31,35 @@ def _widened(ir: Builder, x: Value, dtype: torch.dtype) -> Value:
     return ir.cast(x, torch.int8) if dtype == torch.bool else x
 
 
-def _multiply(ir: Builder, a: Value, b: Value) -> Value:
-    return ir.map("mul", a, b)
+def _cummax(ir: Builder, x: Value, dim: int) -> Value:
+    return ir.op(f"cummax {x} dim {dim}", [x], x.shape)
 
 
-def _add_in_logs(ir: Builder, a: Value, b: Value) -> Value:
-    most = ir.map("detach", ir.map("maximum", a, b))
-    is_infinite, zero = ir.compare("eq", ir.map("abs", most), math.inf), ir.constant(0, a.dtype)
-    first, second = (ir.select(is_infinite, zero, ir.map("sub", x, most)) for x in (a, b))
-    total = ir.map("add", ir.map("exp", first), ir.map("exp", second))
-    return ir.map("add", ir.map("log", total), most)
-
-
-def _scan(
-    combine: Combine, neutral: float, ir: Builder, result: Result, x: Value, dim: int, **_: Any
-) -> Value:
+@translates("cumprod.default")
+def _cumprod(ir: Builder, result: Result, x: Value, dim: int, **_: Any) -> Value:
     x = _widened(ir, x, result.dtype)
     for distance in list_distances(x.shape[dim]):
-        x = combine(ir, x, shifted(ir, x, dim % x.rank, distance, neutral))
+        x = ir.map("mul", x, shifted(ir, x, dim % x.rank, distance, 1))
     return ir.reshape(ir.cast(x, result.dtype), result.shape)
 
 
-translates("cumprod.default")(functools.partial(_scan, _multiply, 1))
-translates("logcumsumexp.default")(functools.partial(_scan, _add_in_logs, -math.inf))
+@translates("logcumsumexp.default")
+def _logcumsumexp(ir: Builder, result: Result, x: Value, dim: int) -> Value:
+    """Each sum is relative to the largest of its terms."""
+    x = _widened(ir, x, result.dtype)
+    dim %= x.rank
+    most = _cummax(ir, ir.map("detach", x), dim)
+    is_infinite = ir.compare("eq", ir.map("abs", most), math.inf)
+
+    def scale(logs: Value, beside_infinity: float) -> Value:
+        fixed = ir.constant(beside_infinity, x.dtype)
+        return ir.map("exp", ir.select(is_infinite, fixed, ir.map("sub", logs, most)))
+
+    sums = scale(x, 0)
+    for distance in list_distances(x.shape[dim]):
+        earlier = scale(shifted(ir, most, dim, distance, -math.inf), -math.inf)
+        sums = ir.map("add", sums, ir.map("mul", shifted(ir, sums, dim, distance, 0), earlier))
+    return ir.reshape(ir.cast(ir.map("add", ir.map("log", sums), most), result.dtype), result.shape)
 
 
 @translates("prod.default prod.dim_int")
@@ -69,10 +73,10 @@ def _prod(
     x = _widened(ir, x, result.dtype)
     dim, size = dim % x.rank, x.shape[dim]
     if not isinstance(size, int):  # To halve a size that varies would fix it, bit by bit.
-        x = ir.slice(_scan(_multiply, 1, ir, Result(x.shape, x.dtype), x, dim), dim, size - 1, size)
+        x = ir.slice(_cumprod(ir, Result(x.shape, x.dtype), x, dim), dim, size - 1, size)
     while (size := x.shape[dim]) != 1:
         paired = size - size % 2
-        pairs = _multiply(ir, *(ir.slice(x, dim, first, paired, 2) for first in (0, 1)))
+        pairs = ir.map("mul", *(ir.slice(x, dim, first, paired, 2) for first in (0, 1)))
         x = ir.concat([pairs, ir.slice(x, dim, paired, size)], dim) if size % 2 else pairs
     return ir.reshape(ir.cast(x, result.dtype), result.shape)
 
@@ -87,12 +91,9 @@ def _running_extremes(
     def flip(value: Value) -> Value:
         return ir.map("neg" if x.dtype.is_floating_point else "not", value) if smallest else value
 
-    def run(value: Value) -> Value:
-        return ir.op(f"cummax {value} dim {dim}", [value], value.shape)
-
-    values = flip(run(flip(x)))
+    values = flip(_cummax(ir, flip(x), dim))
     leads = ir.map("or", ir.compare("eq", x, values), ir.compare("ne", x, x))
-    indices = run(ir.select(leads, ir.iota(x.shape, dim), ir.constant(0, torch.int64)))
+    indices = _cummax(ir, ir.select(leads, ir.iota(x.shape, dim), ir.constant(0, torch.int64)), dim)
     return [ir.reshape(part, result.shape) for part in (ir.cast(values, result.dtype), indices)]
 
 
