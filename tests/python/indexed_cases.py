@@ -177,7 +177,7 @@ def make_model(cases):
         terms = {}
         for name, case in cases.items():
             y = case(x * getattr(module, name), ids).flatten()
-            terms[name] = (y * (torch.arange(y.shape[0]) % 7 - 2.5)).sum()
+            terms[name] = (y * (torch.arange(y.shape[0], device=y.device) % 7 - 2.5)).sum()
         return {"loss": sum(terms.values()), **terms}
 
     return Function(run, **{name: 1 + torch.randn(6, 5) / 4 for name in cases})
