@@ -64,6 +64,12 @@ KernelBuilder::KernelBuilder(const Group &group)
                                     ArrayRef(shape).drop_front(rowRank));
   b.createBlock(&kernel->getRegion());
   declareArrays(group);
+  if (const Limit &limit = group.tasks.front().limit; limit.buffer)
+    b.create<exec::LimitOp>(
+        b.create<exec::LoadOp>(b.getI32Type(), arrays[limit.buffer],
+                               Shape(shape.size(), 0), limit.offset, Value(),
+                               Value()),
+        kernel->getNumRows() / limit.rows);
   for (const Task &task : group.tasks)
     buildTask(task);
 }

@@ -146,7 +146,7 @@ const Expression *Lowering::sumInBands(const Expression *input,
 
 const Expression *Lowering::reduce(const Expression *input, Shape shape,
                                    RankedTensorType type,
-                                   exec::Combiner combiner) {
+                                   exec::Combiner combiner, Limit limit) {
   size_t rowRank = type.getRank();
   auto addTask = [&](RankedTensorType resultType) {
     size_t rank = resultType.getRank();
@@ -164,7 +164,8 @@ const Expression *Lowering::reduce(const Expression *input, Shape shape,
                 .value = widen(pool, input, type.getElementType(), tooLong),
                 .destination = {result.buffer, stored},
                 .columns = terms,
-                .combiner = combiner});
+                .combiner = combiner,
+                .limit = resultType == type ? limit : Limit()});
     return pool.load(result.buffer, result.layout);
   };
   int64_t rows = type.getNumElements();
@@ -226,7 +227,7 @@ LogicalResult Lowering::lower(nn::ReduceOp op) {
   Order order = moveToEnd(shape.size(), op.getDims());
   values[op] = reduce(pool.transpose(get(op.getInput()), order),
                       Shape(applyPermutation(shape, order)),
-                      nn::getTensorType(op), *combiner);
+                      nn::getTensorType(op), *combiner, getLimit(op));
   return success();
 }
 

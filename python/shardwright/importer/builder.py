@@ -18,7 +18,7 @@ Shape = tuple[int, ...]
 
 # The products, with the number of operands that they multiply. A mask or a bias may follow.
 _FACTOR_COUNTS = {"matmul": 2, "einsum": 2, "linear_cross_entropy": 2, "attention": 3}
-_FACTOR_COUNTS |= {"convolution": 2, "convolution_transpose": 2}
+_FACTOR_COUNTS |= {"convolution": 2, "convolution_transpose": 2, "routed_einsum": 2}
 
 
 class Intent(enum.IntEnum):
@@ -113,6 +113,14 @@ class Builder:
 
     def settled(self, x: Value) -> Value:
         """`x` with its padding as an input has it, for where nothing else is known of it."""
+        return x
+
+    def new_gradient(self, x: Value) -> Value:
+        """A name for the gradient of the settled `x`."""
+        return self.new_value(x.shape, x.dtype)
+
+    def as_gradient(self, x: Value) -> Value:
+        """`x` with its padding as the gradient of a settled value has it."""
         return x
 
     def read_cache(self, name: str, shape: Sequence[int], dtype: torch.dtype) -> Value:
