@@ -25,6 +25,12 @@ mlir_library(
 )
 
 mlir_library(
+    name = "parser",
+    hdrs = ["rule_parser.h"],
+    visibility = ["//visibility:private"],
+)
+
+mlir_library(
     name = "rules",
     srcs = glob(
         ["*.cc"],
@@ -32,8 +38,12 @@ mlir_library(
     ),
     hdrs = glob(
         ["*.h"],
-        exclude = ["rule_interface.h"],
+        exclude = [
+            "rule_interface.h",
+            "rule_parser.h",
+        ],
     ),
+    implementation_deps = [":parser"],
     deps = [
         ":interface",
         "//dialects/spmd",
