@@ -47,6 +47,15 @@ def run(*command, env=None):
     return done.stdout
 
 
+def fill_in(name, folder, **replacements):
+    """Writes a program of the CPU back end's tests, with other sizes, and gives its path."""
+    text = (ROOT / "tests/passes/codegen/cpu" / name).read_text()
+    for old, new in replacements.items():
+        text = text.replace(old, str(new))
+    (folder / name).write_text(text)
+    return folder / name
+
+
 def compile_bundle(model, folder, plan, *flags, env=None):
     (folder / "plan.json").write_text(json.dumps(plan))
     bundle = folder / "bundle"

@@ -119,22 +119,24 @@ __device__ __forceinline__ void multiply_halves(Fragments<M, N> &c, A a, B b,
   }
 }
 
-// The same in f32, without tensor cores.
+template <bool DepthFirst, typename Floats>
+__device__ __forceinline__ float read(Floats tile, int other, int k) {
+  return reinterpret_cast<const float *>(
+      tile.at(DepthFirst ? k : other, 0))[DepthFirst ? other : k];
+}
+
+// As multiply_halves in f32, without tensor cores.
 template <typename P, int M, int N, typename A, typename B>
 __device__ __forceinline__ void multiply_floats(Fragments<M, N> &c, A a, B b,
                                                 int top, int first) {
-  auto read = [](auto tile, bool depth_first, int other, int k) {
-    return reinterpret_cast<const float *>(
-        tile.at(depth_first ? k : other, 0))[depth_first ? other : k];
-  };
 #pragma unroll 2
   for (int k = 0; k < P::tile_k; ++k) {
     float left[M][2], right[N][2];
     for_each_row<M>([&](int m, int half) {
-      left[m][half] = read(a, P::is_outer, top + row_of(m, half), k);
+      left[m][half] = read<P::is_outer>(a, top + row_of(m, half), k);
     });
     for_each_row<N>([&](int n, int odd) {
-      right[n][odd] = read(b, !P::transposed, first + column_of(n, odd), k);
+      right[n][odd] = read<!P::transposed>(b, first + column_of(n, odd), k);
     });
     for_each_element<M, N>([&](int m, int n, int i) {
       c[m][n][i] += left[m][i / 2] * right[n][i % 2];

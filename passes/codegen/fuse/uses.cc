@@ -136,7 +136,7 @@ Demand Uses::getDemandOfAll(Value value) const {
 static bool keepsRows(OpOperand &use) {
   ArrayRef<int64_t> from = nn::getShape(use.get());
   ArrayRef<int64_t> to = nn::getShape(use.getOwner()->getResult(0));
-  return !from.empty() && from.front() == to.front() &&
+  return !from.empty() && from.take_front() == to.take_front() &&
          TypeSwitch<Operation *, bool>(use.getOwner())
              .Case([&](nn::ElementwiseOpInterface) {
                return from.size() == to.size();
@@ -163,7 +163,13 @@ Value Uses::getRowCount(OpOperand &use) const {
 }
 
 Value Uses::getRowCountOfAll(Value value) const {
-  if (auto mark = value.getDefiningOp<nn::LeadingRowsOp>())
+  // A view of marked rows holds no more than they do.
+  Operation *source = value.getDefiningOp();
+  while (isa_and_present<nn::ReshapeOp, nn::SliceOp, nn::TransposeOp,
+                         nn::BroadcastOp>(source) &&
+         keepsRows(source->getOpOperand(0)))
+    source = source->getOperand(0).getDefiningOp();
+  if (auto mark = dyn_cast_if_present<nn::LeadingRowsOp>(source))
     return mark.getCount();
   auto counts = llvm::map_range(
       value.getUses(), [&](OpOperand &use) { return getRowCount(use); });

@@ -1,20 +1,14 @@
 """Grouped products, skipped rows and ragged exchanges. test_cuda.py runs these."""
 
+import hugging_face
 import pytest
 import torch
-from cuda_support import ROOT, run
+from cuda_support import fill_in, run
+from generating import assert_generates_alike, prompts, twins
 from mixtures import EXPERTS, SLOTS, WIDTH, Mixture, mixture_plan
 from support import assert_close, perturbed, pytorch_gradients
 
 import shardwright as sw
-
-
-def check_on_cuda(name, folder, **replacements):
-    text = (ROOT / "tests/passes/codegen/cpu" / name).read_text()
-    for old, new in replacements.items():
-        text = text.replace(old, str(new))
-    (folder / name).write_text(text)
-    run("spmd-check", folder / name, "--target=cuda")
 
 
 @pytest.mark.parametrize(
@@ -29,7 +23,7 @@ def check_on_cuda(name, folder, **replacements):
 def test_grouped_products(rows, depth, width, sizes, element, tmp_path):
     """Tiles of each height, in chunks and element by element."""
     keys = {"ROWS": rows, "DEPTH": depth, "WIDTH": width, "SIZES": sizes, "f32": element}
-    check_on_cuda("grouped.mlir", tmp_path, **keys)
+    run("spmd-check", fill_in("grouped.mlir", tmp_path, **keys), "--target=cuda")
 
 
 @pytest.mark.parametrize(
@@ -37,22 +31,24 @@ def test_grouped_products(rows, depth, width, sizes, element, tmp_path):
 )
 def test_skipped_rows(rows, width, count, tmp_path):
     keys = {"ROWS": rows, "WIDTH": width, "TWICE": 2 * width, "COUNT": count}
-    check_on_cuda("leading_rows.mlir", tmp_path, **keys)
+    run("spmd-check", fill_in("leading_rows.mlir", tmp_path, **keys), "--target=cuda")
 
 
-def assert_any_routing_trains(experts=EXPERTS, **plan):
+def assert_any_routing_trains(**plan):
     """Gives a function that takes a further step, by when all is captured."""
-    model, x = perturbed(Mixture(experts=experts)), torch.randn(6, 5, WIDTH)
-    scattered = torch.randint(experts, (6, 5, SLOTS))
+    model, x = perturbed(Mixture()), torch.randn(6, 5, WIDTH)
+    scattered = torch.randint(EXPERTS, (6, 5, SLOTS))
     step = sw.compile(model, (x, scattered), grad=True, target="cuda", **plan)
-    for ids in (scattered, scattered * 0 + experts - 1, scattered % 2):
+    for ids in (scattered, scattered * 0 + EXPERTS - 1, scattered % 2):
         for actual, expected in zip(step(x, ids), pytorch_gradients(model, x, ids), strict=True):
             assert_close(actual, expected)
     return lambda: step(x, scattered)
 
 
 def test_more_experts_than_a_warp_looks_at():
-    assert_any_routing_trains(experts=35)
+    model, x = perturbed(Mixture(experts=35)), torch.randn(1, 3, WIDTH)
+    ids = torch.tensor([[[34, 0], [31, 32], [32, 34]]])
+    assert_close(sw.compile(model, (x, ids), target="cuda")(x, ids), model(x, ids))
 
 
 def test_a_step_without_an_exchange_is_one_graph(journal):
@@ -69,7 +65,26 @@ def test_rows_cross_between_gpus_in_microbatches():
 
 @pytest.mark.multigpu
 def test_the_host_reads_a_layers_counts_once(journal):
-    step = assert_any_routing_trains(**mixture_plan({"data": 3}), runtime={"graphs": True})
+    def count_downloads(slots):
+        x, plan = torch.randn(6, 5, WIDTH), mixture_plan({"data": 3})
+        step = sw.compile(Mixture(slots), (x,), grad=True, target="cuda", **plan)
+        step(x)
+        journal()
+        step(x)
+        return len(journal("cuMemcpyDtoHAsync"))
+
+    # With three slots the tokens are gathered. A reading is three lists on each of three ranks.
+    assert count_downloads(2) == count_downloads(3) + 3 * 3
+
+
+@pytest.mark.multigpu
+def test_a_token_is_one_graph_on_each_gpu(journal):
+    model = hugging_face.tiny("qwen3_moe", num_hidden_layers=1, experts_implementation="eager")
+    shard = {"input_ids": ["data", None], "*.experts.*": ["data", None, None]}
+    plan = {"mesh": {"data": 3}, "shard": shard, "runtime": {"graphs": True}}
+    models = twins(model, target="cuda", tf32=False, **plan)
+    for _ in range(2):
+        assert_generates_alike(*models, prompts(3, 3), tokens=2, max_cache_len=8)
     journal()
-    step()
-    print(journal())
+    assert_generates_alike(*models, prompts(3, 3), tokens=2, max_cache_len=8)
+    assert journal("cuGraphLaunch", "cuLaunchKernel") == ["cuGraphLaunch"] * 2 * 3

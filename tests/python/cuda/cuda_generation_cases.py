@@ -3,7 +3,7 @@
 import hugging_face
 import pytest
 import torch
-from cuda_support import ROOT, run
+from cuda_support import fill_in, run
 from generating import (
     assert_generates_alike,
     continue_greedily,
@@ -41,11 +41,8 @@ def test_beams_move_between_gpus():
 )
 def test_attention_to_a_cache(queries, width, length, element, tmp_path):
     """In several parts with packets, and in one part of several rounds without."""
-    text = (ROOT / "tests/passes/codegen/cpu/cache.mlir").read_text()
-    for old, new in {"QUERIES": queries, "WIDTH": width, "LENGTH": length, "f32": element}.items():
-        text = text.replace(old, str(new))
-    (tmp_path / "cache.mlir").write_text(text)
-    run("spmd-check", tmp_path / "cache.mlir", "--target=cuda")
+    keys = {"QUERIES": queries, "WIDTH": width, "LENGTH": length, "f32": element}
+    run("spmd-check", fill_in("cache.mlir", tmp_path, **keys), "--target=cuda")
 
 
 def test_spmd_run_decodes(tmp_path):

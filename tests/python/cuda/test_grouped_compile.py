@@ -1,16 +1,27 @@
-"""The kernels for grouped products, under NVIDIA's own compiler."""
+"""The kernels for rows that the data counts, under NVIDIA's own compiler."""
 
 import pytest
-from cuda_support import ROOT, assert_compiled_without_spills, compile_bundle
+from cuda_support import assert_compiled_without_spills, compile_bundle, fill_in
 
 
-@pytest.mark.parametrize("element", ["bf16", "f32"])
-def test_they_keep_their_sums_in_registers(element, tmp_path):
-    text = (ROOT / "tests/passes/codegen/cpu/grouped.mlir").read_text()
-    sizes = {"ROWS": "4096", "DEPTH": "2048", "WIDTH": "1536", "SIZES": "0", "f32": element}
-    for old, new in sizes.items():
-        text = text.replace(old, new)
-    (tmp_path / "model.mlir").write_text(text.replace("dense<[0]>", "dense<0>"))
-    bundle = compile_bundle(tmp_path / "model.mlir", tmp_path, {}, "--architectures=sm_90")
+@pytest.mark.parametrize(
+    ("rows", "depth", "width", "element", "architecture"),
+    [
+        (4096, 2048, 1536, "bf16", "sm_90"),
+        (4096, 2048, 1536, "f32", "sm_80"),
+        (200, 333, 777, "f16", "sm_100"),
+    ],
+)
+def test_products_keep_their_sums_in_registers(rows, depth, width, element, architecture, tmp_path):
+    keys = {"ROWS": rows, "DEPTH": depth, "WIDTH": width, "SIZES": "0, 0, 0, 0", "f32": element}
+    model = fill_in("grouped.mlir", tmp_path, **keys)
+    bundle = compile_bundle(model, tmp_path, {}, f"--architectures={architecture}")
     assert sum("grouped::run" in file.read_text() for file in bundle.glob("kernels/*.cu")) == 4
+    assert_compiled_without_spills(bundle, [architecture])
+
+
+def test_blocks_past_the_count_leave(tmp_path):
+    model = fill_in("leading_rows.mlir", tmp_path, ROWS=4096, WIDTH=768, TWICE=1536, COUNT=0)
+    bundle = compile_bundle(model, tmp_path, {}, "--architectures=sm_90")
+    assert "may stay unwritten" in (bundle / "kernels/0.cu").read_text()
     assert_compiled_without_spills(bundle, ["sm_90"])
