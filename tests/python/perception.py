@@ -52,7 +52,7 @@ def _spoken():
     }
 
 
-_DROPOUTS = "hidden activation attention feat_proj final".split()
+_DROPOUTS = ["hidden", "activation", "attention", "feat_proj", "final"]
 
 # The class, its settings, and what draws a batch.
 MODELS = {

@@ -115,6 +115,14 @@ class Builder:
         """`x` with its padding as an input has it, for where nothing else is known of it."""
         return x
 
+    def new_gradient(self, x: Value) -> Value:
+        """A name for the gradient of the settled `x`."""
+        return self.new_value(x.shape, x.dtype)
+
+    def as_gradient(self, x: Value) -> Value:
+        """`x` with its padding as the gradient of a settled value has it."""
+        return x
+
     def read_cache(self, name: str, shape: Sequence[int], dtype: torch.dtype) -> Value:
         argument = Value(f"%cache{len(self.caches)}", tuple(shape), dtype)
         return self.caches.setdefault(name, (argument, argument))[1]

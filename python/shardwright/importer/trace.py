@@ -19,6 +19,7 @@ from shardwright.guards import Guards
 from shardwright.importer.ambient import Ambient
 from shardwright.importer.arguments import Inputs
 from shardwright.importer.assertions import TraceAssertions
+from shardwright.importer.autograd_functions import Backwards, UnneededBackwardError
 from shardwright.importer.checkpointing import marking_checkpoints
 from shardwright.importer.cond import marking_branches
 from shardwright.importer.effects import Change, Effects
@@ -35,6 +36,7 @@ from shardwright.importer.gradient_traps import (
 from shardwright.importer.hidden_inputs import refusing_hidden_inputs
 from shardwright.importer.layer_drop import marking_coin_flips
 from shardwright.importer.meta import keeping_literals
+from shardwright.importer.module_casts import skipping_idle_casts
 from shardwright.importer.results import Loss, Template, flatten_result, select_loss
 from shardwright.importer.sources import current_line, is_infrastructure, line_of
 from shardwright.importer.trees import named_leaves
@@ -103,6 +105,19 @@ def trace(
     module: torch.nn.Module, inputs: Inputs, purpose: Purpose, blank: Collection[int] = ()
 ) -> Trace:
     """Leaves the module as it was. `blank` has the ids of tensors whose values are not there."""
+    try:
+        return _trace(module, inputs, purpose, blank, Backwards(skipped=()))
+    except UnneededBackwardError as unneeded:
+        return _trace(module, inputs, purpose, blank, Backwards(unneeded.numbers))
+
+
+def _trace(
+    module: torch.nn.Module,
+    inputs: Inputs,
+    purpose: Purpose,
+    blank: Collection[int],
+    backwards: Backwards,
+) -> Trace:
     refuse_wrapper(module)
     if any(map(torch.nn.parameter.is_lazy, (*module.parameters(), *module.buffers()))):
         raise Error("the module has a lazy layer without a size; call it once before compiling it")
@@ -111,6 +126,7 @@ def trace(
     watcher = Watcher(module)
     forward_line = line_of(purpose.forward or module.forward)
     traced = Trace(watcher.guards, watcher.tensors, watcher.lines, forward_line)
+    value_reads = _NoteValueReads(traced.read_tensors, blank)
 
     def call(root: torch.nn.Module, tensors: Sequence[torch.Tensor]) -> dict[str, torch.Tensor]:
         args, kwargs, records = inputs.unflatten(tensors, watcher.follow)
@@ -149,13 +165,15 @@ def trace(
                 stack.enter_context(marking_coin_flips(module))
                 stack.enter_context(marking_branches())
                 stack.enter_context(keeping_literals(module))
+                stack.enter_context(skipping_idle_casts(module))
                 stack.enter_context(routing_experts())
                 stack.enter_context(FixShapes())
                 stack.enter_context(MarkExplicitF32())
                 stack.enter_context(TraceAssertions())
-                stack.enter_context(_NoteValueReads(traced.read_tensors, blank))
+                stack.enter_context(value_reads)
                 if purpose.for_gradients:
                     stack.enter_context(RefuseGradientTricks())
+                    stack.enter_context(backwards.tracing())
                 stack.enter_context(
                     marking_checkpoints(module, for_gradients=purpose.for_gradients)
                 )
@@ -169,7 +187,7 @@ def trace(
                 stored = traced.effects.stored.items()
                 results |= {name: x if purpose.forward else x.detach() for name, x in stored}
             if purpose.for_gradients:
-                refuse_custom_backward(list(results.values()))
+                backwards.check(refuse_custom_backward(list(results.values())))
                 traced.differentiable = {k: x.dim() for k, x in results.items() if x.requires_grad}
                 traced.dependents = find_dependents(results)
             traced.result_names = list(results)
@@ -195,6 +213,11 @@ def trace(
     except Error:
         raise
     except Exception as error:
+        if value_reads.data_line and "fake tensor in the exported program constant" in str(error):
+            raise Error(
+                f"{value_reads.data_line}: forward() computes with a tensor's .data, which cannot "
+                "be imported; use detach(), and change parameters between calls"
+            ) from error
         raise _cannot_trace(module, error, str(error)) from error
     return traced
 
@@ -285,6 +308,8 @@ class _NoteValueReads(TorchFunctionMode):
     def __init__(self, read: list[torch.Tensor], blank: Collection[int]):
         super().__init__()
         self._read, self._blank = read, blank
+        # The first line that reads a `.data`, which torch.export loses track of.
+        self.data_line: str | None = None
 
     def __torch_function__(
         self,
@@ -293,6 +318,8 @@ class _NoteValueReads(TorchFunctionMode):
         args: Sequence[Any] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
+        if getattr(func, "__self__", None) is torch.Tensor.data:
+            self.data_line = self.data_line or current_line()
         if func in self._READS and not is_fake(args[0]):
             if id(args[0]) in self._blank:
                 raise Error(
