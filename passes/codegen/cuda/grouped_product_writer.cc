@@ -49,12 +49,14 @@ int64_t countLanes(const exec::View &view) {
   return 16 / exec::getElementBytes(view.type.getElementType());
 }
 
+bool movesInChunks(const exec::View &view) {
+  return view.isAligned && view.type.getShape().back() % countLanes(view) == 0;
+}
+
 void writeLayout(CodeWriter &out, StringRef name, const exec::View &view) {
   out.open("struct {}", name.str());
   out.line("static constexpr i64 stride = {};", view.strides.end()[-2]);
-  out.line("static constexpr bool aligned = {};",
-           view.isAligned &&
-               view.type.getShape().back() % countLanes(view) == 0);
+  out.line("static constexpr bool aligned = {};", movesInChunks(view));
   out.close(";");
 }
 
@@ -123,8 +125,13 @@ FailureOr<runtime::Kernel> writeGroupedProduct(exec::BuiltinOp op,
   out.close(";");
   out.line("");
   out.line("{}", kSkipsRowsComment);
-  out.open("extern \"C\" __global__ void __launch_bounds__({}, 1) {}(\n    {})",
-           launch.block[0], symbol, fmt::join(declareViews(views), ", "));
+  // One block multiplies while the other waits, if 128 registers are enough.
+  bool fitsTwice = p.operandType != runtime::ElementType::F32 &&
+                   llvm::all_of(ArrayRef(views).take_front(2), movesInChunks);
+  out.open(
+      "extern \"C\" __global__ void __launch_bounds__({}, {}) {}(\n    {})",
+      launch.block[0], fitsTwice ? 2 : 1, symbol,
+      fmt::join(declareViews(views), ", "));
   out.line("grouped::run<{}_problem>({}, {}, {}, {});", symbol,
            views[0].name.str(), views[1].name.str(), views[2].name.str(),
            views[3].name.str());
