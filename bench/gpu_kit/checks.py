@@ -77,7 +77,9 @@ def attention() -> None:
 def experts() -> None:
     model, batch = Mixture(sizes.checked_mixture), routed_batch(sizes.checked_mixture)
     compare_gradients("experts in f32", model, batch, 1e-4, **EXPERT_PARALLEL, **on_gpus(4))
-    compare_gradients("experts in bf16", model.bfloat16(), batch, 5e-2, **EXPERT_PARALLEL, **on_gpus(4))
+    compare_gradients(
+        "experts in bf16", model.bfloat16(), batch, 5e-2, **EXPERT_PARALLEL, **on_gpus(4)
+    )
 
 
 def compare_training(name: str, plan: Mapping[str, Any]) -> None:

@@ -6,6 +6,7 @@ import torch
 from cuda_support import fill_in, run
 from generating import assert_generates_alike, prompts, twins
 from mixtures import EXPERTS, SLOTS, WIDTH, Mixture, mixture_plan
+from staged_mixture import assert_staged_mixture_trains
 from support import assert_close, perturbed, pytorch_gradients
 
 import shardwright as sw
@@ -14,15 +15,16 @@ import shardwright as sw
 @pytest.mark.parametrize(
     ("rows", "depth", "width", "sizes", "element"),
     [
-        (300, 72, 136, "140, 0, 3, 20", "bf16"),
-        (70, 21, 67, "-4, 9, 2147483647, 5", "f16"),
-        (140, 36, 20, "0, 70, 1, 0", "f32"),
-        (9, 1, 3, "2, 0, 0, 5", "f32"),
+        (300, 72, 136, [140, 0, 3, 20], "bf16"),
+        (70, 21, 67, [-4, 9, 2**31 - 1, 5], "f16"),
+        (140, 36, 20, [0, 70, 1, 0], "f32"),
+        (9, 1, 3, [2, *[0] * 30, 1, 3, 0, 1], "f32"),
     ],
 )
 def test_grouped_products(rows, depth, width, sizes, element, tmp_path):
-    """Tiles of each height, in chunks and element by element."""
-    keys = {"ROWS": rows, "DEPTH": depth, "WIDTH": width, "SIZES": sizes, "f32": element}
+    """Tiles of each height, in chunks and element by element; more runs than a warp has lanes."""
+    keys = {"ROWS": rows, "DEPTH": depth, "WIDTH": width, "GROUPS": len(sizes), "f32": element}
+    keys["SIZES"] = ", ".join(map(str, sizes))
     run("spmd-check", fill_in("grouped.mlir", tmp_path, **keys), "--target=cuda")
 
 
@@ -34,33 +36,19 @@ def test_skipped_rows(rows, width, count, tmp_path):
     run("spmd-check", fill_in("leading_rows.mlir", tmp_path, **keys), "--target=cuda")
 
 
-def assert_any_routing_trains(**plan):
-    """Gives a function that takes a further step, by when all is captured."""
+def test_a_step_without_an_exchange_is_one_graph_for_any_routing(journal):
     model, x = perturbed(Mixture()), torch.randn(6, 5, WIDTH)
     scattered = torch.randint(EXPERTS, (6, 5, SLOTS))
-    step = sw.compile(model, (x, scattered), grad=True, target="cuda", **plan)
+    step = sw.compile(model, (x, scattered), grad=True, target="cuda")
     for ids in (scattered, scattered * 0 + EXPERTS - 1, scattered % 2):
         for actual, expected in zip(step(x, ids), pytorch_gradients(model, x, ids), strict=True):
             assert_close(actual, expected)
-    return lambda: step(x, scattered)
-
-
-def test_more_experts_than_a_warp_looks_at():
-    model, x = perturbed(Mixture(experts=35)), torch.randn(1, 3, WIDTH)
-    ids = torch.tensor([[[34, 0], [31, 32], [32, 34]]])
-    assert_close(sw.compile(model, (x, ids), target="cuda")(x, ids), model(x, ids))
-
-
-def test_a_step_without_an_exchange_is_one_graph(journal):
-    step = assert_any_routing_trains()
-    journal()
-    step()
-    assert journal("cuGraphLaunch", "cuLaunchKernel") == ["cuGraphLaunch"]
+    assert journal("cuGraphLaunch", "cuLaunchKernel")[-2:] == ["cuGraphLaunch"] * 2
 
 
 @pytest.mark.multigpu
-def test_rows_cross_between_gpus_in_microbatches():
-    assert_any_routing_trains(**mixture_plan({"data": 3}, microbatches=2))
+def test_rows_cross_between_the_gpus_of_each_stage():
+    assert_staged_mixture_trains(target="cuda", runtime={"graphs": True})
 
 
 @pytest.mark.multigpu

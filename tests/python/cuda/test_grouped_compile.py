@@ -14,7 +14,7 @@ from cuda_support import assert_compiled_without_spills, compile_bundle, fill_in
 )
 def test_products_keep_their_sums_in_registers(rows, depth, width, element, architecture, tmp_path):
     keys = {"ROWS": rows, "DEPTH": depth, "WIDTH": width, "SIZES": "0, 0, 0, 0", "f32": element}
-    model = fill_in("grouped.mlir", tmp_path, **keys)
+    model = fill_in("grouped.mlir", tmp_path, GROUPS=4, **keys)
     bundle = compile_bundle(model, tmp_path, {}, f"--architectures={architecture}")
     assert sum("grouped::run" in file.read_text() for file in bundle.glob("kernels/*.cu")) == 4
     assert_compiled_without_spills(bundle, [architecture])

@@ -1,15 +1,15 @@
 // Grouped products give the interpreter's values: with weights either way round,
 // with empty, negative and overlong runs, and summed by a loop.
-// RUN: sed 's/ROWS/150/g; s/DEPTH/40/g; s/WIDTH/72/g; s/SIZES/70, 0, 3, 20/' %s > %t.mlir && spmd-check %t.mlir --target cpu
-// RUN: sed 's/ROWS/50/g; s/DEPTH/1/g; s/WIDTH/33/g; s/SIZES/-4, 9, 2147483647, 5/' %s > %t.mlir && spmd-check %t.mlir --target cpu
-// RUN: sed 's/ROWS/1/g; s/DEPTH/7/g; s/WIDTH/1/g; s/SIZES/0, 0, 1, 0/' %s > %t.mlir && spmd-check %t.mlir --target cpu
-// RUN: sed 's/ROWS/90/g; s/DEPTH/24/g; s/WIDTH/35/g; s/SIZES/17, 50, 0, 2/; s/f32/bf16/g' %s > %t.mlir && spmd-check %t.mlir --target cpu
+// RUN: sed 's/GROUPS/4/g; s/ROWS/150/g; s/DEPTH/40/g; s/WIDTH/72/g; s/SIZES/70, 0, 3, 20/' %s > %t.mlir && spmd-check %t.mlir --target cpu
+// RUN: sed 's/GROUPS/4/g; s/ROWS/50/g; s/DEPTH/1/g; s/WIDTH/33/g; s/SIZES/-4, 9, 2147483647, 5/' %s > %t.mlir && spmd-check %t.mlir --target cpu
+// RUN: sed 's/GROUPS/4/g; s/ROWS/1/g; s/DEPTH/7/g; s/WIDTH/1/g; s/SIZES/0, 0, 1, 0/' %s > %t.mlir && spmd-check %t.mlir --target cpu
+// RUN: sed 's/GROUPS/4/g; s/ROWS/90/g; s/DEPTH/24/g; s/WIDTH/35/g; s/SIZES/17, 50, 0, 2/; s/f32/bf16/g' %s > %t.mlir && spmd-check %t.mlir --target cpu
 
 !left = tensor<ROWSxDEPTHxf32>
 !right = tensor<ROWSxWIDTHxf32>
-!weights = tensor<4xDEPTHxWIDTHxf32>
-!turned = tensor<4xWIDTHxDEPTHxf32>
-!sizes = tensor<4xi32>
+!weights = tensor<GROUPSxDEPTHxWIDTHxf32>
+!turned = tensor<GROUPSxWIDTHxDEPTHxf32>
+!sizes = tensor<GROUPSxi32>
 !numbers = tensor<ROWSx1xi64>
 
 func.func @main(%x: !left, %dy: !right, %w: !weights, %v: !turned,
@@ -19,9 +19,9 @@ func.func @main(%x: !left, %dy: !right, %w: !weights, %v: !turned,
   %second = nn.grouped_matmul %x, %view sizes %sizes balanced 1 : (!left, !weights, !sizes) -> !right
   %both = nn.add %first, %second : (!right, !right) -> !right
 
-  %wide = nn.cast %sizes : (!sizes) -> tensor<4xi64>
-  %kept = nn.relu %wide : (tensor<4xi64>) -> tensor<4xi64>
-  %total = nn.reduce sum %kept dims [0] : (tensor<4xi64>) -> tensor<i64>
+  %wide = nn.cast %sizes : (!sizes) -> tensor<GROUPSxi64>
+  %kept = nn.relu %wide : (tensor<GROUPSxi64>) -> tensor<GROUPSxi64>
+  %total = nn.reduce sum %kept dims [0] : (tensor<GROUPSxi64>) -> tensor<i64>
   %row = nn.iota dim 0 : !numbers
   %real = nn.compare lt %row, %total : (!numbers, tensor<i64>) -> tensor<ROWSx1xi1>
   %y = nn.select %real, %both, %dy : (tensor<ROWSx1xi1>, !right, !right) -> !right
