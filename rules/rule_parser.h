@@ -18,7 +18,7 @@ public:
   llvm::Expected<RulePattern> parse();
 
 private:
-  // Words and symbols, in parse_rule.cc.
+  // Words and symbols, in rule_parser.cc.
 
   bool fail(const llvm::Twine &message);
   void skipSpace();
@@ -32,7 +32,7 @@ private:
   bool parseWord(std::string &word, llvm::StringRef what);
   bool parseNumber(int64_t &number, int64_t least);
 
-  // The tensors, in parse_rule.cc.
+  // The tensors, in rule_parser.cc.
 
   unsigned declare(const std::string &name);
   /// The rest of `[2 * s + k - pad]`. Which of its words are factors is known
@@ -47,7 +47,7 @@ private:
   bool parseTensors();
   bool parseSignature();
 
-  // The clauses, in parse_clauses.cc.
+  // The clauses, in rule_parser_clauses.cc.
 
   /// Calls `update` on each of one or more names that the signature has.
   bool parseNames(llvm::function_ref<bool(RulePattern::Name &)> update);
@@ -80,7 +80,7 @@ private:
   bool parseClause();
   bool parseClauses();
 
-  // What follows from the whole rule, in parse_rule.cc.
+  // What follows from the whole rule, in rule_parser.cc.
 
   static bool mentions(const RulePattern::Tensor &tensor, unsigned name);
   bool hasDestination(const RulePattern::Tensor &tensor) const;
