@@ -305,7 +305,17 @@ static LogicalResult countByRows(ScatterReduceOp op,
   return success();
 }
 
+static LogicalResult checkInAnyShape(CheckOp op, PatternRewriter &rewriter) {
+  auto reshape = op.getCondition().getDefiningOp<ReshapeOp>();
+  if (!reshape)
+    return failure();
+  rewriter.modifyOpInPlace(
+      op, [&] { op.getConditionMutable().assign(reshape.getInput()); });
+  return success();
+}
+
 void populateUnflattenPatterns(RewritePatternSet &patterns) {
+  patterns.add(checkInAnyShape);
   patterns.add(stackRows);
   patterns.add(countByRows);
   patterns.add<Unflatten>(patterns.getContext());

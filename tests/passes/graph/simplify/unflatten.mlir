@@ -131,3 +131,11 @@ func.func @rows_of_several_layers(%a: tensor<5x17x4xf32>, %b: tensor<5x17x4xf32>
   %y = nn.reduce mean %all dims [0] : (tensor<170x4xf32>) -> tensor<4xf32>
   return %y : tensor<4xf32>
 }
+
+// CHECK-LABEL: @check
+// CHECK-NEXT: nn.check %arg0
+func.func @check(%x: tensor<5x17xi1>) {
+  %flat = nn.reshape %x : (tensor<5x17xi1>) -> tensor<85xi1>
+  nn.check %flat, "it is false" : tensor<85xi1>
+  return
+}
