@@ -170,7 +170,9 @@ def resnet_50() -> None:
 
 
 def small_mixture() -> None:
-    looping, grouping = (mixtral(MIXTURE, experts_implementation=x) for x in ("eager", "grouped_mm"))
+    looping, grouping = (
+        mixtral(MIXTURE, experts_implementation=x) for x in ("eager", "grouped_mm")
+    )
     shape = f"batch {MIXTURE.batch}, sequence {MIXTURE.length}"
     _step_beside_pytorch("Mixture step", shape, looping, token_batch(MIXTURE), grouped_mm=grouping)
 

@@ -37,6 +37,7 @@ _TWO_STACKS = {
     for key, size in {"layers": 1, "attention_heads": HEADS, "ffn_dim": 48}.items()
 }
 _MIXTURE = _DECODER | {"num_experts_per_tok": 2, "intermediate_size": 12}
+_MIXTURE |= {"experts_implementation": "eager"}
 _QWEN_MIXTURE = _MIXTURE | {"num_experts": 6, "moe_intermediate_size": 10}
 _DEEPSEEK = _MIXTURE | {
     "num_hidden_layers": 2,

@@ -120,6 +120,8 @@ class Translator:
             return bool(args[0])  # Makes it a guard.
         if target is _aten._assert_tensor_metadata.default:
             return None
+        if target is _aten.set_.source_Tensor and args[0] is args[1]:
+            return args[0]  # As registering a parametrization does.
         if target in (_aten._assert_async.msg, _aten._assert_async.default):
             message = args[1] if len(args) > 1 else "an assertion failed"
             self._ir.check(self._ir.cast(args[0].read(), torch.bool), message)

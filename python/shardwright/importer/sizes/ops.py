@@ -234,7 +234,10 @@ def _gather(ir: PaddedBuilder, op: WrittenOp) -> list[Value]:
 def _scatter(ir: PaddedBuilder, op: WrittenOp) -> list[Value]:
     """The padding's indices repeat real ones, so they are made ones that the op drops."""
     dim = op.number("dim")
-    x, indices, updates = map(ir.settled, op.operands)
+    x = ir.settled(op.operands[0])
+    # The updates may stay where they are along `dim`, so that a split of it sends nothing.
+    others = [other for other in range(x.rank) if other != dim]
+    indices, updates = (ir.cleaned(ir.compact(part, others)) for part in op.operands[1:])
     indices, size = ir.cast(indices, torch.int64), x.shape[dim]
     if "unchecked" not in op.text:
         inside = ir.map("and", ir.compare("ge", indices, 0), ir.compare("lt", indices, size))
