@@ -27,7 +27,7 @@ def test_trains_on_2_by_2(name):
     shard = {key: ["data", *[None] * (x.dim() - 1)] for key, x in inputs.items()}
     shard |= {weight: ["model", None] for weight in weights_of(model, COLUMNS)}
     step = sw.compile(model, (), batch, grad=True, mesh={"data": 2, "model": 2}, shard=shard)
-    assert_trains_like_pytorch(step, model, draw_batch())
+    assert_trains_like_pytorch(step, model, batch)
 
     shardings = {x["name"]: x["sharding"] for x in step.report()["tensors"]}
     rows = [x for x in weights_of(model, ROWS) if ".head.attention." not in x]
