@@ -33,7 +33,11 @@ Dims getSizes(const Convolution &problem, Computes tensor) {
 class OneDnnConvolution final : public ConvolutionPlan {
 public:
   OneDnnConvolution(const Convolution &problem, int64_t threads)
-      : problem(problem), threads(threads) {}
+      : problem(problem), threads(threads) {
+    // oneDNN's fast code for depthwise convolutions is for two dimensions.
+    if (problem.dimensions.size() == 1)
+      this->problem.dimensions = {{}, problem.dimensions.front()};
+  }
 
   /// Computes in `type`.
   bool create(ElementType type, bool allowReference) {

@@ -107,7 +107,9 @@ def interpolation(dice):
         options = {"scale_factor": _numbers(dice, rank, 0.5, 0.7, 1.0, 1.6, 2.0, 3.0)}
     if "nearest" not in mode:
         options["align_corners"] = dice.random() < 0.4
-        options["antialias"] = rank == 2 and dice.random() < 0.5
+        # PyTorch 2.10 repeats the first row if it antialiases to a single column.
+        is_column = options.get("size", [0])[-1] == 1
+        options["antialias"] = rank == 2 and dice.random() < 0.5 and not is_column
     shape = (2, 2, *_numbers(dice, rank, 4, 6, 9))
     return functools.partial(F.interpolate, mode=mode, **options), shape
 

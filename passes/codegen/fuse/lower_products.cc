@@ -326,7 +326,9 @@ bool Lowering::lowerProduct(nn::EinsumOp op, Value addend, Value sum) {
     layouts[Bias] = view->layout;
     std::optional<ProductPlan> biased =
         equation.plan(layouts, /*hasBias=*/true);
-    if (biased && biased->sizes == plan.sizes) {
+    // Neither library has fast code for a bias on a column-major output.
+    if (biased && biased->sizes == plan.sizes &&
+        biased->strides[Output][3] == 1) {
       plan = *biased;
       bias = view;
     }

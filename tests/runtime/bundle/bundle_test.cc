@@ -232,6 +232,11 @@ void addGroupedProduct(Manifest &manifest, const GroupedProduct &product) {
   step<Launch>(manifest, 0).buffers.assign(4, {});
 }
 
+void addConvolution(Manifest &manifest, Convolution::Dimension dimension) {
+  manifest.kernels[0].convolution = Convolution{.dimensions = {dimension}};
+  step<Launch>(manifest, 0).buffers.assign(3, {});
+}
+
 TEST(Bundle, EachPlantedFaultIsRefused) {
   using M = Manifest;
   const std::vector<std::pair<const char *, void (*)(M &)>> faults = {
@@ -272,6 +277,10 @@ TEST(Bundle, EachPlantedFaultIsRefused) {
        [](M &m) { addGroupedProduct(m, {.k = 2}); }},
       {"1200 bytes at offset 0 do not fit",
        [](M &m) { addGroupedProduct(m, {.rows = 300}); }},
+      {"a convolution has impossible sizes",
+       [](M &m) { addConvolution(m, {.size = 3}); }},
+      {"1200 bytes at offset 0 do not fit",
+       [](M &m) { addConvolution(m, {.size = 300, .windows = 300}); }},
       {"ragged_all_to_all over {x} has impossible sizes",
        [](M &m) { m.schedule = {{RaggedAllToAll{.group = {kX}, .runs = 0}}}; }},
       {"1200 bytes at offset 0 do not fit",
