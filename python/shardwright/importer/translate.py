@@ -17,10 +17,13 @@ from shardwright.importer.aliases import Variable
 from shardwright.importer.apply import SYMBOLIC, OpApplier, has_known_shape
 from shardwright.importer.branches import Branches
 from shardwright.importer.builder import Builder, Value
+from shardwright.importer.experts import advise_on_loops
 from shardwright.importer.locations import Location, locate
 from shardwright.importer.ops.elementwise import overwrite_unseen
 from shardwright.importer.recomputed_spans import RecomputedSpans
 from shardwright.importer.syntax import UnsupportedError
+from shardwright.importer.vmap import Vmap, fold_vmaps
+from shardwright.importer.written_gradients import WrittenGradients
 
 _aten = torch.ops.aten
 _higher_order = torch.ops.higher_order
@@ -59,17 +62,24 @@ class Translator:
         self._arguments: Sequence[Variable] = ()
 
     def translate(self, module: GraphModule, arguments: Sequence[Variable]) -> list[Value]:
+        fold_vmaps(module)
         self._arguments = arguments
         self._spans = RecomputedSpans(self._ir, module.graph, arguments, self._results)
+        self._gradients = WrittenGradients(self._ir, arguments)
         self._ops.arguments = set(arguments)
         results = self._walk(module, arguments)
         if self._unsupported:
-            raise Error(self._describe_unsupported())
+            message = self._describe_unsupported()
+            if any("depend" in cause for cause in self._unsupported):
+                message += advise_on_loops(locate(node).module for node in module.graph.nodes)
+            raise Error(message)
         return [result.read() for result in results]
 
     def _walk(self, module: GraphModule, arguments: Sequence[Any]) -> Any:
         self._results.update(zip(module.graph.find_nodes(op="placeholder"), arguments, strict=True))
         for node in module.graph.nodes:
+            if node.op == "call_function":
+                self._gradients.note_operands([self._results[x] for x in node.all_input_nodes])
             self._branches.note_operands([self._results[x] for x in node.all_input_nodes])
             self._spans.advance_to(node)
             if node.op == "get_attr":
@@ -122,6 +132,12 @@ class Translator:
             return Variable(examples, self._enter_layer(examples, *args))
         if target is markers.LEAVE_LAYER:
             return Variable(examples, self._leave_layer(*args))
+        if isinstance(target, Vmap):
+            return self._ops.follow(target, args)
+        if target is markers.BEGIN_BACKWARD:
+            return self._gradients.begin(examples, *args)
+        if target is markers.END_BACKWARD:
+            return self._gradients.end(examples, *args[2:])
         if target in markers.BRANCH_MARKS:
             return self._branches.follow(target, args, examples)
         if not isinstance(target, OpOverload) or examples is None:
