@@ -7,7 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import window_cases
-from support import Function, assert_close, pytorch_gradients
+from support import Function, assert_close, count_traces, pytorch_gradients
 from torch import nn
 from window_cases import Branches, assert_cases_train, draw, small_network
 
@@ -81,23 +81,24 @@ def test_a_model_converted_to_16_bits():
     assert_close(step(x).float(), model(x), 0.03)
 
 
-@pytest.mark.filterwarnings("error")
-def test_the_batch_and_the_length_may_vary():
+def test_the_batch_and_the_length_may_vary(monkeypatch):
     layers = nn.Sequential(
         nn.Conv1d(3, 4, 5, stride=2, padding=1),
         nn.GroupNorm(2, 4),
         nn.Conv1d(4, 4, 4, padding=3, groups=4),
-        nn.MaxPool1d(3, 1, 1),
+        nn.MaxPool2d((1, 3), 1, (0, 1)),
         nn.ConvTranspose1d(4, 2, 3, stride=2),
         nn.AvgPool1d(3, 1, 1, count_include_pad=False),
     )
     model = Function(lambda m, x: m.layers(x).sin().mean())
     model.layers = layers
     step = sw.compile(model, (torch.randn(4, 3, 40),), grad=True)
+    traces = count_traces(monkeypatch)
     for batch, length in [(3, 37), (2, 22), (4, 31)]:
         x = torch.randn(batch, 3, length)
         for actual, expected in zip(step(x), pytorch_gradients(model, x), strict=True):
             assert_close(actual, expected)
+    assert len(traces) == 1
 
 
 def test_integers_are_refused():

@@ -126,11 +126,10 @@ def _interpolate(
     is_nearest = method in (_nearest, _nearest_exact)
     align_corners, *scales = (False, *options) if is_nearest else options
     scales = list(scales[0]) if scales and isinstance(scales[0], Sequence) else scales
-    is_static = all(isinstance(size, int) for size in (*x.shape[2:], *result.shape[2:]))
-    if not is_static or not (is_nearest or x.dtype.is_floating_point):
+    if not is_nearest and not x.dtype.is_floating_point:
         return NotImplemented
     for dim, scale in zip(range(2, x.rank), [*scales, None, None, None], strict=False):
-        size, count = x.shape[dim], result.shape[dim]
+        size, count = int(x.shape[dim]), int(result.shape[dim])
         step = _find_step(size, count, scale, align_corners)
         if size != count or step != 1:
             x = resample(ir, x, dim, method(size, count, step, align_corners))
