@@ -23,7 +23,7 @@ _LEAVES = ("RETURN", "YIELD", "RERAISE")
 
 def _describe_raise(code: Sequence[dis.Instruction], offset: int) -> str | None:
     """None unless the code from `offset` on runs straight into a `raise`."""
-    texts = []
+    texts: list[str] = []
     for instruction in (each for each in code if each.offset >= offset):
         if instruction.opname == "RAISE_VARARGS":
             return "forward() raises an error" + (f" ({'...'.join(texts)})" if texts else "")

@@ -76,7 +76,7 @@ def _nearest_exact(size: int, count: int, step: np.float32, _: bool) -> Taps:
 
 
 def _triangle(distance: Array) -> Array:
-    return np.maximum(1 - abs(distance), 0)
+    return np.where(abs(distance) < 1, 1 - abs(distance), 0)
 
 
 def _keys(a: float, distance: Array) -> Array:

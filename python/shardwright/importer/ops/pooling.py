@@ -7,23 +7,27 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 
-from shardwright.importer.builder import Builder, Value, resized
+from shardwright.importer.builder import Builder, Shape, Value, resized
 from shardwright.importer.ops.interpolation import Array, look_near, resample
-from shardwright.importer.ops.table import Result, translates
+from shardwright.importer.ops.table import Result, Translation, translates
 from shardwright.importer.ops.windows import Slide, make_slides, windows
 from shardwright.importer.syntax import UnsupportedError
 
 Sizes = int | Sequence[int]
 
 
-def _along(ir: Builder, line: Value, x: Value, dim: int) -> Value:
-    """`line` in a shape that broadcasts along dimension `dim` of `x`."""
-    return ir.reshape(line, (*line.shape, *[1] * (x.rank - dim - 1)))
+def _line(size: int, dim: int, rank: int) -> Shape:
+    """What broadcasts along `dim`.
+
+    Values are made in this shape, and not reshaped to it: those of two dimensions would be merged,
+    and then gathered if only one of them is split.
+    """
+    return (size, *[1] * (rank - dim - 1))
 
 
-def _count_taps(ir: Builder, slide: Slide, first: int, end: int) -> Value:
-    """For each window, how many of its taps lie from `first` up to `end`."""
-    starts = ir.map("sub", ir.map("mul", ir.iota([slide.count], 0), slide.stride), slide.padding)
+def _count_taps(ir: Builder, places: Value, slide: Slide, first: int, end: int) -> Value:
+    """How many taps of the windows numbered `places` lie from `first` up to `end`."""
+    starts = ir.map("sub", ir.map("mul", places, slide.stride), slide.padding)
     ends = ir.map("minimum", ir.map("add", starts, slide.taps), end)
     return ir.cast(ir.map("sub", ends, ir.map("maximum", starts, first)), torch.float32)
 
@@ -51,9 +55,10 @@ def _average_pool(
         # Only these cases have windows of which some taps do not count.
         if ceil_mode or (slide.padding and not count_include_pad):
             margin = slide.padding if count_include_pad else 0
-            counts = _count_taps(ir, slide, -margin, x.shape[dim] + margin)
+            places = ir.iota(_line(slide.count, dim, x.rank), 0)
+            counts = _count_taps(ir, places, slide, -margin, x.shape[dim] + margin)
             ratios = ir.map("div", ir.constant(slide.taps, torch.float32), counts)
-            y = ir.map("mul", ir.cast(y, torch.float32), _along(ir, ratios, x, dim))
+            y = ir.map("mul", ir.cast(y, torch.float32), ratios)
     return ir.cast(y, x.dtype)
 
 
@@ -76,14 +81,14 @@ def _pool_maxima(
     dims = range(x.rank - rank, x.rank)
     indices = ir.constant(0, torch.int64)
     for dim in dims:
-        line = _along(ir, ir.iota([x.shape[dim]], 0), x, dim)
+        line = ir.iota(_line(x.shape[dim], dim, x.rank), 0)
         indices = ir.map("add", ir.map("mul", indices, x.shape[dim]), line)
     pooled = [x, ir.broadcast(indices, x.shape)]
     for dim in reversed(dims):
         pooled = [gather_taps(part, dim) for part in pooled]
         winner = _argmax(ir, pooled[0])
         if first_tap := find_first_tap(dim):
-            winner = ir.map("maximum", winner, _along(ir, first_tap, x, dim))
+            winner = ir.map("maximum", winner, first_tap)
         taps = ir.iota(pooled[0].shape[-1:], 0)
         wins = ir.compare("eq", ir.reshape(winner, (*winner.shape, 1)), taps)
         pooled = [
@@ -112,7 +117,7 @@ def _max_pool(
         """The padding must not win a tie at minus infinity."""
         if not slides[dim].padding:
             return None
-        ones = ir.constant(1, torch.int32, [x.shape[dim]])
+        ones = ir.constant(1, torch.int32, _line(x.shape[dim], dim, x.rank))
         return _argmax(ir, windows(ir, ones, 0, [slides[dim]]))
 
     def gather_taps(part: Value, dim: int) -> Value:
@@ -160,11 +165,13 @@ def _adaptive_max_pool(rank: int, ir: Builder, result: Result, x: Value, _: Size
 
 
 # PyTorch itself writes a max pool without indices as one with.
-for _rank in (1, 2, 3):
-    for _name, _pool in {
-        f"avg_pool{_rank}d": _average_pool,
-        f"max_pool{_rank}d_with_indices": _max_pool,
-        f"adaptive_avg_pool{_rank}d": _adaptive_average_pool,
-        f"adaptive_max_pool{_rank}d": _adaptive_max_pool,
-    }.items():
-        translates(_name)(functools.partial(_pool, _rank))
+_POOLS: dict[str, Translation] = {
+    "avg_pool{}d": _average_pool,
+    "max_pool{}d_with_indices": _max_pool,
+    "adaptive_avg_pool{}d": _adaptive_average_pool,
+    "adaptive_max_pool{}d": _adaptive_max_pool,
+}
+
+for _name, _pool in _POOLS.items():
+    for _rank in (1, 2, 3):
+        translates(_name.format(_rank))(functools.partial(_pool, _rank))
