@@ -47,8 +47,9 @@ countBufferBytes(const Convolution &convolution) {
       count(c.batch, c.channels, &Convolution::Dimension::size),
       count(c.filters, c.channels, &Convolution::Dimension::taps),
       count(c.batch, c.filters, &Convolution::Dimension::windows)};
-  auto computed = bytes.begin() + static_cast<int>(c.computes);
-  std::rotate(computed, computed + 1, bytes.end());
+  int computed = static_cast<int>(c.computes);
+  std::rotate(bytes.begin() + computed, bytes.begin() + computed + 1,
+              bytes.end());
   return bytes;
 }
 
