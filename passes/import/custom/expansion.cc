@@ -14,6 +14,8 @@
 #include "shardwright/passes/import/custom/rule_text.h"
 #include "shardwright/rules/pairs.h"
 
+#include "mlir/IR/OwningOpRef.h"
+
 using namespace mlir;
 using namespace shardwright::spmd;
 
