@@ -31,6 +31,7 @@ def sort_and_group(w, x, ids):
 
 PRODUCTS = {
     "einsum": lambda w, x, ids: torch.einsum("th,tkih->tki", x, w[ids]),
+    "einsum, ellipsis": lambda w, x, ids: torch.einsum("...h,...kih->...ki", x, w[ids]),
     "einsum, summed": lambda w, x, ids: torch.einsum(
         "tkih,kth->it", w[ids], torch.stack([x, x.cos()])
     ),

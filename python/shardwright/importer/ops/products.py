@@ -56,10 +56,28 @@ def _linear(ir: Builder, result: Result, x: Value, weight: Value, bias: Value | 
     return ir.map("add", product, bias) if bias else product
 
 
+def _spell_ellipses(equation: str, operands: Sequence[Value]) -> str:
+    """Gives letters to the dimensions that `...` stands for."""
+    inputs, arrow, result = equation.partition("->")
+    unused = "".join(letter for letter in string.ascii_letters if letter not in equation)
+    terms = inputs.split(",")
+    counts = [
+        x.rank - len(term.replace("...", "")) for term, x in zip(terms, operands, strict=True)
+    ]
+    letters = unused[: max(counts)]
+    if len(letters) < max(counts):
+        return equation
+    spelled = [
+        term.replace("...", letters[len(letters) - count :])
+        for term, count in zip(terms, counts, strict=True)
+    ]
+    return ",".join(spelled) + arrow + result.replace("...", letters)
+
+
 @translates("einsum")
 def _einsum(ir: Builder, result: Result, equation: str, operands: Sequence[Value], **_: Any) -> Any:
-    """nn.einsum has no ellipsis, diagonal, broadcast or sum within one operand."""
-    equation = equation.replace(" ", "")
+    """nn.einsum has no diagonal, broadcast or sum within one operand."""
+    equation = _spell_ellipses(equation.replace(" ", ""), operands)
     match = re.fullmatch(r"([a-zA-Z]+),([a-zA-Z]+)->([a-zA-Z]*)", equation)
     if not match or any(len(set(term)) < len(term) for term in match.groups()):
         return NotImplemented
