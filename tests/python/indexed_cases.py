@@ -220,6 +220,7 @@ def assert_long_rows_match(dtype, **options):
             *x.sort(stable=True),
             *x.sort(dim=1, descending=True, stable=True),
             x.topk(400).values,
+            *x.roll(-1, 1).cummax(1),
             table.scatter_reduce(1, ids, x.nan_to_num(), "amin"),
             table.long().scatter_add(1, ids, ids),
             table.byte().scatter_reduce(1, ids, 40 * ids.byte(), "amax"),

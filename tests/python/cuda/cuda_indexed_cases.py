@@ -6,7 +6,7 @@ from indexed_cases import assert_kind_matches, assert_long_rows_match
 
 
 @pytest.mark.multigpu
-@pytest.mark.parametrize("kind", ["scans", "scatters", "others"])
+@pytest.mark.parametrize("kind", ["scatters", "others"])
 def test_values_and_gradients(kind):
     assert_kind_matches(kind, ["rows", None, None], target="cuda")
 
