@@ -256,10 +256,11 @@ TEST_F(NotationTest, EveryNnOpHasARule) {
                                       return op.getDialectNamespace() == "nn";
                                     });
   ASSERT_FALSE(ops.empty());
-  // These have no tensors to split, or appear only after partitioning.
+  // These have no tensors to split, or are there only before or after sharding.
   llvm::erase_if(ops, [](RegisteredOperationName op) {
     return llvm::is_contained({"nn.yield", "nn.begin_recompute",
-                               "nn.end_recompute", "nn.kernel_call"},
+                               "nn.end_recompute", "nn.kernel_call",
+                               "nn.with_gradient"},
                               op.getStringRef());
   });
   for (RegisteredOperationName op : ops)
