@@ -1,6 +1,7 @@
 """What large mixtures of experts cost, from the reports of meta modules."""
 
 import resource
+import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -92,8 +93,10 @@ def deepseek_v3() -> None:
         ids = torch.empty(4096, 4096, dtype=torch.long)
     optimizer = torch.optim.AdamW(model.parameters())
     step = sw.compile(model, (ids,), {"labels": ids}, optimizer=optimizer, clip_norm=1.0, **plan)
-    report = step.report()
-    seconds = time.perf_counter() - start
+    report, seconds = step.report(), time.perf_counter() - start
+    with tempfile.TemporaryDirectory() as folder:
+        step.save(Path(folder, "bundle"))
+    with_code = time.perf_counter() - start
     table = Table(
         f"DeepSeek-V3's AdamW step, {sum(x.numel() for x in model.parameters()) / 1e9:.0f} billion "
         f"parameters, {ids.shape[0]} sequences of {ids.shape[1]}, for {plan['mesh']}",
@@ -101,7 +104,8 @@ def deepseek_v3() -> None:
     )
     for phase, taken in report["seconds"].items():
         table.add(f"Phase '{phase}', s", f"{taken:.1f}")
-    table.add("From the configuration to the report, s", f"{seconds:.1f}")
+    table.add("In all, to the report, s", f"{seconds:.1f}")
+    table.add("In all, to the bundle for the CPU, s", f"{with_code:.1f}")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     table.add("Peak memory of this process, GiB", f"{peak / 2**20:.2f}")
     table.add("Sent by a device, GB", f"{report['bytes_sent_per_device'] / 1e9:.1f}")

@@ -76,3 +76,12 @@ def test_a_token_is_one_graph_on_each_gpu(journal):
     journal()
     assert_generates_alike(*models, prompts(3, 3), tokens=2, max_cache_len=8)
     assert journal("cuGraphLaunch", "cuLaunchKernel") == ["cuGraphLaunch"] * 2 * 3
+
+
+@pytest.mark.multigpu
+def test_gpt_oss_trains_with_its_biases_and_balancing_loss():
+    model = hugging_face.tiny("gpt_oss", "eager", output_router_logits=True)
+    batch = {name: x[:5, :6] for name, x in hugging_face.padded_batch().items()}
+    shard = {"input_ids": ["data", None], "*.gate_up_proj": ["data", None, None]}
+    step = sw.compile(model, (), batch, grad=True, target="cuda", mesh={"data": 4}, shard=shard)
+    hugging_face.assert_trains_like_pytorch(step, model, batch)
