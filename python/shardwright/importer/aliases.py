@@ -22,6 +22,11 @@ class View:
     # Whether `read` does nothing but move elements.
     only_moves: bool = False
 
+    @staticmethod
+    def of_all(base: "Variable") -> "View":
+        """Another name for `base`."""
+        return View(base, lambda x: x, lambda _, new: new, only_moves=True)
+
 
 class Variable:
     """A tensor of the traced program. `example` is a fake tensor with its type and strides.

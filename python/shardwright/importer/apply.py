@@ -23,6 +23,7 @@ from shardwright.importer.syntax import UnsupportedError
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 # Beside the pointwise ops, those whose lone numbers are elements and not sizes.
 _FILLS = ("full", "full_like", "new_full", "fill", "scalar_tensor", "masked_fill", "where")
+_DROPOUTS = ("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout")
 
 
 def _read(tree: Any) -> Any:
@@ -78,6 +79,9 @@ class OpApplier:
                 return self.apply(functional, args, kwargs, examples)
             with torch._C._DisableAutocast():
                 return self._apply_in_place(functional, args, kwargs, examples)
+        if op.overloadpacket.__name__ in _DROPOUTS and not (args[1] and args[2]):
+            # A dropout that is off returns its very input, though torch.export traces a copy.
+            return Variable(examples, args[0].read(), View.of_all(args[0]))
         if op is torch.ops.aten.as_strided.default:
             args, kwargs = address_memory(*args, **kwargs)
         if _is_autocast(op, args):
@@ -166,7 +170,7 @@ class OpApplier:
                     keywords | {"part": index} if isinstance(examples, list | tuple) else keywords
                 )
                 view = (
-                    View(args[0], lambda x: x, lambda _, new: new, only_moves=True)
+                    View.of_all(args[0])
                     if value is operands[0]
                     else self._view(
                         op, args[0], functools.partial(read, index), operands[1:], options

@@ -53,10 +53,15 @@ CTC_LOSS = _define(
     "int blank, bool zero_infinity",
     lambda log_probs, *_: log_probs.new_empty(log_probs.shape[1]),
 )
-# Before, between and after the two sides of a torch.cond. Each takes what the one before it gives.
+# Before, between and after the two sides of a torch.cond. Each takes what the one before it gives,
+# and the second gives a float, through which autograd sees that gradients reach the first side.
 BRANCH_MARKS = BEGIN_BRANCH, SWITCH_BRANCH, END_BRANCH = (
     _define("begin_branch", "Tensor condition", torch.empty_like),
-    _define("switch_branch", "Tensor begun, Tensor[] results", lambda x, _: torch.empty_like(x)),
+    _define(
+        "switch_branch",
+        "Tensor begun, Tensor[] results",
+        lambda x, _: torch.empty_like(x, dtype=torch.float32),
+    ),
     _define(
         "end_branch",
         "Tensor switched, Tensor[] results",

@@ -178,6 +178,38 @@ def test_a_side_of_cond_may_change_its_own_tensors_and_read_a_changed_view():
         torch.testing.assert_close(step(sign * x), expected)
 
 
+class Doubled(torch.autograd.Function):
+    @staticmethod
+    def forward(_, x):
+        return x.clone()
+
+    @staticmethod
+    def backward(_, grad):
+        return 2 * grad
+
+
+def test_gradients_reach_the_first_side_of_cond_alone():
+    def loss(module, x):
+        return torch.cond(x.sum() > 0, lambda y: Doubled.apply(module.w) * y, torch.sin, (x,)).sum()
+
+    model, x = Function(loss, w=torch.randn(3)), torch.rand(3)
+    assert_close(sw.compile(model, (x,), grad=True)(x)[1]["w"], 2 * x)
+    sw.parallelize(model)(x).backward()
+    assert_close(model.w.grad, 2 * x)
+
+
+def test_a_write_to_the_result_of_a_dropout_that_is_off_reaches_its_input():
+    def written(x):
+        y = x * 2
+        functional.dropout(y, 0.5, training=False)[0].relu_()
+        functional.dropout1d(y, 0.0).mul_(3)
+        functional.alpha_dropout(y, 0.5, training=False).add_(1)
+        return y
+
+    x = torch.randn(2, 3, 4)
+    assert_close(run(written, x), written(x))
+
+
 def keep(x):
     kept = []
     torch.cond(x.sum() > 0, lambda: kept.append(x.sin()) or x * 2, lambda: x * 3)

@@ -85,8 +85,6 @@ def _group_norm(
 
 @translates("dropout")
 def _dropout(ir: Builder, result: Result, x: Value, p: float, train: bool) -> Value:
-    if not train or p == 0:
-        return x
     text = f"dropout {x} {{p = {syntax.real(p)}}}"
     return ir.ops(text, [x], (x.shape, x.dtype), (x.shape, torch.bool))[0]
 
@@ -94,7 +92,7 @@ def _dropout(ir: Builder, result: Result, x: Value, p: float, train: bool) -> Va
 @translates("feature_dropout")
 def _channel_dropout(ir: Builder, result: Result, x: Value, p: float, train: bool) -> Value:
     ones = ir.constant(1, x.dtype, (*x.shape[:2], *[1] * (x.rank - 2)))
-    return ir.map("mul", x, _dropout(ir, result, ones, p, train)) if train and p else x
+    return ir.map("mul", x, _dropout(ir, result, ones, p, train))
 
 
 @translates("scaled_dot_product_attention")
