@@ -177,7 +177,7 @@ def make_model(cases):
         terms = {}
         for name, case in cases.items():
             y = case(x * getattr(module, name), ids).flatten()
-            terms[name] = (y * (torch.arange(y.shape[0]) % 7 - 2.5)).sum()
+            terms[name] = (y * (torch.arange(y.shape[0], device=y.device) % 7 - 2.5)).sum()
         return {"loss": sum(terms.values()), **terms}
 
     return Function(run, **{name: 1 + torch.randn(6, 5) / 4 for name in cases})
@@ -220,6 +220,7 @@ def assert_long_rows_match(dtype, **options):
             *x.sort(stable=True),
             *x.sort(dim=1, descending=True, stable=True),
             x.topk(400).values,
+            *x.roll(-1, 1).cummax(1),
             table.scatter_reduce(1, ids, x.nan_to_num(), "amin"),
             table.long().scatter_add(1, ids, ids),
             table.byte().scatter_reduce(1, ids, 40 * ids.byte(), "amax"),
