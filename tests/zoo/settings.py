@@ -48,6 +48,8 @@ SETTINGS: dict[str, dict[str, Any]] = {
     "reformer": {"axial_pos_shape": (2, 4), "axial_pos_embds_dim": (8, 24), "hash_seed": 0},
     "shieldgemma2": {"mm_tokens_per_image": 4},
     "t5gemma2_encoder": {"mm_tokens_per_image": 4},
+    # With sdpa and no padding, its decoder is not causal unless it is traced.
+    "umt5": {"attn_implementation": "eager"},
     "vit_mae": {"mask_ratio": 0.0},
     "xmod": {"default_language": "en_XX"},
     "zamba": {
