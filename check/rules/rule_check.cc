@@ -34,11 +34,64 @@ bool isAllNaN(const interpreter::Tensor &tensor) {
          });
 }
 
+bool hasFill(const spmd::TensorFactors &operand) {
+  return operand.fill ||
+         llvm::any_of(operand.windows, [](const spmd::Window &window) {
+           return window.fill != nullptr;
+         });
+}
+
+/// The inputs, in which the operands that a fill pads have only this sign. The
+/// integers among them keep their values unless `signsIntegers`.
+Tensors withSign(const Sample &sample, int sign, bool signsIntegers) {
+  using interpreter::Scalar;
+  Tensors values = sample.getInputs();
+  for (auto [index, operand] : llvm::enumerate(sample.getRule().operands())) {
+    if (!hasFill(operand))
+      continue;
+    interpreter::Tensor &tensor = values[sample.getInputName(index)];
+    for (Scalar &element : tensor.elements)
+      if (tensor.isFloat())
+        element = Scalar::ofFloat(std::copysign(element.asFloat(), sign));
+      else if (signsIntegers)
+        element = Scalar::ofInt(sign * (std::abs(element.asInt() / 2) + 1));
+    tensor.narrow();
+  }
+  return values;
+}
+
+/// Among values of both signs a fill of 0 is never the largest or the smallest,
+/// so it takes values of one sign to show that it is the wrong one.
+std::optional<Fault>
+findWrongFill(Sample &sample, ArrayRef<Placement> placements, Engine engine) {
+  if (llvm::none_of(sample.getRule().operands(), hasFill))
+    return std::nullopt;
+  Tensors original = sample.getInputs();
+  DiagnosticLog ignored(sample.getOp().get()->getContext());
+  for (int sign : {-1, 1}) {
+    // The op may take its integers as indices, or refuse the sign altogether.
+    if (failed(sample.setInputs(withSign(sample, sign, true))) &&
+        failed(sample.setInputs(withSign(sample, sign, false))))
+      continue;
+    // Only a user's kernel takes a fill that the interpreter does not.
+    bool isOwn = hasKernels(sample.getOp().get());
+    for (const Placement &placement : placements)
+      if (placement.mesh.size() < 2)
+        if (auto fault =
+                sample.run(placement, isOwn ? engine : Engine::Interpreter))
+          return fault;
+    std::ignore = sample.setInputs(original);
+  }
+  return std::nullopt;
+}
+
 std::optional<Fault> findFault(Sample &sample, ArrayRef<Placement> placements,
                                Engine engine) {
   for (const Placement &placement : placements)
     if (std::optional<Fault> fault = sample.run(placement, engine))
       return fault;
+  if (std::optional<Fault> fault = findWrongFill(sample, placements, engine))
+    return fault;
   // An op may look linear or monotone only near zero, so try partial operands
   // again with large values.
   sample.magnifyInputs();
