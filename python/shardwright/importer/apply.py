@@ -1,7 +1,6 @@
 """Applies one ATen op to variables: by its translation, or else by its decomposition."""
 
 import functools
-import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
@@ -16,6 +15,7 @@ from shardwright.importer.builder import Builder, Value
 from shardwright.importer.complex_numbers import apply_to_complex, has_complex
 from shardwright.importer.decompose import decompose, record
 from shardwright.importer.markers import AUTOCAST_KEYS
+from shardwright.importer.mutating_ops import out_of_place, without_out
 from shardwright.importer.ops import TRANSLATIONS, WRITE_BACKS, Result
 from shardwright.importer.ops.views import address_memory, write_through
 from shardwright.importer.syntax import UnsupportedError
@@ -28,16 +28,6 @@ _DROPOUTS = ("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropo
 
 def _read(tree: Any) -> Any:
     return pytree.tree_map_only(Variable, Variable.read, tree)
-
-
-def _out_of_place(op: OpOverload) -> OpOverload | None:
-    """`add.Tensor` for `add_.Tensor`, and `__and__.Tensor` for `__iand__.Tensor`."""
-    name = op.overloadpacket.__name__
-    name = re.sub("^__i", "__", name) if name.endswith("__") else name.removesuffix("_")
-    # Where the plain name is another op's, as normal_'s is, PyTorch adds this suffix.
-    packet = getattr(torch.ops.aten, f"{name}_functional", getattr(torch.ops.aten, name, None))
-    found: OpOverload | None = getattr(packet, op._overloadname, None)
-    return None if found is None or found._schema.is_mutable else found
 
 
 def _is_autocast(op: OpOverload, args: Sequence[Any]) -> bool:
@@ -73,8 +63,11 @@ class OpApplier:
         """Returns Variables in the structure of `examples`, the op's result in fake tensors."""
         if not all(map(has_known_shape, pytree.tree_leaves(examples))):
             raise UnsupportedError("whose result's shape, or Python value, depends on the data")
+        if op._schema.is_mutable and (function := without_out(op)):
+            with torch._C._DisableAutocast():
+                return record(function, args, kwargs, self._fake_mode, self.apply)
         in_place = op._schema.is_mutable and isinstance(examples, torch.Tensor)
-        if in_place and (functional := _out_of_place(op)):
+        if in_place and (functional := out_of_place(op)):
             if torch.Tag.inplace_view in op.tags:  # Later ops use its result, not its operand.
                 return self.apply(functional, args, kwargs, examples)
             with torch._C._DisableAutocast():

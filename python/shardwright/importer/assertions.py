@@ -5,6 +5,7 @@ raises is an assertion: the trace takes the other side, and a call fails where P
 """
 
 import dis
+import re
 import sys
 import traceback
 from collections.abc import Callable, Sequence
@@ -23,14 +24,21 @@ _LEAVES = ("RETURN", "YIELD", "RERAISE")
 
 def _describe_raise(code: Sequence[dis.Instruction], offset: int) -> str | None:
     """None unless the code from `offset` on runs straight into a `raise`."""
-    texts: list[str] = []
+    # The message's literal parts, each with its depth on the stack. "" stands for a value.
+    texts: list[tuple[int, str]] = []
+    depth = 0
     for instruction in (each for each in code if each.offset >= offset):
         if instruction.opname == "RAISE_VARARGS":
-            return "forward() raises an error" + (f" ({'...'.join(texts)})" if texts else "")
+            message = re.sub(r"(\.\.\.)+", "...", "...".join(text for _, text in texts))
+            return "forward() raises an error" + (f" ({message})" if message else "")
         if instruction.opcode in dis.hasjrel or instruction.opname.startswith(_LEAVES):
             break
+        depth += dis.stack_effect(instruction.opcode, instruction.arg)
         if instruction.opname == "LOAD_CONST" and isinstance(instruction.argval, str):
-            texts.append(instruction.argval)
+            texts.append((depth, instruction.argval))
+        elif instruction.opname.startswith("FORMAT_"):
+            # The strings within an f-string's braces, such as a format, are not its text.
+            texts = [*(x for x in texts if x[0] < depth), (depth, "")]
     return None
 
 
@@ -56,6 +64,27 @@ def _find_assertion(*, is_in_call: bool) -> tuple[bool, str] | None:
     return None
 
 
+def _is_traced(x: object) -> bool:
+    return isinstance(x, FakeTensor) and x.constant is None
+
+
+def _equal(input: torch.Tensor, other: torch.Tensor) -> torch.Tensor | bool:
+    return input.shape == other.shape and (input == other).all()
+
+
+def _allclose(*args: Any, **kwargs: Any) -> torch.Tensor:
+    return torch.isclose(*args, **kwargs).all()
+
+
+# For the comparisons that give a Python bool, those that give a tensor.
+_COMPARISONS: dict[Any, Callable[..., Any]] = {
+    torch.equal: _equal,
+    torch.Tensor.equal: _equal,
+    torch.allclose: _allclose,
+    torch.Tensor.allclose: _allclose,
+}
+
+
 class TraceAssertions(TorchFunctionMode):
     def __torch_function__(
         self,
@@ -64,10 +93,20 @@ class TraceAssertions(TorchFunctionMode):
         args: Sequence[Any] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
-        x = args[0] if args else None
-        if isinstance(x, FakeTensor) and x.constant is None:
-            # Only torch._check_tensor_all() and its kin call this, and they take its item().
-            if func is torch.Tensor._is_all_true:
+        kwargs = kwargs or {}
+        if (
+            func in _COMPARISONS
+            and any(map(_is_traced, (*args, *kwargs.values())))
+            and _find_assertion(is_in_call=True)
+        ):
+            return _COMPARISONS[func](*args, **kwargs)
+        if args and _is_traced(x := args[0]):
+            if func is torch._assert:
+                torch.ops.aten._assert_async.msg(x.bool().reshape(()), str(args[1]))
+                return None
+            # torch.distributions checks its arguments so. torch._check_tensor_all() and its kin
+            # do too, and take the item().
+            if func in (torch._is_all_true, torch.Tensor._is_all_true):
                 torch.ops.aten._assert_async.msg(x.all(), "a check in forward() failed")
                 return np.True_
             if func is torch.Tensor.item and _find_assertion(is_in_call=True):
@@ -77,4 +116,4 @@ class TraceAssertions(TorchFunctionMode):
                 holds = x.bool() if outcome else x.logical_not()
                 torch.ops.aten._assert_async.msg(holds.reshape(()), message)
                 return outcome
-        return func(*args, **(kwargs or {}))
+        return func(*args, **kwargs)

@@ -1,4 +1,4 @@
-"""Runs PyTorch's own decomposition of an op, and hands over each op that it calls."""
+"""Runs PyTorch's decomposition of an op, or ours, and hands over each op that it calls."""
 
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
@@ -12,6 +12,7 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from shardwright.importer.aliases import Variable
+from shardwright.importer.own_decompositions import OWN_DECOMPOSITIONS
 from shardwright.importer.syntax import UnsupportedError
 
 # Takes an op, its arguments with Variables for tensors, and its result in fake tensors.
@@ -64,14 +65,14 @@ def decompose(
     apply: Apply,
 ) -> Any:
     """Returns the Variables of the op's results."""
-    if op._can_decompose():
+    if op._can_decompose() and op not in OWN_DECOMPOSITIONS:
         with _without_onednn() if op is torch.ops.aten.lstm.input else contextlib.nullcontext():
             return record(op.decompose, args, kwargs, fake_mode, apply)
-    if op not in decomposition_table:
+    if (function := OWN_DECOMPOSITIONS.get(op, decomposition_table.get(op))) is None:
         raise UnsupportedError
     # This decomposition replaces a single kernel, and autocast casts nothing inside a kernel.
     with torch._C._DisableAutocast():
-        return record(decomposition_table[op], args, kwargs, fake_mode, apply)
+        return record(function, args, kwargs, fake_mode, apply)
 
 
 def _without_onednn() -> Any:

@@ -39,6 +39,7 @@ from shardwright.importer.meta import keeping_literals
 from shardwright.importer.module_casts import skipping_idle_casts
 from shardwright.importer.results import Loss, Template, flatten_result, select_loss
 from shardwright.importer.sources import current_line, is_infrastructure, line_of
+from shardwright.importer.stack_traces import locating_hooks
 from shardwright.importer.trees import named_leaves
 from shardwright.importer.watcher import Watcher
 from shardwright.importer.wrappers import refuse_wrapper
@@ -160,6 +161,7 @@ def _trace(
             buffers = dict(module.named_buffers(remove_duplicate=False))
             with contextlib.ExitStack() as stack:
                 stack.enter_context(_refusing_branches(module))
+                stack.enter_context(_refusing_new_layouts(module))
                 # A part of the module may be under torch.compile, which cannot run within a trace.
                 stack.enter_context(torch.compiler.set_stance("force_eager"))
                 stack.enter_context(marking_coin_flips(module))
@@ -204,6 +206,7 @@ def _trace(
             _keeping_attributes(module),
             torch.set_grad_enabled(purpose.enables_grad),
             keeping_grad_modes(),
+            locating_hooks(),
         ):
             for name in purpose.differentiated_inputs:
                 inputs.examples[name].requires_grad_()
@@ -241,6 +244,20 @@ def _refusing_branches(module: torch.nn.Module) -> Iterator[None]:
         )
         advice = advise_on_loops(f"{path} {type(x).__name__}" for path, x in module.named_modules())
         raise _cannot_trace(module, error, cause + advice) from error
+
+
+@contextlib.contextmanager
+def _refusing_new_layouts(module: torch.nn.Module) -> Iterator[None]:
+    """The graph does not show that the next call would find a member transposed."""
+    members = (*module.named_parameters(), *module.named_buffers())
+    before = [(name, x, x.shape, x.stride()) for name, x in members]
+    yield
+    for name, x, shape, strides in before:
+        if (x.shape, x.stride()) != (shape, strides):
+            raise Error(
+                f"forward() changes the shape or the strides of '{name}' in place; use a view of "
+                "it, such as transpose() for transpose_()"
+            )
 
 
 def _mark_varying(inputs: Inputs) -> Any:

@@ -24,9 +24,40 @@ def checks(m, x):
     return 2 * x
 
 
+def compares(m, x):
+    if x.equal(x[1:]) or not torch.equal(x, x.abs()):
+        raise ValueError
+    if not torch.allclose(x, x.clamp(max=4.75), atol=0.5):
+        raise ValueError(f"max {x.max().item():.3f} of {vars(m)['training']!r}")
+    return 2 * x
+
+
+def equals(m, x):
+    if not x.equal(x.clamp(max=5)):
+        raise ValueError("not equal")
+    return 2 * x
+
+
+def validates(m, x):
+    return 2 * torch.distributions.Normal(x, 5.5 - x).mean
+
+
+def asserts(m, x):
+    torch._assert((x <= 5).all(), "at most 5")
+    return 2 * x
+
+
 @pytest.mark.parametrize(
     ("function", "message"),
-    [(raises_if, "must lie from 0"), (raises_otherwise, "must lie from 0"), (checks, "a check")],
+    [
+        (raises_if, "must lie from 0"),
+        (raises_otherwise, "must lie from 0"),
+        (checks, "a check"),
+        (compares, r"\(max \.\.\. of \.\.\.\)"),
+        (equals, "not equal"),
+        (asserts, "at most 5"),
+        (validates, "a check"),
+    ],
 )
 def test_a_call_fails_where_python_would_raise(function, message):
     x = torch.arange(6.0)

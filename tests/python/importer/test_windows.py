@@ -105,3 +105,90 @@ def test_integers_are_refused():
     x = torch.ones(1, 1, 4, dtype=torch.int64)
     with pytest.raises(sw.Error, match=r"conv1d.default with the type torch.int64"):
         sw.compile(Function(lambda m, x: F.conv1d(x, x)), (x,))
+
+
+def test_bytes_are_not_interpolated():
+    def function(m, x):
+        return F.interpolate(x, 3, mode="bilinear") + F.interpolate(
+            x, 3, mode="bicubic", antialias=True
+        )
+
+    with pytest.raises(sw.Error, match=r"(?s)(uint8; interpolate its float\(\).*){2}"):
+        sw.compile(Function(function), (torch.ones(1, 1, 4, 4, dtype=torch.uint8),))
+
+
+def test_an_infinity_reaches_only_the_windows_that_cover_it():
+    def function(m, x):
+        return (
+            F.interpolate(x, (2, 3), mode="bilinear", antialias=True),
+            F.interpolate(x, (2, 11), mode="bicubic", antialias=True),
+            F.interpolate(x, scale_factor=(1, 1.1), mode="bilinear")[:, :, :1].isfinite(),
+            F.adaptive_avg_pool2d(x, (2, 5)),
+        )
+
+    x = (
+        torch.where(torch.eye(7, dtype=torch.bool), -torch.inf, 1)
+        .view(7, 1, 1, 7)
+        .repeat(1, 1, 2, 1)
+    )
+    actual = sw.compile(Function(function), (x,))(x)
+    torch.testing.assert_close(actual, function(None, x), equal_nan=True)
+
+
+def test_a_bicubic_scale_that_keeps_the_size_has_its_true_gradient():
+    """PyTorch's backward takes it for a copy. It is linear, so differences of 1 are exact."""
+
+    def loss(x):
+        return (F.interpolate(x, scale_factor=1.1, mode="bicubic") * weights).sum()
+
+    x, weights = torch.randn(2, 1, 1, 3, 4)
+    _, gradients = sw.compile(Function(lambda m, y: loss(m.x + y), x=x), (0 * x,), grad=True)(0 * x)
+    differences = [loss(x + step) - loss(x) for step in torch.eye(12).view(12, *x.shape)]
+    assert_close(gradients["x"], torch.stack(differences).view_as(x))
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "nearest", "bicubic"])
+def test_grid_sample_keeps_the_batch_split(mode):
+    def function(m, x, grid):
+        x, grid = x * m.x, grid + m.grid
+        results = [
+            F.grid_sample(x, grid[..., :2], mode, padding, align_corners)
+            for padding in ("zeros", "border", "reflection")
+            for align_corners in (False, True)
+        ]
+        if mode != "bicubic":
+            results.append(F.grid_sample(x.view(3, 2, 2, 2, 5), grid[:, None], mode, "zeros", True))
+        return sum(y.sin().mean() for y in results)
+
+    inputs = torch.randn(3, 2, 4, 5), 1.2 * torch.randn(3, 3, 2, 3)
+    model = Function(function, x=torch.randn(2, 4, 5), grid=torch.zeros(3, 2, 3))
+    step = sw.compile(
+        model, inputs, grad=True, mesh={"data": 2}, shard={"inputs.*": ["data", None, None, None]}
+    )
+    loss, gradients = pytorch_gradients(model, *inputs)
+    actual_loss, actual = step(*inputs)
+    assert_close(actual_loss, loss)
+    assert_close(actual, gradients)
+    assert {x["kind"] for x in step.report()["collectives"]} == {"all_reduce"}
+
+
+@pytest.mark.parametrize("split", [["x", None, None, None], [None, "x", None, None]])
+def test_instance_norm_and_unpooling_keep_the_batch_or_the_channels_split(split):
+    def function(m, x):
+        return F.max_unpool2d(*F.max_pool2d(m.norm(x), 2, return_indices=True), 2)
+
+    model, x = Function(function), torch.randn(3, 5, 4, 6)
+    model.norm = nn.InstanceNorm2d(5)
+    step = sw.compile(model, (x,), mesh={"x": 2}, shard={"inputs.0": split})
+    assert_close(step(x), model(x))
+    assert not step.report()["collectives"]
+
+
+def test_instance_norm_tracks_its_statistics():
+    model, x = nn.InstanceNorm1d(3, affine=True, track_running_stats=True), torch.randn(3, 3, 5)
+    reference = copy.deepcopy(model)
+    step = sw.compile(model, (x,), mesh={"x": 2}, shard={"input": ["x", None, None]})
+    for training in (True, False):
+        model.train(training)
+        assert_close(step(x), reference.train(training)(x))
+        assert_close(dict(model.state_dict()), dict(reference.state_dict()))

@@ -13,9 +13,11 @@ from shardwright.importer.builder import Builder, Value, resized
 from shardwright.importer.ops.indexing import gather
 from shardwright.importer.ops.table import Result, translates
 from shardwright.importer.ops.windows import Slide, windows
+from shardwright.importer.syntax import UnsupportedError
 
 Array = NDArray[Any]
-# For each new element a row of indices, and one of weights unless it is a copy.
+# For each new element a row of indices, and one of weights unless it is a copy. A row that has
+# fewer taps than others masks the remaining weights, since 0 times infinity would be NaN.
 Taps = tuple[Array, Array | None]
 # Takes the old size, the new size, the step between new elements, and `align_corners`.
 Method = Callable[[int, int, np.float32, bool], Taps]
@@ -52,7 +54,11 @@ def resample(ir: Builder, x: Value, dim: int, taps: Taps) -> Value:
     y = look_near(ir, x, dim, indices)
     if weights is not None:
         weights = weights.astype(np.float32).reshape(y.shape[dim : dim + 3])
-        terms = ir.map("mul", ir.cast(y, torch.float32), _table(ir, weights, y.shape, dim))
+        y = ir.cast(y, torch.float32)
+        if np.ma.is_masked(weights):
+            is_absent = _table(ir, np.ma.getmaskarray(weights), y.shape, dim)
+            y = ir.select(is_absent, ir.constant(0, y.dtype), y)
+        terms = ir.map("mul", y, _table(ir, np.ma.filled(weights, 0), y.shape, dim))
         y = ir.reduce("sum", terms, [dim + 2])
     return ir.reshape(y, resized(x.shape, dim, len(indices)))
 
@@ -67,7 +73,7 @@ def _sources(count: int, step: np.float32, align_corners: bool) -> Array:
 
 
 def _nearest(size: int, count: int, step: np.float32, _: bool) -> Taps:
-    step = np.float32(size / count) if count in (size, 2 * size) else step
+    step = np.float32(size / count) if count == 2 * size else step
     return _sources(count, step, True).astype(np.int64).clip(0, size - 1)[:, None], None
 
 
@@ -87,7 +93,6 @@ def _keys(a: float, distance: Array) -> Array:
 
 
 def _linear(size: int, count: int, step: np.float32, align_corners: bool) -> Taps:
-    step = np.float32(1) if size == count else step
     sources = _sources(count, step, align_corners).clip(0, size - 1)[:, None]
     indices = np.floor(sources).astype(np.int64) + np.arange(2)
     return indices.clip(0, size - 1), _triangle(sources - indices)
@@ -103,12 +108,13 @@ def _antialiased(radius: int, kernel: Callable[[Array], Array]) -> Method:
     """To shrink, the kernel is stretched by the step. Taps beyond the ends do not count."""
 
     def method(size: int, count: int, step: np.float32, _: bool) -> Taps:
-        step = np.float32(1) if size == count else step
         stretch, centers = max(float(step), 1), (step * _centers(count))[:, None]
         first = (centers - radius * stretch + 0.5).astype(np.int64).clip(0)
         indices = first + np.arange(math.ceil(2 * radius * stretch) + 1)
-        weights = kernel((indices + 0.5 - centers) / stretch) * (indices < size)
-        return indices.clip(0, size - 1), weights / weights.sum(1, keepdims=True)
+        end = (centers + radius * stretch + 0.5).astype(np.int64).clip(None, size)
+        weights = kernel((indices + 0.5 - centers) / stretch) * (indices < end)
+        weights /= weights.sum(1, keepdims=True)
+        return indices.clip(0, size - 1), np.ma.masked_where(indices >= end, weights)
 
     return method
 
@@ -127,11 +133,13 @@ def _interpolate(
     align_corners, *scales = (False, *options) if is_nearest else options
     scales = list(scales[0]) if scales and isinstance(scales[0], Sequence) else scales
     if not is_nearest and not x.dtype.is_floating_point:
-        return NotImplemented
+        # PyTorch's own rounding of bytes depends on the processor and on the memory's layout.
+        raise UnsupportedError(f"with the type {x.dtype}; interpolate its float(), and round that")
     for dim, scale in zip(range(2, x.rank), [*scales, None, None, None], strict=False):
         size, count = int(x.shape[dim]), int(result.shape[dim])
         step = _find_step(size, count, scale, align_corners)
-        if size != count or step != 1:
+        # As in PyTorch, the other methods ignore a scale that leaves the size as it is.
+        if size != count or (step != 1 and method in (_cubic, _nearest_exact)):
             x = resample(ir, x, dim, method(size, count, step, align_corners))
     return ir.cast(x, result.dtype)
 

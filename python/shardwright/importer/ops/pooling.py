@@ -131,7 +131,8 @@ def _adaptive_taps(size: int, count: int) -> tuple[Array, Array]:
     places = np.arange(count)[:, None]
     starts, ends = places * size // count, -(-(places + 1) * size // count)
     indices = starts + np.arange((ends - starts).max())
-    return np.minimum(indices, ends - 1), (indices < ends) / (ends - starts)
+    weights = np.ones(indices.shape) / (ends - starts)
+    return np.minimum(indices, ends - 1), np.ma.masked_where(indices >= ends, weights)
 
 
 def _adaptive_average_pool(rank: int, ir: Builder, result: Result, x: Value, _: Sizes) -> Value:

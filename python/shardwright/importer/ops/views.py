@@ -97,11 +97,16 @@ def _diagonal_back(
     order = _with_matrix_last(base, dim1, dim2)
     x, last = ir.transpose(base, order), view.rank - 1
     rows, first = x.shape[-2], max(-offset, 0)
-    before, after = (
-        [ir.constant(0, x.dtype, resized(view.shape, last, count))] if count != 0 else []
-        for count in (first, rows - first - view.shape[last])
-    )
-    for_rows = ir.reshape(ir.concat([*before, view, *after], last), (*x.shape[:-1], 1))
+    if isinstance(rest := rows - first - view.shape[last], int):
+        before, after = (
+            [ir.constant(0, x.dtype, resized(view.shape, last, count))] if count else []
+            for count in (first, rest)
+        )
+        for_rows = ir.concat([*before, view, *after], last)
+    else:  # The number of rows below the diagonal's end varies, and may be 0.
+        places = ir.map("maximum", ir.map("sub", ir.iota([rows], 0), first), 0)
+        for_rows = take(ir, view, last, ir.map("minimum", places, view.shape[last] - 1))
+    for_rows = ir.reshape(for_rows, (*x.shape[:-1], 1))
     columns = ir.map("add", ir.iota((rows, 1), 0), offset)
     x = ir.select(ir.compare("eq", ir.iota(x.shape[-1:], 0), columns), for_rows, x)
     return ir.transpose(x, [order.index(dim) for dim in range(x.rank)])
