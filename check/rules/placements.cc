@@ -1,5 +1,6 @@
 #include "shardwright/check/rules/placements.h"
 
+#include "shardwright/passes/sharding/search/routes.h"
 #include "shardwright/passes/sharding/search/strategy.h"
 
 using namespace mlir;
@@ -120,6 +121,11 @@ private:
       add({x}, {{0, 1, x}, {0, 1, x}}, {first, second});
     for (const Role &again : {first, second})
       add({2, 2}, {{1, 1, 2}, {0, 1, 2}, {0, 1, 2}}, {again, first, second});
+    // A route's destination may also take just a part of the axis.
+    for (Axis part : {Axis{0, 1, 2}, Axis{0, 2, 2}})
+      for (auto [whole, other] : {std::pair(first, second), {second, first}})
+        if (formsRoute(rule, *whole.factor, {0, 1, 4}, *other.factor, part))
+          add({4}, {{0, 1, 4}, part}, {whole, other});
   }
 
   /// Adds the placement in which each axis has its role, if the rule allows it.

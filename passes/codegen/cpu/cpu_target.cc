@@ -64,7 +64,7 @@ public:
             {.symbol = "convolution_" +
                        std::string(toString(problem->computes)) + "_" +
                        std::to_string(manifest.kernels.size()),
-             .convolution = *problem});
+             .convolution = problem});
         continue;
       }
       if (isGroupedProduct(builtin)) {
@@ -75,7 +75,7 @@ public:
         manifest.kernels.push_back(
             {.symbol = builtin.getKind().str() + "_" +
                        std::to_string(manifest.kernels.size()),
-             .groupedProduct = *problem});
+             .groupedProduct = problem});
         continue;
       }
       if (builtin.getKind() != CacheAttention::kKind)

@@ -35,6 +35,13 @@ namespace {
 
 bool isEmpty(Value value) { return getTensorType(value).getNumElements() == 0; }
 
+/// One number for each slot is brought back at once, or the router's gradient
+/// would follow it op by op.
+bool isWide(Value value, const Routing &routing) {
+  return getTensorType(value).getNumElements() >
+         getTensorType(routing.getKey().ids).getNumElements();
+}
+
 /// Whether each row of the op's results follows from that row of its operands.
 bool treatsRowsApart(Operation *op, const Routing &routing,
                      const spmd::Mesh &mesh) {
@@ -157,7 +164,7 @@ private:
     auto prepare = [&](StringRef term, Value x) -> Value {
       if (letters.hasExperts(term))
         return x;
-      if (letters.hasSlots(term))
+      if (letters.hasSlots(term) || routing.hasSingleSlot())
         return getRows(g, routing, x, getRank(x));
       // The weights' gradient finds the rows that the forward pass sent.
       auto [entry, isNew] = tokenRows.try_emplace({&routing, x});
@@ -171,21 +178,41 @@ private:
     Value result = buildGroupedProduct(g, routing, op, lhs,
                                        prepare(terms.rhs, op.getRhs()));
     if (letters.hasExperts(terms.result))
-      replace(op, result);
-    else if (letters.hasSlots(terms.result))
-      leaveAway(op, routing, result);
-    else
-      replace(op, routing.bringBack(g, result, /*sumsSlots=*/true));
+      return replace(op, result);
+    if (!letters.hasSlots(terms.result) && !routing.hasSingleSlot())
+      return replace(op, routing.bringBack(g, result, /*sumsSlots=*/true));
+    result = g.reshape(result, routing.getRowsType(op.getType()).getShape());
+    // Without a sum over the slots to end it, the rest of the model would
+    // follow.
+    if (routing.hasSingleSlot() && !leadsOnlyToProducts(op, routing))
+      return replace(op, routing.bringBack(g, result, /*sumsSlots=*/false));
+    leaveAway(op, routing, result);
   }
 
-  /// That of an operand that is away. One number for each slot is brought back
-  /// at once, or the router's gradient would follow it op by op.
+  /// Whether the rows of `start` are needed only by the routing's products, and
+  /// by ops on the way to those.
+  bool leadsOnlyToProducts(Value start, const Routing &routing) const {
+    llvm::SetVector<Value> reached;
+    reached.insert(start);
+    for (size_t next = 0; next < reached.size(); ++next) {
+      for (Operation *user : reached[next].getUsers()) {
+        auto product = dyn_cast<RoutedEinsumOp>(user);
+        if (product ? RouteKey::of(product, mesh) != routing.getKey()
+                    : !treatsRowsApart(user, routing, mesh))
+          return false;
+        if (!product && isWide(user->getResult(0), routing))
+          reached.insert(user->getResult(0));
+      }
+    }
+    return true;
+  }
+
+  /// That of an operand that is away.
   const Routing *findRouting(Operation *op) const {
     for (Value operand : op->getOperands())
-      if (const Routing *routing = away.lookup(operand))
-        if (getTensorType(operand).getNumElements() >
-            getTensorType(routing->getKey().ids).getNumElements())
-          return routing;
+      if (const Routing *routing = away.lookup(operand);
+          routing && isWide(operand, *routing))
+        return routing;
     return nullptr;
   }
 
@@ -196,7 +223,7 @@ private:
     Value result = op->getResult(0);
     if (isEmpty(result) ||
         getShape(result).take_front(routing.getLeadingRank()) !=
-            getShape(routing.getKey().ids))
+            routing.getLeadingShape())
       return false;
     return llvm::all_of(op->getOperands(), [&](Value operand) {
       if (away.lookup(operand) == &routing)
@@ -214,7 +241,7 @@ private:
     int64_t leading = routing.getLeadingRank();
     if (auto reduce = dyn_cast<ReduceOp>(op);
         reduce && reduce.getKind() == ReduceKind::Sum &&
-        reduce.getDims() == ArrayRef(leading - 1)) {
+        reduce.getDims() == ArrayRef(leading - 1) && !routing.hasSingleSlot()) {
       Value sum = routing.bringBack(g, rows.at({&routing, reduce.getInput()}),
                                     /*sumsSlots=*/true);
       return replace(op, routing.complete(g, sum));

@@ -76,9 +76,8 @@ Routing::Routing(GraphBuilder &g, const spmd::Mesh &mesh, RouteKey routeKey,
                  bool isStatic)
     : mesh(mesh), key(std::move(routeKey)) {
   for (Axis axis : key.expertAxes)
-    (llvm::any_of(
-         key.dims,
-         [&](auto &dim) { return llvm::is_contained(dim.second, axis); })
+    (llvm::any_of(key.dims,
+                  [&](auto &dim) { return overlapsAny(axis, dim.second); })
          ? sharedAxes
          : ownAxes)
         .push_back(axis);
@@ -212,7 +211,7 @@ Value Routing::exchange(GraphBuilder &g, Value x, bool back) const {
 
 Value Routing::send(GraphBuilder &g, Value x) const {
   RankedTensorType rowsType = getRowsType(x.getType());
-  int64_t own = getShape(x)[getLeadingRank() - 1];
+  int64_t own = hasSingleSlot() ? 1 : getShape(x)[getLeadingRank() - 1];
   Value table = g.reshape(
       x, {tokens * own,
           ShapedType::getNumElements(rowsType.getShape().drop_front())});
@@ -236,7 +235,7 @@ static spmd::Reduction getUnion(Value x) {
 
 Value Routing::bringBack(GraphBuilder &g, Value rows, bool sumsSlots) const {
   Shape shape(getShape(rows));
-  llvm::copy(getShape(key.ids), shape.begin());
+  llvm::copy(getLeadingShape(), shape.begin());
   int64_t width = ShapedType::getNumElements(getShape(rows).drop_front());
   Value sorted = g.reshape(rows, {mostRows, width});
   if (isRagged)

@@ -41,8 +41,16 @@ public:
   Routing(GraphBuilder &g, const spmd::Mesh &mesh, RouteKey key, bool isStatic);
 
   const RouteKey &getKey() const { return key; }
-  /// The number of dimensions of the tokens and the slots.
-  int64_t getLeadingRank() const { return getRank(key.ids); }
+  /// Whether a token is the same as its one slot, so that any tensor of the
+  /// tokens can be rows. A dimension for that slot then counts as a feature.
+  bool hasSingleSlot() const {
+    return key.dims.size() > 1 && key.dims.back().first == 1 && ownAxes.empty();
+  }
+  /// The dimensions of the tokens and the slots.
+  llvm::ArrayRef<int64_t> getLeadingShape() const {
+    return getShape(key.ids).drop_back(hasSingleSlot() ? 1 : 0);
+  }
+  int64_t getLeadingRank() const { return std::ssize(getLeadingShape()); }
   /// The experts' axes that split no tokens. Along them, each device computes
   /// only its own experts' rows of tokens that all have.
   llvm::ArrayRef<spmd::Axis> getOwnAxes() const { return ownAxes; }

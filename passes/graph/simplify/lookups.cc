@@ -10,9 +10,12 @@
 #include "shardwright/dialects/nn/graph_builder.h"
 #include "shardwright/dialects/nn/routed_ops.h"
 #include "shardwright/passes/common/nn/choices.h"
+#include "shardwright/passes/common/parameters.h"
 #include "shardwright/passes/graph/simplify/numbers.h"
 #include "shardwright/passes/graph/simplify/products.h"
 #include "shardwright/passes/graph/simplify/rewrites.h"
+
+#include "mlir/IR/Iterators.h"
 
 using namespace mlir;
 
@@ -110,11 +113,20 @@ static std::pair<Value, Value> matchRows(Value rows) {
   return {};
 }
 
-static bool isArgument(Value value) {
+static Value skipReshapes(Value value) {
+  while (auto reshape = value.getDefiningOp<ReshapeOp>())
+    value = reshape.getInput();
+  return value;
+}
+
+/// An argument, or what is computed from parameters, as a stack of them is. A
+/// table of activations may have as many rows as there are tokens.
+static bool isWeights(Value value) {
   while (isa_and_present<CastOp, ReshapeOp, SliceOp, TransposeOp>(
       value.getDefiningOp()))
     value = value.getDefiningOp()->getOperand(0);
-  return isa<BlockArgument>(value);
+  return isa<BlockArgument>(value) ||
+         spmd::Dependences().comesFromParameters(value);
 }
 
 std::optional<Lookup> Product::findLookup(unsigned side) {
@@ -138,7 +150,7 @@ std::optional<Lookup> Product::findLookup(unsigned side) {
     skipCast();
   }
   std::tie(lookup.table, lookup.ids) = matchRows(value);
-  if (!lookup.table || !isArgument(lookup.table) ||
+  if (!lookup.table || !isWeights(lookup.table) ||
       getTensorType(lookup.table).getNumElements() == 0)
     return std::nullopt;
   for (size_t count = 1; count < term.size(); ++count) {
@@ -237,6 +249,47 @@ static void skipNegativeIndices(SelectOp op) {
     op.replaceAllUsesWith(indices);
 }
 
+/// In `product + biases[ids]`, finds each slot's bias where its row is: as a
+/// routed product with ones.
+static void routeBias(AddOp sum, unsigned side) {
+  Value bias = sum->getOperand(side);
+  auto product = sum->getOperand(1 - side).getDefiningOp<RoutedEinsumOp>();
+  if (!product || bias.getType() != product.getType())
+    return;
+  auto [table, ids] = matchRows(skipReshapes(bias));
+  RouteLetters letters = product.getLetters();
+  StringRef result = product.getTerms().result;
+  if (!table || !isWeights(table) || !letters.hasSlots(result) ||
+      skipReshapes(ids) != skipReshapes(product.getIds()) ||
+      getShape(table).front() != product.getExpertCount())
+    return;
+  OpBuilder builder(sum);
+  GraphBuilder g(builder, sum.getLoc());
+  StringRef features = letters.getFeatures(result);
+  Shape stack(getShape(bias).take_back(features.size()));
+  stack.insert(stack.begin(), product.getExpertCount());
+  Value ones = g.fill(getTensorType(bias).clone(getShape(product.getIds())), 1);
+  sum->setOperand(
+      side,
+      g.create<RoutedEinsumOp>(
+          (letters.ids + "," + letters.experts + features + "->" + result)
+              .str(),
+          ones, g.reshape(table, stack), product.getRoute(), product.getIds()));
+}
+
+/// Such copies take thousands of times the memory of the tokens.
+static void warnOfCopies(Operation *op) {
+  if (op->getNumResults() != 1 || isOpTriviallyDead(op))
+    return;
+  auto [table, ids] = matchRows(op->getResult(0));
+  if (table && getRank(skipReshapes(table)) >= 3 && findChoice(ids) &&
+      isWeights(table))
+    emitWarning(op->getLoc())
+        << "this copies an expert's weights for each token that chose it; to "
+           "avoid that, slice or scale the weights before they are looked up, "
+           "and give the lookup straight to a product of two operands";
+}
+
 void routeLookups(func::FuncOp function) {
   function.walk([](Operation *op) {
     if (auto select = dyn_cast<SelectOp>(op))
@@ -244,6 +297,16 @@ void routeLookups(func::FuncOp function) {
     else if (std::optional<Product> product = Product::of(op);
              product && failed(product->route(0)))
       (void)product->route(1);
+    else if (auto sum = dyn_cast<AddOp>(op))
+      for (unsigned side : {0, 1})
+        routeBias(sum, side);
+  });
+  // Last first, so that a lookup's views are gone before it is asked about.
+  function.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (isa<CastOp, ReshapeOp, TransposeOp>(op) && op->use_empty())
+      op->erase();
+    else
+      warnOfCopies(op);
   });
 }
 

@@ -14,22 +14,57 @@ static SmallVector<unsigned> getMissingRows(const OpRule &rule,
   return missing;
 }
 
-/// Whether `axis` of `factor` also splits the other end of the rule's route.
-static bool isOnRoute(const OpRule &rule, const FactorAxes &factors,
-                      unsigned factor, Axis axis) {
-  return llvm::any_of(llvm::seq(factors.size()), [&](size_t other) {
-    return rule.areRouteEnds(factor, other) &&
-           llvm::is_contained(factors[other], axis);
-  });
+/// The destination's axes that split the rows too.
+static Axes getSharedAxes(const OpRule &rule, const FactorAxes &factors) {
+  Axes shared;
+  if (std::optional<unsigned> destination = rule.findDestination())
+    for (Axis axis : factors[*destination])
+      for (auto [factor, axes] : llvm::zip(rule.factors, factors))
+        if (factor.routed && overlapsAny(axis, axes))
+          shared.push_back(axis);
+  return shared;
 }
 
-bool isSummedByRoute(const OpRule &rule, const FactorAxes &factors,
-                     unsigned result, unsigned factor, Axis axis) {
-  if (rule.factors[factor].kind == FactorKind::Destination)
-    return isOnRoute(rule, factors, factor, axis) ||
-           getMissingRows(rule, result).empty();
-  return isOnRoute(rule, factors, factor, axis) &&
-         rule.tensors[result].has(*rule.findDestination());
+/// What is left of `axes` without `parts`, which are their sub-axes or apart.
+static Axes subtract(Axes axes, ArrayRef<Axis> parts) {
+  for (Axis part : parts) {
+    Axis *whole =
+        llvm::find_if(axes, [&](Axis axis) { return contains(axis, part); });
+    if (whole == axes.end())
+      continue;
+    auto [major, rest] = whole->split(part.preSize / whole->preSize);
+    *whole = major;
+    axes.push_back(rest.split(part.size).second);
+  }
+  llvm::erase_if(axes, [](Axis axis) { return axis.size == 1; });
+  return axes;
+}
+
+bool formsRoute(const OpRule &rule, unsigned first, Axis firstAxis,
+                unsigned second, Axis secondAxis) {
+  return rule.areRouteEnds(first, second) &&
+         (rule.factors[first].routed ? contains(firstAxis, secondAxis)
+                                     : contains(secondAxis, firstAxis));
+}
+
+Axes getAxesOffRoute(const OpRule &rule, const FactorAxes &factors,
+                     unsigned result, unsigned factor) {
+  std::optional<unsigned> destination = rule.findDestination();
+  if (factor == destination && getMissingRows(rule, result).empty())
+    return {};
+  bool isEnd =
+      factor == destination || (destination && rule.factors[factor].routed &&
+                                rule.tensors[result].has(*destination));
+  return isEnd ? subtract(factors[factor], getSharedAxes(rule, factors))
+               : factors[factor];
+}
+
+int64_t countDevices(const OpRule &rule, const FactorAxes &factors) {
+  int64_t devices = 1;
+  for (auto [factor, axes] : llvm::zip(rule.factors, factors))
+    if (factor.kind != FactorKind::Ring)
+      devices *= getGroupSize(axes);
+  return devices / getGroupSize(getSharedAxes(rule, factors));
 }
 
 bool changesRoute(const OpRule &rule, unsigned tensor, const Layout &before,
@@ -60,9 +95,7 @@ double getRouteSeconds(const CostModel &costs, const OpRule &rule,
   if (!destination || described.has(*destination))
     return 0;
   SmallVector<unsigned> missing = getMissingRows(rule, tensor);
-  Axes group = llvm::filter_to_vector<2>(factors[*destination], [&](Axis axis) {
-    return isOnRoute(rule, factors, *destination, axis);
-  });
+  Axes group = getSharedAxes(rule, factors);
   if (missing.empty() || group.empty())
     return 0;
   // The copies of an element that one other device gets; a gather sends one.

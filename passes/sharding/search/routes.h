@@ -20,9 +20,24 @@
 
 namespace shardwright::spmd {
 
-/// Whether the op itself sums a result that lacks `factor` over that `axis`.
-bool isSummedByRoute(const OpRule &rule, const FactorAxes &factors,
-                     unsigned result, unsigned factor, Axis axis);
+/// Whether `part` is `axis`, or one of its sub-axes.
+inline bool contains(Axis axis, Axis part) {
+  return axis.index == part.index && part.preSize % axis.preSize == 0 &&
+         axis.preSize * axis.size % (part.preSize * part.size) == 0;
+}
+
+/// Whether two factors are the ends of a route, and the destination's axis is
+/// the other's or a sub-axis of it.
+bool formsRoute(const OpRule &rule, unsigned first, Axis firstAxis,
+                unsigned second, Axis secondAxis);
+
+/// The axes of `factor` over which a result that lacks it is partial: all but
+/// those over which the op sums it on its route.
+Axes getAxesOffRoute(const OpRule &rule, const FactorAxes &factors,
+                     unsigned result, unsigned factor);
+
+/// The number of devices among which `factors` share the op's work.
+int64_t countDevices(const OpRule &rule, const FactorAxes &factors);
 
 /// Whether going from one layout to the other takes a tensor away from its
 /// destinations, or moves the rows of one that is computed there.

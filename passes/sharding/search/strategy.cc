@@ -29,16 +29,13 @@ std::optional<Layout> getLayout(const OpRule &rule, unsigned tensor,
   if (tensor >= rule.numOperands) {
     layout.reduction = rule.reduction;
     bool inRing = rule.ring && !factors[rule.ring->traveller].empty();
-    for (auto [factor, axes] : llvm::enumerate(factors))
+    for (unsigned factor = 0; factor < factors.size(); ++factor)
       if (!described.has(factor) && !rule.factors[factor].isOwn &&
           !llvm::is_contained(described.once, factor) &&
           !(inRing &&
             (factor == rule.ring->traveller || factor == rule.ring->leader)))
-        llvm::copy_if(axes, std::back_inserter(layout.partial),
-                      [&, factor = factor](Axis axis) {
-                        return !isSummedByRoute(rule, factors, tensor, factor,
-                                                axis);
-                      });
+        llvm::append_range(layout.partial,
+                           getAxesOffRoute(rule, factors, tensor, factor));
   }
   return layout;
 }
@@ -46,7 +43,7 @@ std::optional<Layout> getLayout(const OpRule &rule, unsigned tensor,
 bool areInConflict(const OpRule &rule, unsigned first, Axis firstAxis,
                    unsigned second, Axis secondAxis) {
   return firstAxis.overlaps(secondAxis) && !rule.areApart(first, second) &&
-         !(firstAxis == secondAxis && rule.areRouteEnds(first, second));
+         !formsRoute(rule, first, firstAxis, second, secondAxis);
 }
 
 bool isSplittableConstant(Operation *op, RuleCache &rules) {
@@ -114,12 +111,6 @@ constexpr int kMaxCandidates = 4096;
 
 /// A halo of more collectives than this is gathered, whatever its bytes.
 constexpr int kMaxHaloRounds = 16;
-
-/// Whether `part` is `axis`, or one of its sub-axes.
-bool contains(Axis axis, Axis part) {
-  return axis.index == part.index && part.preSize % axis.preSize == 0 &&
-         axis.preSize * axis.size % (part.preSize * part.size) == 0;
-}
 
 /// What a candidate is judged by, most important first.
 struct Score {
@@ -495,13 +486,7 @@ private:
           state.required != layouts.intern(layout, described.type.getShape()))
         return;
     if (rule.isProduct()) {
-      // The two ends of a ring or a route share their axes.
-      Axes used;
-      for (const Axes &axes : factors)
-        llvm::copy_if(axes, std::back_inserter(used), [&](Axis axis) {
-          return !llvm::is_contained(used, axis);
-        });
-      score.productDevices = getGroupSize(used);
+      score.productDevices = countDevices(rule, factors);
       if (bestScore && score.productDevices < bestScore->productDevices &&
           score.deferredAxes <= bestScore->deferredAxes)
         return;

@@ -76,7 +76,8 @@ def _apply_experts(
     inner = _multiply(x, getattr(experts, first), ids, f"th,{up}->tki")
     if experts.has_bias:
         bias = getattr(experts, f"{first}_bias")
-        inner = inner + _multiply(bias.new_ones(ids.shape), bias, ids, "tk,ei->tki")
+        # Ones that come from the ids keep their layout where sizes vary.
+        inner = inner + _multiply((ids >= 0).to(bias.dtype), bias, ids, "tk,ei->tki")
     inner = experts._apply_gate(inner) if experts.has_gate else experts.act_fn(inner)
     # With the routing weights applied first, the second product can add up a token's slots.
     inner = inner * weights.to(inner.dtype)[..., None]

@@ -45,6 +45,7 @@ PRODUCTS = {
         F.embedding(ids, w.flatten(1)).view(TOKENS, SLOTS, INNER, WIDTH) @ x[:, None, :, None]
     ),
     "grouped_mm": sort_and_group,
+    "computed": lambda w, x, ids: torch.einsum("th,tkih->tki", x, torch.stack([*w.tanh()])[ids]),
 }
 
 
@@ -58,6 +59,15 @@ def test_weights_are_not_copied_for_each_token(name, tmp_path):
     args = torch.randn(TOKENS, WIDTH), CHOSEN
     assert simplified(model, args, tmp_path).count("nn.routed_einsum") == 1
     assert_gradients_match(model, args, **SPLIT)
+
+
+def test_copies_that_remain_are_named():
+    def halves(m, x):
+        return torch.einsum("th,tkih->tki", x, m.w[x[:, :EXPERTS].topk(SLOTS).indices].tanh())
+
+    model, x = Function(halves, w=torch.randn(EXPERTS, INNER, WIDTH)), torch.randn(TOKENS, WIDTH)
+    with pytest.warns(match=r"\.py:\d+: warning: this copies an expert's weights for each token"):
+        assert_close(sw.compile(model, (x,))(x), model(x).detach())
 
 
 def test_an_expert_that_does_not_exist_is_an_error():

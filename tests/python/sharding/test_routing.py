@@ -7,7 +7,7 @@ import pytest
 import torch
 from mixtures import EXPERTS, SLOTS, WIDTH, Mixture, mixture_input, mixture_plan
 from safetensors.torch import load_file, save_file
-from support import BATCH, LENGTH, MPIRUN, assert_close, perturbed, pytorch_gradients
+from support import BATCH, LENGTH, MPIRUN, Function, assert_close, perturbed, pytorch_gradients
 
 import shardwright as sw
 
@@ -17,6 +17,7 @@ PLANS = {
     "all-to-all": mixture_plan({"data": 4}),
     "gather": mixture_plan({"data": 2}),
     "an axis of their own": mixture_plan({"data": 2, "expert": 2}, "expert", fsdp="data"),
+    "a sub-axis": mixture_plan({"data": 6}, "data:(2)3"),
     "tensor": mixture_plan({"data": 3, "model": 2}),
     "microbatches": mixture_plan({"data": 3}, microbatches=2),
 }
@@ -76,6 +77,33 @@ def test_tokens_travel_once_each_way_in_each_pass(mesh, wide):
     assert [c["kind"] for c in large if c["axes"] != ["data"]] == ["all_reduce"] * (
         2 if "model" in mesh else 0
     )
+
+
+def with_biases(m, x, ids):
+    inner = torch.einsum("th,tkih->tki", x, m.up[ids]) + m.bias[ids]
+    return torch.einsum("tki,tkhi->th", inner.tanh(), m.down[ids])
+
+
+def with_one_slot(m, x, ids):
+    inner = torch.bmm(m.up[ids[:, 0]], x[..., None]).tanh() * x[:, :1, None]
+    return torch.bmm(m.down[ids[:, 0]], inner)[..., 0]
+
+
+@pytest.mark.parametrize("layer", [with_biases, with_one_slot])
+def test_the_inner_rows_stay_with_their_experts(layer):
+    def loss(m, x):
+        x = x * m.scale
+        return (x + layer(m, x, x[:, :4].topk(2).indices)).square().mean()
+
+    shapes = {"up": (4, 32, 4), "bias": (4, 32), "down": (4, 4, 32), "scale": (4,)}
+    model = Function(loss, **{name: torch.randn(shape) for name, shape in shapes.items()})
+    model.bias.requires_grad_(layer is with_biases)
+    x, shard = torch.randn(24, 4), {"inputs.0": ["data", None], "up": ["data", None, None]}
+    step = sw.compile(model, (x,), grad=True, mesh={"data": 4}, shard=shard)
+    assert_step_matches(step, model, x)
+    sent = [c["elements"] for c in step.report()["collectives"] if c["kind"] == "ragged_all_to_all"]
+    rows = 6 * (2 if layer is with_biases else 1)
+    assert [count for count in sent if count > rows] == [4 * rows] * 4
 
 
 def test_processes_compute_the_bits_that_threads_do(tmp_path):
