@@ -29,7 +29,7 @@ def read_promised() -> set[str]:
 def write_table(results: Results) -> None:
     lines = [f"With transformers {transformers.__version__}, on the CPU:", ""]
     lines += [_row("Kind", *map(str.capitalize, _VERDICTS)), "|---|" + "--:|" * len(_VERDICTS)]
-    parts = {kind: {k: x for k, x in results.items() if x["kind"] == kind} for kind in _KINDS}
+    parts = {kind: {k: x for k, x in results.items() if _kind_of(x) == kind} for kind in _KINDS}
     for kind, part in (parts | {"all": results}).items():
         counts = collections.Counter(x["verdict"] for x in part.values())
         lines.append(_row(kind.capitalize(), *(counts[verdict] for verdict in _VERDICTS)))
@@ -37,6 +37,15 @@ def write_table(results: Results) -> None:
         lines += ["", f"### {kind.capitalize()}", *_describe_kind(part)]
     prose = PAGE.read_text().partition(_HEADING)[0]
     PAGE.write_text("\n".join([prose + _HEADING, *lines, ""]))
+
+
+def _kind_of(record: dict[str, Any]) -> str:
+    """A class that declares no modality passes for one of text, so its inputs decide."""
+    inputs = set(record.get("inputs", ()))
+    if record["kind"] == TEXT and inputs & {"pixel_values", "grid_thw"}:
+        return MIXED if "input_ids" in inputs else VISION
+    is_sound = record["kind"] == TEXT and inputs & {"input_values", "input_features"}
+    return SPEECH if is_sound else record["kind"]
 
 
 def _describe_kind(results: Results) -> list[str]:
@@ -62,7 +71,7 @@ def summarize(cause: str) -> str:
     else:
         cause = re.sub(r"^\S+:\d+(:\d+)?: (error: )?", "", cause.strip().partition("\n")[0])
         cause = re.sub(r"torch.export cannot trace \w+: ", "", cause)
-        cause = re.split(r"; |\. |, which", cause)[0]
+        cause = re.split(r"; |[.!] |, which| \{", cause)[0]
     return textwrap.shorten(cause.replace("|", "/"), 160, placeholder=" ...")
 
 

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from torch.fx import Graph, Node
+from torch.fx import Graph, GraphModule, Node
 from torch.utils import _pytree as pytree
 
 from shardwright.importer.aliases import Variable
@@ -83,9 +83,11 @@ def _get_ops(graph: Graph) -> Iterator[Node]:
     for node in graph.nodes:
         if node.op != "call_function" or node.target is operator.getitem:
             continue
-        subgraphs = [source.target for source in node.all_input_nodes if source.op == "get_attr"]
-        for name in subgraphs:
-            yield from _get_ops(getattr(graph.owning_module, name).graph)
+        names = [str(source.target) for source in node.all_input_nodes if source.op == "get_attr"]
+        attributes = [getattr(graph.owning_module, name) for name in names]
+        subgraphs = [x.graph for x in attributes if isinstance(x, GraphModule)]
+        for subgraph in subgraphs:
+            yield from _get_ops(subgraph)
         if not subgraphs:
             yield node
 

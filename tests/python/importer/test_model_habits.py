@@ -30,6 +30,8 @@ def test_a_mask_that_transformers_builds_with_vmap():
         def same_group(row, head, query, key):
             return groups[row, query] == groups[row, key]
 
+        with torch.no_grad():  # Export then moves the constants of the vmap out of it.
+            x = x + 1
         return create_causal_mask(config, x, groups > 0, None, or_mask_function=same_group)
 
     model, inputs = Function(forward), (torch.randint(3, (3, 6)), torch.randn(3, 6, 2))

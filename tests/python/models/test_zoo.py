@@ -21,3 +21,11 @@ def test_a_small_error_in_any_matrix_is_noticed(zoo, name):
             before, weight.data = weight.data, weight.data * 1.001
             assert specimen.find_worst(run_pytorch(specimen.model, specimen.batch))[0] > 1, key
             weight.data = before
+
+
+def test_the_manual_lists_the_sample_that_ci_runs(zoo):
+    from table import read_promised
+
+    sample = (ROOT / ".ci" / "run").read_text().partition("--zoo")[2].partition("\n")[0].split()
+    assert sample
+    assert set(sample) <= read_promised()
