@@ -22,12 +22,12 @@ _OUTPUTS, _INPUTS, _EXPERTS = "outputs", "inputs", "experts"
 _STYLES: dict[str, str | None] = {
     **dict.fromkeys(("colwise", "colwise_gather_output", "colwise_rep"), _OUTPUTS),
     **dict.fromkeys(("rowwise", "rowwise_split_input", "rowwise_rep"), _INPUTS),
-    "packed_colwise": _OUTPUTS,
-    "packed_rowwise": _INPUTS,
-    "embedding_rowwise": _INPUTS,
+    **dict.fromkeys(("packed_colwise", "unit_colwise", "embedding_colwise"), _OUTPUTS),
+    **dict.fromkeys(("packed_rowwise", "unit_rowwise", "embedding_rowwise"), _INPUTS),
     "grouped_gemm": _EXPERTS,
     **dict.fromkeys(("all_reduce", "mla_kv_a_proj", "replicated_with_grad_allreduce")),
     **dict.fromkeys(("ep_router", "megamoe_router", "sequence_parallel")),
+    **dict.fromkeys(("ep_dispatch_experts", "local_params", "replicate")),
     **dict.fromkeys(("megamoe_experts", "moe_identity_expert", "moe_tp_experts")),
 }
 

@@ -44,7 +44,8 @@ public:
   /// Whether a token is the same as its one slot, so that any tensor of the
   /// tokens can be rows. A dimension for that slot then counts as a feature.
   bool hasSingleSlot() const {
-    return key.dims.size() > 1 && key.dims.back().first == 1 && ownAxes.empty();
+    const auto &[size, axes] = key.dims.back();
+    return key.dims.size() > 1 && size == 1 && axes.empty() && ownAxes.empty();
   }
   /// The dimensions of the tokens and the slots.
   llvm::ArrayRef<int64_t> getLeadingShape() const {

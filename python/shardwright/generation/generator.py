@@ -13,6 +13,7 @@ from shardwright.errors import Error
 from shardwright.generation.cache import DeviceCache
 from shardwright.generation.hosts import find_hosts
 from shardwright.generation.session import Session
+from shardwright.generation.step import CACHE_KEY
 from shardwright.generation.steps import Steps
 from shardwright.parallel.calls import call_module
 from shardwright.parallel.passes import Shared
@@ -68,11 +69,11 @@ class Generator:
         def prepare_cache(config: Any, arguments: dict[str, Any], *rest: Any) -> None:
             nonlocal has_cache
             _prepare_cache(twin, steps, capacity, config, arguments, *rest)
-            has_cache = isinstance(arguments.get("past_key_values"), DeviceCache)
+            has_cache = isinstance(arguments.get(CACHE_KEY), DeviceCache)
 
         def forward(*args: Any, **kwargs: Any) -> Any:
-            if isinstance(cache := kwargs.get("past_key_values"), DeviceCache) and not args:
-                del kwargs["past_key_values"]
+            if isinstance(cache := kwargs.get(CACHE_KEY), DeviceCache) and not args:
+                del kwargs[CACHE_KEY]
                 return session.run(cache, kwargs)
             if has_cache and cache is None and kwargs.get("use_cache"):
                 raise Error(
@@ -185,17 +186,17 @@ def _prepare_cache(
     batch_size: int,
     max_cache_length: int,
 ) -> None:
-    is_given = arguments.get("past_key_values") is not None
+    is_given = arguments.get(CACHE_KEY) is not None
     type(twin)._prepare_cache_for_generation(
         twin, config, arguments, mode, batch_size, max_cache_length
     )
-    if not is_given and (usual := arguments.get("past_key_values")) is not None:
+    if not is_given and (usual := arguments.get(CACHE_KEY)) is not None:
         # peft's virtual tokens come before the prompt, and the library does not count them.
         wrapper = getattr(twin.prepare_inputs_for_generation, "__self__", None)
         virtual = getattr(getattr(wrapper, "active_peft_config", None), "num_virtual_tokens", 0)
         needed = max_cache_length + (virtual or 0)
         layers = count_cached_layers(usual)
         refuse_growing_cache(twin, config)
-        arguments["past_key_values"] = DeviceCache(
+        arguments[CACHE_KEY] = DeviceCache(
             steps, layers, config.num_beams, needed, capacity or config.max_cache_len
         )

@@ -12,7 +12,7 @@ from shardwright.bounds import round_to_step
 from shardwright.errors import Error
 from shardwright.generation import reorder
 from shardwright.generation.cache import DeviceCache
-from shardwright.generation.step import CROSS, SELF, Geometry, Step
+from shardwright.generation.step import CACHE_KEY, CROSS, SELF, Geometry, Step
 from shardwright.generation.steps import Steps
 from shardwright.generation.tokens import Tokens
 from shardwright.importer import Model
@@ -95,7 +95,7 @@ class Session:
         model.effects.apply(results)
         assert model.result
         output = model.result.fill(results)
-        output["past_key_values"] = cache
+        output[CACHE_KEY] = cache
         return output
 
     def _choose_width(self, geometry: Geometry, needs: Sequence[_Need], done: int) -> int:

@@ -7,12 +7,15 @@ from typing import Any
 
 import torch
 from transformers.cache_utils import Cache, CacheLayerMixin, EncoderDecoderCache
+from transformers.generation.utils import ALL_CACHE_NAMES
 from transformers.modeling_outputs import BaseModelOutput
 
 from shardwright.errors import Error
 from shardwright.importer import markers
 from shardwright.importer.builder import Shape
 
+# The library's name for the cache among a model's arguments and results.
+CACHE_KEY: str = ALL_CACHE_NAMES[0]
 # The inputs that a step has beside the model's arguments, all scalars but the last.
 CACHE_LENGTH, TOKEN_COUNT = "cache_length", "token_count"
 SOURCE_LENGTH, SOURCE = "source_length", "source_states"
@@ -126,10 +129,10 @@ def run_step(forward: Callable[..., Any], step: Step, /, **inputs: torch.Tensor)
         _Layer(f"{SELF}{index}", geometry.capacity, before, slots, length)
         for index in range(geometry.layers)
     ]
-    arguments: dict[str, Any] = {**dict(step.options), "past_key_values": Cache(layers=layers)}
+    arguments: dict[str, Any] = {**dict(step.options), CACHE_KEY: Cache(layers=layers)}
     if geometry.source_capacity:
         cross, states = _read_source(step, inputs.pop(SOURCE_LENGTH), inputs.pop(SOURCE, None))
-        arguments["past_key_values"] = EncoderDecoderCache(arguments["past_key_values"], cross)
+        arguments[CACHE_KEY] = EncoderDecoderCache(arguments[CACHE_KEY], cross)
         arguments["encoder_outputs"] = BaseModelOutput(states)
 
     last = (count - 1).clamp(min=0).reshape(1) if step.keeps_last and step.width > 1 else None

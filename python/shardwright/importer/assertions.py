@@ -11,7 +11,6 @@ import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.overrides import TorchFunctionMode
@@ -108,7 +107,7 @@ class TraceAssertions(TorchFunctionMode):
             # do too, and take the item().
             if func in (torch._is_all_true, torch.Tensor._is_all_true):
                 torch.ops.aten._assert_async.msg(x.all(), "a check in forward() failed")
-                return np.True_
+                return torch.tensor(True)
             if func is torch.Tensor.item and _find_assertion(is_in_call=True):
                 return x.reshape(())
             if func is torch.Tensor.__bool__ and (found := _find_assertion(is_in_call=False)):

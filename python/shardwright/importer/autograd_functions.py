@@ -6,6 +6,7 @@ backward() later, so it is refused if what it reads has changed by the end of th
 """
 
 import contextlib
+import inspect
 import threading
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -70,20 +71,33 @@ class Backwards:
 
     @contextlib.contextmanager
     def tracing(self) -> Iterator[None]:
-        """Users keep `F.apply` in variables, so this replaces the method that it calls in turn."""
+        """Replaces `apply`, and what it calls in turn where users keep `F.apply` in a variable."""
         tracing_thread = threading.get_ident()
 
-        def apply(function: Any, *args: Any, **kwargs: Any) -> Any:
-            # PyTorch's own stand for ops that the tracer has already, or serve its checkpointing.
-            is_known = function.__module__.startswith("torch.")
-            is_known |= function.__name__ in KNOWN_BACKWARDS
-            is_ours = threading.get_ident() == tracing_thread and not kwargs
-            if is_known or not is_ours or torch._C._are_functorch_transforms_active():
-                return theirs.__get__(None, function)(*args, **kwargs)
-            return self._apply(function, args)
+        def replace(theirs: Any) -> Any:
+            def apply(function: Any, *args: Any, **kwargs: Any) -> Any:
+                if function.setup_context is not _SingleLevelFunction.setup_context:
+                    bound = inspect.signature(function.forward).bind(*args, **kwargs)
+                    bound.apply_defaults()
+                    args, kwargs = bound.args, bound.kwargs
+                # PyTorch's own stand for ops that the tracer has, or serve its checkpointing.
+                is_known = function.__module__.startswith("torch.")
+                is_known |= function.__name__ in KNOWN_BACKWARDS
+                is_ours = threading.get_ident() == tracing_thread and not kwargs
+                if is_known or not is_ours or torch._C._are_functorch_transforms_active():
+                    return theirs.__get__(None, function)(*args, **kwargs)
+                return self._apply(function, args)
 
-        theirs = vars(torch._C._FunctionBase)["apply"]
-        with mock.patch.object(_SingleLevelFunction, "apply", classmethod(apply)):
+            return classmethod(apply)
+
+        outer, inner = (
+            replace(inspect.getattr_static(owner, "apply"))
+            for owner in (Function, _SingleLevelFunction)
+        )
+        with (
+            mock.patch.object(Function, "apply", outer),
+            mock.patch.object(_SingleLevelFunction, "apply", inner),
+        ):
             yield
 
     def note_late_changes(self) -> None:

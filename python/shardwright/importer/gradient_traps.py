@@ -70,8 +70,9 @@ def refuse_custom_backward(results: Sequence[torch.Tensor]) -> set[Any]:
             code = inspect.unwrap(function.forward).__code__
             raise Error(
                 f"{code.co_filename}:{code.co_firstlineno}: '{function.__name__}' has a "
-                "backward that cannot be imported, since it is PyTorch's own or under torch.vmap; "
-                "give a torch.library op a reference with sw.register_op, or use ordinary ops"
+                "backward that cannot be imported, since it is PyTorch's own, under torch.vmap, or "
+                "called through a saved `apply`; write Function.apply(...) in forward(), give a "
+                "torch.library op a reference with sw.register_op, or use ordinary ops"
             )
         _refuse_node_hooks(node, f"the node {node.name()}")
         pending += [source for source, _ in node.next_functions]

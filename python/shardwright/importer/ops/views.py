@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch._prims_common import is_non_overlapping_and_dense
 
 from shardwright.importer.aliases import Variable, View
 from shardwright.importer.builder import Builder, Value, resized
@@ -38,10 +37,11 @@ def address_memory(
 ) -> tuple[list[Any], dict[str, Any]]:
     """The arguments of an as_strided, as a view of the tensor that owns the memory."""
     memory = x.owner.example
-    if memory.dtype != x.example.dtype or not is_non_overlapping_and_dense(memory):
+    order = memory.dim_order()
+    if memory.dtype != x.example.dtype or not memory.permute(order).is_contiguous():
         raise UnsupportedError("on memory that has gaps or another type; call contiguous() first")
     offset = x.example.storage_offset() if storage_offset is None else storage_offset
-    return [x.owner, size, stride, offset - memory.storage_offset()], {"order": memory.dim_order()}
+    return [x.owner, size, stride, offset - memory.storage_offset()], {"order": order}
 
 
 @translates("as_strided.default")
