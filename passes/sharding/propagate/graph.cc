@@ -70,11 +70,13 @@ void PropagationGraph::link(Operation *op, unsigned from, unsigned to) {
 /// same device, though no tensor passes that factor from one to the next.
 void PropagationGraph::linkDestinations(const Site &site) {
   std::optional<unsigned> factor = site.rule->findDestination();
+  if (!factor)
+    return;
   const TensorFactors *ids =
       llvm::find_if(site.rule->operands(), [](const TensorFactors &operand) {
         return operand.type && operand.type.getElementType().isInteger();
       });
-  if (!factor || ids == site.rule->operands().end())
+  if (ids == site.rule->operands().end())
     return;
   int64_t size = site.rule->factors[*factor].size;
   std::pair key(site.nodes[ids - site.rule->tensors.begin()], size);

@@ -8,7 +8,6 @@ import importlib
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
-from unittest import mock
 
 import torch
 from torch._higher_order_ops import utils
@@ -16,6 +15,7 @@ from torch.utils import _pytree as pytree
 
 from shardwright.errors import Error
 from shardwright.importer.markers import BEGIN_BRANCH, END_BRANCH, SWITCH_BRANCH
+from shardwright.importer.patches import replacing
 from shardwright.importer.sources import current_line
 
 
@@ -60,7 +60,7 @@ def marking_branches() -> Iterator[None]:
     """Patches what torch.cond calls, since a model may have imported that under another name."""
     module = importlib.import_module("torch._higher_order_ops.cond")
     with (
-        mock.patch.object(module, "cond_op", _trace_both),
-        mock.patch.object(utils, "setup_compilation_env", _without_dynamo),
+        replacing(module, "cond_op", _trace_both),
+        replacing(utils, "setup_compilation_env", _without_dynamo),
     ):
         yield
