@@ -48,62 +48,78 @@ FailureOr<Compilation> Compilation::create(StringRef model, StringRef modelName,
                                            std::unique_ptr<Target> target,
                                            MLIRContext *context) {
   Stopwatch stopwatch;
-  report::Seconds seconds;
-  Compilation self(std::move(plan), std::move(target));
-  self.model = parseModel(model, modelName, context);
-  if (!self.model)
+  auto parsed = std::make_shared<OwningOpRef<ModuleOp>>(
+      parseModel(model, modelName, context));
+  if (!*parsed)
     return failure();
-  self.scheduled = self.copyStep();
-  if (!self.scheduled)
-    return failure();
-  ModuleOp module = *self.scheduled;
-  int64_t ops = 0;
-  module.walk([&](Operation *) { ++ops; });
-  seconds.import = stopwatch.lap();
+  double parsing = stopwatch.lap();
+  FailureOr<Compilation> self =
+      create(std::move(parsed), std::move(plan), std::move(target));
+  if (succeeded(self))
+    self->report.seconds->import += parsing;
+  return self;
+}
 
-  if (failed(shard(module, self.plan, nullptr, self.target.get())))
-    return failure();
-  seconds.shard = stopwatch.lap();
-
-  if (failed(lowerToCore(module, self.target)))
-    return failure();
-  FailureOr<report::Report> measured = report::measure(module);
-  if (failed(measured) ||
-      failed(schedule(module, *self.target, self.plan.tf32)))
-    return failure();
-  seconds.lower = stopwatch.lap();
-
-  self.report = std::move(*measured);
-  self.report.temporaryBytes = getTemporaryBytes(module);
-  self.report.ops = ops;
-  self.report.seconds = seconds;
-  runtime::Bundle bundle;
-  if (failed(describeProgram(module, bundle)))
-    return failure();
-  self.report.launches = runtime::countLaunches(
-      bundle.manifest, self.target->getTraits().name == "cuda"
-                           ? runtime::Target::Cuda
-                           : runtime::Target::Cpu);
-  if (!self.report.stages.empty() &&
-      failed(report::addSchedule(self.report, bundle.manifest,
-                                 self.plan.stages
-                                     ? self.plan.stages->axis.location
-                                     : module.getLoc())))
-    return failure();
-  if (failed(report::enforceLimits(self.report, self.plan)))
+FailureOr<Compilation>
+Compilation::create(std::shared_ptr<OwningOpRef<ModuleOp>> model, Plan plan,
+                    std::shared_ptr<const Target> target) {
+  Compilation self(std::move(model), std::move(plan), std::move(target));
+  if (failed(self.compile()) ||
+      failed(report::enforceLimits(self.report, self.plan)))
     return failure();
   return self;
 }
 
+LogicalResult Compilation::compile() {
+  Stopwatch stopwatch;
+  report::Seconds seconds;
+  scheduled = copyStep();
+  if (!scheduled)
+    return failure();
+  ModuleOp module = *scheduled;
+  int64_t ops = 0;
+  module.walk([&](Operation *) { ++ops; });
+  seconds.import = stopwatch.lap();
+
+  if (failed(shard(module, plan, nullptr, target.get())))
+    return failure();
+  seconds.shard = stopwatch.lap();
+
+  if (failed(lowerToCore(module, target)))
+    return failure();
+  FailureOr<report::Report> measured = report::measure(module);
+  if (failed(measured) || failed(schedule(module, *target, plan.tf32)))
+    return failure();
+  seconds.lower = stopwatch.lap();
+
+  report = std::move(*measured);
+  report.temporaryBytes = getTemporaryBytes(module);
+  report.ops = ops;
+  report.seconds = seconds;
+  runtime::Bundle bundle;
+  if (failed(describeProgram(module, bundle)))
+    return failure();
+  report.launches =
+      runtime::countLaunches(bundle.manifest, target->getTraits().name == "cuda"
+                                                  ? runtime::Target::Cuda
+                                                  : runtime::Target::Cpu);
+  if (!report.stages.empty() &&
+      failed(report::addSchedule(report, bundle.manifest,
+                                 plan.stages ? plan.stages->axis.location
+                                             : module.getLoc())))
+    return failure();
+  return success();
+}
+
 OwningOpRef<ModuleOp> Compilation::copyStep() const {
-  OwningOpRef<ModuleOp> step = model.get().clone();
+  OwningOpRef<ModuleOp> step = model->get().clone();
   if (failed(buildStep(*step, plan)))
     return nullptr;
   return step;
 }
 
 LogicalResult Compilation::printHtml(raw_ostream &os) const {
-  ScopedDiagnosticHandler quiet(model.get().getContext(), dropWarning);
+  ScopedDiagnosticHandler quiet(model->get().getContext(), dropWarning);
   OwningOpRef<ModuleOp> step = copyStep();
   std::vector<report::GraphNode> graph;
   auto inspect = [&](ModuleOp module) { graph = report::buildGraph(module); };
@@ -118,9 +134,9 @@ LogicalResult Compilation::printHtml(raw_ostream &os) const {
 }
 
 FailureOr<std::string> Compilation::explain(StringRef name) const {
-  ScopedDiagnosticHandler quiet(model.get().getContext(), dropWarning);
+  ScopedDiagnosticHandler quiet(model->get().getContext(), dropWarning);
   OwningOpRef<ModuleOp> step = copyStep();
-  PassManager passes(model.get()->getName());
+  PassManager passes(model->get()->getName());
   passes.addPass(createAnnotatePass(plan));
   if (!step || failed(passes.run(*step)))
     return failure();
@@ -166,7 +182,8 @@ LogicalResult Compilation::writeBundle(StringRef folder) {
 
   if (runtime::Status status = runtime::writeBundle(bundle, folder.str());
       !status.ok())
-    return emitError(UnknownLoc::get(model->getContext())) << status.message();
+    return emitError(UnknownLoc::get(model->get().getContext()))
+           << status.message();
   report.seconds->lower += stopwatch.lap();
   return success();
 }

@@ -20,6 +20,16 @@ public:
   create(llvm::StringRef model, llvm::StringRef modelName, Plan plan,
          std::unique_ptr<Target> target, mlir::MLIRContext *context);
 
+  /// The same for a model that is parsed, which stays as it is.
+  static mlir::FailureOr<Compilation>
+  create(std::shared_ptr<mlir::OwningOpRef<mlir::ModuleOp>> model, Plan plan,
+         std::shared_ptr<const Target> target);
+
+  /// The plan that was given, with all that the search has added. It asks for
+  /// no further search.
+  const Plan &getPlan() const { return plan; }
+  const report::Report &getReport() const { return report; }
+
   mlir::FailureOr<std::string> renderReport(ReportFormat format) const;
 
   /// How the argument or result `name` came by its sharding.
@@ -29,8 +39,13 @@ public:
   mlir::LogicalResult writeBundle(llvm::StringRef folder);
 
 private:
-  Compilation(Plan plan, std::unique_ptr<Target> target)
-      : plan(std::move(plan)), target(std::move(target)) {}
+  Compilation(std::shared_ptr<mlir::OwningOpRef<mlir::ModuleOp>> model,
+              Plan plan, std::shared_ptr<const Target> target)
+      : plan(std::move(plan)), target(std::move(target)),
+        model(std::move(model)) {}
+
+  /// Compiles with just what the plan says, and checks none of its limits.
+  mlir::LogicalResult compile();
 
   /// A new copy of the model, made into the step.
   mlir::OwningOpRef<mlir::ModuleOp> copyStep() const;
@@ -40,7 +55,7 @@ private:
   std::shared_ptr<const Target> target;
   /// As it was parsed. Explaining shards it again, so compiling records
   /// nothing.
-  mlir::OwningOpRef<mlir::ModuleOp> model;
+  std::shared_ptr<mlir::OwningOpRef<mlir::ModuleOp>> model;
   mlir::OwningOpRef<mlir::ModuleOp> scheduled;
   report::Report report;
 };

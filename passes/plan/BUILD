@@ -8,6 +8,7 @@ mlir_library(
     hdrs = glob(["*.h"]),
     deps = [
         "//passes/common",
+        "//passes/common/cost",
         "//rules",
         "@toolchain//:yaml",
     ],

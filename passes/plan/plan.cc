@@ -411,7 +411,32 @@ LogicalResult verifyTraining(const Node &root, const StepOptions &step) {
   return success();
 }
 
+LogicalResult readHardware(const Node &node, Plan &plan) {
+  plan.hardware = spmd::findPreset(node.text);
+  return plan.hardware ? success() : emitExpected(node, "h100");
+}
+
+LogicalResult verifyDevices(const Node &root, const Plan &plan) {
+  constexpr int64_t kMaxDevices = int64_t{1} << 30;
+  if (!plan.devices)
+    return success();
+  const Node &devices = *find(root, "devices");
+  if (*plan.devices > kMaxDevices)
+    return emitExpected(devices, "at most 2^30 devices");
+  if (plan.mesh)
+    return emitError(devices.location)
+           << "'devices' asks for a mesh to be found, but 'mesh' gives one; "
+              "keep one of them";
+  if (plan.search == false)
+    return emitError(devices.location)
+           << "'devices' needs the search, which 'auto' turns off; give a "
+              "'mesh' instead";
+  return success();
+}
+
 } // namespace
+
+bool Plan::gives(StringRef key) const { return source && find(*source, key); }
 
 FailureOr<Plan> parsePlan(StringRef contents, StringRef fileName,
                           MLIRContext *context) {
@@ -428,6 +453,9 @@ FailureOr<Plan> parsePlan(StringRef contents, StringRef fileName,
     }));
   };
   Field fields[] = {
+      {"auto", present(plan.search, boolean)},
+      {"devices", present(plan.devices, integer, 1)},
+      {"hardware", into(plan, readHardware)},
       {"mesh", into(plan, readMesh)},
       {"shard", into(plan, readShard)},
       {"fsdp", into(plan, readFsdp)},
@@ -451,13 +479,14 @@ FailureOr<Plan> parsePlan(StringRef contents, StringRef fileName,
       {"budget", into(plan, readBudget)},
       {"forbid", into(plan, readForbid)},
   };
-  if (failed(readFields(*root, fields)) ||
+  if (failed(readFields(*root, fields)) || failed(verifyDevices(*root, plan)) ||
       failed(verifyTraining(*root, plan.step)) ||
       failed(verifyApart(*root, plan, "autograd")) ||
       failed(verifyApart(*root, plan, "replicas")))
     return failure();
   if (plan.replicas)
     dropReplicaAxes(plan);
+  plan.source = std::make_shared<Node>(std::move(*root));
   return plan;
 }
 

@@ -3,10 +3,13 @@
 
 // A plan file's contents. docs/plan.md says what each key means.
 
+#include "shardwright/passes/common/cost/hardware.h"
 #include "shardwright/passes/common/names.h"
+#include "shardwright/passes/plan/document.h"
 #include "shardwright/passes/plan/step_options.h"
 #include "shardwright/rules/rule_file.h"
 
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -49,9 +52,11 @@ struct Plan {
   };
 
   struct Stages {
+    enum class Schedule : uint8_t { OneForwardOneBackward, ZeroBubble };
     Word axis;
     /// Patterns of layers, and their stages. None asks for a balanced split.
     std::vector<std::pair<Word, int64_t>> layers;
+    std::optional<Schedule> schedule;
   };
 
   /// One of the two calls that a framework's autograd makes.
@@ -67,6 +72,19 @@ struct Plan {
     std::vector<Word> axes, fsdp;
   };
 
+  /// Whether the plan has this key, even if with its default value. The search
+  /// changes no such key.
+  bool gives(llvm::StringRef key) const;
+
+  /// As it was read, if it was. The search's choices are not in it.
+  std::shared_ptr<const document::Node> source;
+
+  /// The key `auto`.
+  std::optional<bool> search;
+  std::optional<int64_t> devices;
+  /// That of the name "cpu" has no rates yet: see `resolveHardware`.
+  std::optional<spmd::Hardware> hardware;
+
   std::optional<Autograd> autograd;
   std::optional<Replicas> replicas;
   std::optional<std::vector<Axis>> mesh;
@@ -74,6 +92,7 @@ struct Plan {
   std::vector<Link> links;
   std::vector<Annotation> shard;
   std::vector<Word> fsdp;
+  std::vector<Word> shardOptimizer;
   bool regather = true;
   std::optional<int64_t> bucketBytes;
   std::optional<int64_t> microbatches;

@@ -83,8 +83,43 @@ struct Work {
   int64_t flops = 0;
 };
 
+/// How long a step would take on the plan's `hardware`.
+struct Estimate {
+  double stepSeconds = 0;
+};
+
+/// A plan that the search weighed.
+struct Candidate {
+  /// "data=8, model=2; fsdp; 4 microbatches".
+  std::string summary;
+  double stepSeconds = 0;
+  int64_t totalBytes = 0;
+  /// The figures are a compiled program's, and not just the search's forecast.
+  bool compiled = false;
+  /// Why it was not chosen: "3.1% slower". Empty for the one that was.
+  std::string verdict;
+};
+
+/// Why the search chose its plan.
+struct Search {
+  /// The keys that it decided, as YAML.
+  std::string plan;
+  std::string hardware;
+  int64_t memoryLimit = 0;
+  /// The chosen plan, and then the runners-up.
+  std::vector<Candidate> best;
+  /// For a plot, by the forecast: plans that none beats in both time and
+  /// memory, and the best of each mesh. At most a few hundred.
+  std::vector<Candidate> points;
+  int64_t considered = 0;
+  /// A reason, such as "did not fit", and for how many plans it holds.
+  std::vector<std::pair<std::string, int64_t>> ruledOut;
+};
+
 struct Seconds {
   double import = 0;
+  /// Without the compile of the chosen plan.
+  std::optional<double> search;
   double shard = 0;
   double lower = 0;
 };
@@ -107,6 +142,8 @@ struct Report {
   /// Of the step as it enters the sharding passes.
   std::optional<int64_t> ops;
   std::optional<Seconds> seconds;
+  std::optional<Estimate> estimate;
+  std::optional<Search> search;
 
   int64_t getDeviceCount() const;
   /// What a device holds of the tensors with one role, and of everything. A
