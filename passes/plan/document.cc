@@ -195,7 +195,8 @@ private:
     fy_scalar_style style = fy_token_scalar_style(event->scalar.value);
     node.text =
         style == FYSS_LITERAL || style == FYSS_FOLDED ? value.rtrim() : value;
-    if (style != FYSS_PLAIN ||
+    node.isPlain = style == FYSS_PLAIN;
+    if (!node.isPlain ||
         !llvm::is_contained({"", "null", "Null", "NULL", "~", "None"}, value))
       node.kind = Node::Kind::Scalar;
   }

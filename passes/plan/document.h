@@ -20,6 +20,8 @@ struct Node {
   std::vector<Node> items;
   /// A map's keys, which are distinct scalars.
   std::vector<Node> keys;
+  /// A scalar was written without quotes, as a number or `true` is.
+  bool isPlain = false;
 };
 
 /// Parses a file's contents, in UTF-8 or, with a byte-order mark, in UTF-16.
