@@ -48,13 +48,20 @@ inline constexpr llvm::StringLiteral kStageAttr = "exec.stage";
 inline constexpr llvm::StringLiteral kStageAxisAttr = "exec.stage_axis";
 /// On it too: for each stage, the patterns of its layers.
 inline constexpr llvm::StringLiteral kStageLayersAttr = "exec.stage_layers";
+/// On it too, until `--exec-defer` has run: the plan asks for the schedule
+/// `zero_bubble`.
+inline constexpr llvm::StringLiteral kZeroBubbleAttr = "exec.zero_bubble";
 /// On its arguments and results: the stages that hold them, if not all do.
 inline constexpr llvm::StringLiteral kHoldersAttr = "exec.holders";
 /// On its results: their index among the program's.
 inline constexpr llvm::StringLiteral kResultIndexAttr = "exec.result_index";
 /// On its loop over microbatches: by how many the forward pass is ahead of the
-/// backward pass. Only the backward pass uses the values that the loop carries.
+/// backward pass. The forward pass uses no value that the loop carries.
 inline constexpr llvm::StringLiteral kLeadAttr = "exec.lead";
+/// On that loop, if the ops after its last transfer are a deferred pass: by how
+/// many microbatches that is behind the backward pass. A carried value is used
+/// only by the pass that gives it its next value.
+inline constexpr llvm::StringLiteral kLagAttr = "exec.lag";
 
 /// On a permute: for each position of its group, the position from which it
 /// receives, or -1 for zeros.

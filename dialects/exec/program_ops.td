@@ -269,7 +269,8 @@ def Exec_TransferOp : Exec_StepOp<"transfer", [AttrSizedOperandSegments]> {
 
     A loop with `exec.lead` has three of these in its body, which may be empty:
     before the forward pass, between that and the backward pass, and after both.
-    The first only receives, and the last only sends.
+    The first only receives, and the last only sends. With `exec.lag`, the ops
+    after the last are a third pass, which runs that many microbatches later.
   }];
   let arguments = (ins
     I64Attr:$peer,

@@ -125,12 +125,21 @@ LogicalResult readLayers(const Node &node, Plan::Stages &stages) {
   });
 }
 
+LogicalResult readSchedule(const Node &node, Plan::Stages &stages) {
+  FailureOr<size_t> choice =
+      readChoice(node, {"1f1b", "zero_bubble"}, "schedule");
+  if (succeeded(choice))
+    stages.schedule = static_cast<Plan::Stages::Schedule>(*choice);
+  return choice;
+}
+
 LogicalResult readStages(const Node &node, Plan &plan) {
   Plan::Stages &stages = plan.stages.emplace(Word{"", node.location});
   if (node.kind != Node::Kind::Map)
     return readStageAxis(node, stages);
   if (failed(readFields(node, {{"axis", into(stages, readStageAxis)},
-                               {"layers", into(stages, readLayers)}})))
+                               {"layers", into(stages, readLayers)},
+                               {"schedule", into(stages, readSchedule)}})))
     return failure();
   return require(node, "axis");
 }

@@ -62,7 +62,8 @@ struct Tensor {
 struct Stage {
   /// A stretch of the schedule. Time is counted in the products' arithmetic.
   struct Work {
-    /// "forward", "backward", or "other" for work on the whole batch.
+    /// "forward", "backward", "deferred", or "other" for work on the whole
+    /// batch.
     std::string kind;
     int64_t microbatch = 0;
     double begin = 0, end = 0;

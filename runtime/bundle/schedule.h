@@ -289,6 +289,15 @@ struct Pipeline {
   /// then start before its run on the previous microbatch, and its sends may
   /// last until its run on the next one has ended.
   bool overlaps = false;
+  /// Work that no other stage waits for, so it has no messages. That on
+  /// microbatch i follows the backward pass of i + lag. It may run before that
+  /// pass's sends, and leaves their buffers alone.
+  Pass deferred;
+  int64_t lag = 0;
+
+  std::array<const Pass *, 3> passes() const {
+    return {&forward, &backward, &deferred};
+  }
 };
 
 struct Step {

@@ -39,6 +39,14 @@ struct Turn {
 ///
 /// Only messages for the same neighbour share a transfer. That neighbour has
 /// their other ends in one transfer too, so neither waits for the other twice.
+///
+/// A deferred pass W leaves the transfers as they are. With four microbatches,
+/// a lead of 1 and a lag of 1:
+///
+///   | F0 | | F1 | B0 | F2 | B1 W0 | F3 | B2 | W1 | B3 | W2 W3
+///
+/// While forward passes remain, W runs as the previous stage makes the next
+/// one's input. After that it follows the sends, which that stage waits for.
 std::vector<Turn> unroll(const Pipeline &pipeline);
 
 /// The same, but if the pipeline overlaps, each transfer that only receives
@@ -49,7 +57,7 @@ std::vector<Turn> unrollWithEarlyReceives(const Pipeline &pipeline);
 /// A stretch of a stage's work. Time is counted in the floating-point
 /// operations of matrix products, and communication takes none.
 struct Activity {
-  enum class Kind : uint8_t { Forward, Backward, Other };
+  enum class Kind : uint8_t { Forward, Backward, Deferred, Other };
   Kind kind = Kind::Other;
   int64_t microbatch = 0;
   double begin = 0, end = 0;
