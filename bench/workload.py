@@ -74,8 +74,8 @@ class Strategy:
         return {"mesh": self.mesh(), "shard": shard, **fsdp}
 
 
-def gpt2(sizes: Sizes) -> transformers.GPT2LMHeadModel:
-    """Hugging Face's model, in training mode with dropout 0.1."""
+def gpt2(sizes: Sizes, **settings: Any) -> transformers.GPT2LMHeadModel:
+    """Hugging Face's model, in training mode and by default with dropout 0.1."""
     torch.manual_seed(0)
     config = transformers.GPT2Config(
         n_layer=sizes.layers,
@@ -84,6 +84,7 @@ def gpt2(sizes: Sizes) -> transformers.GPT2LMHeadModel:
         n_positions=max(sizes.length, 1024),
         vocab_size=sizes.vocabulary,
         use_cache=False,
+        **settings,
     )
     return transformers.GPT2LMHeadModel(config).train()
 
