@@ -86,6 +86,22 @@ struct Work {
 /// How long a step would take on the plan's `hardware`.
 struct Estimate {
   double stepSeconds = 0;
+  std::string hardware;
+  /// These add up to `stepSeconds`, and are those of the busiest stage.
+  double products = 0, attention = 0, kernels = 0, launches = 0;
+  double communication = 0, idle = 0;
+  /// Communication that runs beside the rest, and so adds nothing.
+  double hidden = 0;
+
+  /// The parts, by their names in the report.
+  std::vector<std::pair<llvm::StringRef, double>> getParts() const {
+    return {{"products", products},
+            {"attention", attention},
+            {"kernels", kernels},
+            {"launches", launches},
+            {"communication", communication},
+            {"idle", idle}};
+  }
 };
 
 /// A plan that the search weighed.

@@ -18,6 +18,8 @@ using Pack = llvm::SmallVector<exec::KernelOp, 2>;
 struct TargetTraits {
   /// Chooses among the kernels of a custom op.
   llvm::StringRef name = "cpu";
+  /// What a plan's `hardware` is by default.
+  llvm::StringRef hardware = "cpu";
   /// A reduction with fewer rows than this has too little parallelism, so a
   /// first kernel reduces pieces of each row, and a second one combines them.
   /// If the rows are adjacent in memory, as when summing a matrix's columns,

@@ -44,8 +44,11 @@ public:
   explicit CudaTarget(ArrayRef<std::string> names) : names(names) {}
 
   TargetTraits getTraits() const override {
+    bool isForAmpere =
+        !names.empty() && llvm::all_equal(names) && names.front() == "sm_80";
     // Enough for a block or more on each of about a hundred multiprocessors.
     return {.name = "cuda",
+            .hardware = isForAmpere ? "a100" : "h100",
             .minRows = 128,
             .minAdjacentRows = 32768,
             // Eight for each of a hundred thousand threads.
