@@ -55,7 +55,7 @@ struct Counter {
 
   int64_t operator()(const Pipeline &pipeline) const {
     int64_t count = 0;
-    for (const Pipeline::Pass *pass : {&pipeline.forward, &pipeline.backward})
+    for (const Pipeline::Pass *pass : pipeline.passes())
       count += std::ssize(pass->receives) + (*this)(pass->steps) +
                std::ssize(pass->sends);
     return count * pipeline.microbatches;

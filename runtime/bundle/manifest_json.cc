@@ -269,6 +269,8 @@ void fields(auto &io, Pipeline &pipeline) {
   io.required("forward", pipeline.forward);
   io.required("backward", pipeline.backward);
   io.optional("overlaps", pipeline.overlaps, false);
+  io.list("deferred", pipeline.deferred.steps);
+  io.optional("lag", pipeline.lag, 0);
 }
 
 /// In the order of Step::action.

@@ -84,6 +84,7 @@ Status addEvents(const Pipeline &pipeline, const AxisRef &axis, Order order,
                  std::vector<Event> &events) {
   SW_TRY_ASSIGN(double forward, countFlops(pipeline.forward.steps, axis));
   SW_TRY_ASSIGN(double backward, countFlops(pipeline.backward.steps, axis));
+  SW_TRY_ASSIGN(double deferred, countFlops(pipeline.deferred.steps, axis));
   for (const Turn &turn : order(pipeline)) {
     Event &event = events.emplace_back();
     addMessages(event, turn.sends());
@@ -93,6 +94,8 @@ Status addEvents(const Pipeline &pipeline, const AxisRef &axis, Order order,
       event.work = {Activity::Kind::Forward, microbatch, 0, forward};
     if (pass == &pipeline.backward)
       event.work = {Activity::Kind::Backward, microbatch, 0, backward};
+    if (pass == &pipeline.deferred)
+      event.work = {Activity::Kind::Deferred, microbatch, 0, deferred};
   }
   return {};
 }
@@ -262,16 +265,25 @@ std::vector<Turn> unroll(const Pipeline &pipeline) {
                ? PassRun{&pass, microbatch}
                : PassRun();
   };
+  bool defers = !pipeline.deferred.steps.empty();
   std::vector<Turn> turns;
   PassRun last;
   for (int64_t i = 0; i <= pipeline.microbatches + pipeline.lead; ++i) {
     for (PassRun next :
          {at(pipeline.forward, i), at(pipeline.backward, i - pipeline.lead)}) {
+      PassRun due;
+      if (defers && last.pass == &pipeline.backward)
+        due = at(pipeline.deferred, last.microbatch - pipeline.lag);
+      if (due.pass && next.pass)
+        turns.push_back({.work = due});
       if (last.pass || next.pass)
-        turns.push_back({last, next, next});
+        turns.push_back({last, next, next.pass ? next : due});
       last = next;
     }
   }
+  for (int64_t i = std::max<int64_t>(pipeline.microbatches - pipeline.lag, 0);
+       defers && i < pipeline.microbatches; ++i)
+    turns.push_back({.work = {&pipeline.deferred, i}});
   return turns;
 }
 

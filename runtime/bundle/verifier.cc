@@ -366,9 +366,14 @@ private:
         pipeline.microbatches > kMaxPipelineWork / stages)
       return error("{} stages cannot run {} microbatches with a lead of {}",
                    stages, pipeline.microbatches, pipeline.lead);
+    if (pipeline.lag < 0 || pipeline.lag >= stages)
+      return error("{} stages cannot have a lag of {}", stages, pipeline.lag);
+    if (!pipeline.deferred.receives.empty() || !pipeline.deferred.sends.empty())
+      return error("a deferred pass cannot have messages");
     loops.emplace_back(0, pipeline.microbatches - 1);
     SW_TRY(verify(pipeline.forward).within("forward"));
     SW_TRY(verify(pipeline.backward).within("backward"));
+    SW_TRY(verify(pipeline.deferred).within("deferred"));
     loops.pop_back();
     return {};
   }

@@ -320,6 +320,10 @@ Status Executor::issue(const Pipeline &pipeline) {
     if (!turn.work.pass)
       continue;
     counters.back() = turn.work.microbatch;
+    if (turn.work.pass == &pipeline.deferred) {
+      SW_TRY(runSteps(turn.work.pass->steps));
+      continue;
+    }
     SW_TRY(issue(Wait{received(turn.work)}));
     SW_TRY(runSteps(turn.work.pass->steps));
     SW_TRY(issue(Wait{sent(turn.work)}));

@@ -14,10 +14,9 @@ Status walk(std::span<const Step> steps,
       SW_TRY(walk(branch->thenSteps, visit));
       SW_TRY(walk(branch->elseSteps, visit));
     }
-    if (const auto *pipeline = std::get_if<Pipeline>(&step.action)) {
-      SW_TRY(walk(pipeline->forward.steps, visit));
-      SW_TRY(walk(pipeline->backward.steps, visit));
-    }
+    if (const auto *pipeline = std::get_if<Pipeline>(&step.action))
+      for (const Pipeline::Pass *pass : pipeline->passes())
+        SW_TRY(walk(pass->steps, visit));
   }
   return {};
 }
@@ -33,8 +32,9 @@ bool readsBack(const Step &step) {
   if (const auto *loop = std::get_if<Loop>(&step.action))
     return std::ranges::any_of(loop->body, readsBack);
   if (const auto *pipeline = std::get_if<Pipeline>(&step.action))
-    return std::ranges::any_of(pipeline->forward.steps, readsBack) ||
-           std::ranges::any_of(pipeline->backward.steps, readsBack);
+    return std::ranges::any_of(pipeline->passes(), [](const auto *pass) {
+      return std::ranges::any_of(pass->steps, readsBack);
+    });
   return std::holds_alternative<Branch>(step.action) ||
          std::holds_alternative<RaggedAllToAll>(step.action) ||
          (std::holds_alternative<Guard>(step.action) && !isDeviceGuard(step));
