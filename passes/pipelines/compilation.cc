@@ -21,8 +21,6 @@ using namespace mlir;
 namespace shardwright {
 namespace {
 
-constexpr const char *kReportFile = "report.json";
-
 class Stopwatch {
 public:
   /// The seconds since the last lap.
@@ -177,7 +175,7 @@ LogicalResult Compilation::writeBundle(StringRef folder) {
   // Without the times, ranks that each compile a model get the same bundle.
   report::Report timeless = report;
   timeless.seconds.reset();
-  llvm::raw_string_ostream os(bundle.files[kReportFile]);
+  llvm::raw_string_ostream os(bundle.files[runtime::kReportFile]);
   report::printJson(timeless, os);
 
   if (runtime::Status status = runtime::writeBundle(bundle, folder.str());

@@ -134,6 +134,8 @@ LogicalResult readSchedule(const Node &node, Plan::Stages &stages) {
 }
 
 LogicalResult readStages(const Node &node, Plan &plan) {
+  if (node.kind == Node::Kind::List && node.items.empty())
+    return success();
   Plan::Stages &stages = plan.stages.emplace(Word{"", node.location});
   if (node.kind != Node::Kind::Map)
     return readStageAxis(node, stages);

@@ -20,6 +20,13 @@ enum class PlanFormat : uint8_t { Yaml, Json };
 std::string printPlan(const Plan &plan, PlanFormat format,
                       llvm::StringRef path);
 
+/// The entries in which the two plans differ, as YAML. Each line begins with
+/// "- " if it goes, "+ " if it comes, and two spaces if it stays.
+std::string printChanges(const Plan &before, const Plan &after);
+
+/// The plan as if it had never given its layout, or what else names an axis.
+Plan dropLayout(Plan plan);
+
 } // namespace shardwright
 
 #endif // SHARDWRIGHT_PASSES_PLAN_PRINT_H

@@ -142,7 +142,8 @@ Result<Bundle> readBundle(const std::string &folder) {
 uint64_t fingerprint(const Bundle &bundle) {
   std::string all = toJson(bundle.manifest).dump();
   for (const auto &[name, contents] : bundle.files)
-    all += name + toHex(checksum(contents));
+    if (name != kReportFile)
+      all += name + toHex(checksum(contents));
   return checksum(all);
 }
 

@@ -27,7 +27,8 @@ Status writeBundle(const Bundle &bundle, const std::string &folder);
 /// Reads and verifies a bundle; refuses one that is damaged or too new.
 Result<Bundle> readBundle(const std::string &folder);
 
-/// A checksum of the manifest and the files.
+/// A checksum of the manifest and the files. It leaves out the report, which
+/// may also say how one process found the plan, and on what hardware.
 uint64_t fingerprint(const Bundle &bundle);
 
 } // namespace shardwright::runtime

@@ -95,6 +95,8 @@ struct Manifest {
 
 /// The file behind Space::Constants.
 constexpr const char *kConstantsFile = "constants.bin";
+/// For the user. The runtime does not read it.
+constexpr const char *kReportFile = "report.json";
 
 } // namespace shardwright::runtime
 
