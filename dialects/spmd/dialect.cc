@@ -38,6 +38,7 @@ constexpr auto kOpAttrs =
     std::to_array<StringLiteral>({kShardingAttr,
                                   kPartitionedAttr,
                                   kFsdpAttr,
+                                  kShardOptimizerAttr,
                                   kRegatherAttr,
                                   kMicrobatchesAttr,
                                   kBucketBytesAttr,
@@ -262,7 +263,8 @@ LogicalResult SpmdDialect::verifyOperationAttribute(Operation *op,
                                << " in '" << name << "'";
   }
   auto array = dyn_cast<ArrayAttr>(attr.getValue());
-  if (name == kFsdpAttr && !isa<StringAttr>(attr.getValue()) &&
+  if ((name == kFsdpAttr || name == kShardOptimizerAttr) &&
+      !isa<StringAttr>(attr.getValue()) &&
       !(array && llvm::all_of(array, llvm::IsaPred<StringAttr>)))
     return op->emitOpError()
            << "needs an axis's name in '" << name << "', or an array of them";

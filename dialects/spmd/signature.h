@@ -59,6 +59,10 @@ inline constexpr llvm::StringLiteral kUpdatesAttr = "spmd.updates";
 inline constexpr llvm::StringLiteral kPartitionedAttr = "spmd.partitioned";
 /// The name of a further axis over which to split the parameters.
 inline constexpr llvm::StringLiteral kFsdpAttr = "spmd.fsdp";
+/// Likewise, to split only the parameters' updates and the state that is
+/// `spmd.like` them.
+inline constexpr llvm::StringLiteral kShardOptimizerAttr =
+    "spmd.shard_optimizer";
 /// A gathered parameter is freed after use, and gathered again when needed.
 inline constexpr llvm::StringLiteral kRegatherAttr = "spmd.regather";
 /// The number of parts in which each device takes its share of the batch.

@@ -78,6 +78,30 @@ struct Stage {
   std::vector<Work> work;
 };
 
+/// A mesh axis, or a part of one, over which no tensor is split.
+struct IdleAxis {
+  /// "model" or "model:(2)4", and the mesh's "model".
+  std::string name, wholeAxis;
+  int64_t size = 1;
+};
+
+/// Products that all devices along some axes compute alike.
+struct Repetition {
+  /// The module has a star for the number of its layer, if there are several.
+  Source source;
+  std::vector<std::string> axes;
+  int64_t groupSize = 1;
+  /// Their part of the arithmetic of all devices, repeats included.
+  double share = 0;
+};
+
+/// Where a plan leaves devices without work of their own.
+struct Waste {
+  std::vector<IdleAxis> idleAxes;
+  /// The largest first.
+  std::vector<Repetition> repetitions;
+};
+
 /// What a device sends and computes in a step.
 struct Work {
   int64_t bytesSent = 0;
@@ -154,6 +178,8 @@ struct Report {
   int64_t temporaryBytes = 0;
   /// With experts, the figures above are for a balanced routing, except memory.
   std::optional<Work> worstRouting;
+  /// Known if the program was seen while its tensors had their shardings.
+  std::optional<Waste> waste;
   /// Known once the program is scheduled for a target.
   std::optional<int64_t> launches;
   /// Of the step as it enters the sharding passes.
