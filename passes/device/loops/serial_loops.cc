@@ -297,10 +297,12 @@ private:
       }
       // Placed before the loop, to be sunk along with its users.
       builder.setInsertionPoint(output.exit);
-      Value whole = outer.castLike(result, output.exit->getResult(0));
+      // The location gives it the stage of the sum, and not of the loop.
+      ShardBuilder atExit(builder, output.exit->getLoc());
+      Value whole = atExit.castLike(result, output.exit->getResult(0));
       if (auto gather = dyn_cast<spmd::AllGatherOp>(output.exit)) {
         auto dim = static_cast<int64_t>(gather.getDim());
-        whole = outer.slice(result, dim, 0, gather.getType().getDimSize(dim));
+        whole = atExit.slice(result, dim, 0, gather.getType().getDimSize(dim));
       }
       output.exit->getResult(0).replaceAllUsesWith(whole);
       dependences.forget(output.exit);

@@ -19,6 +19,7 @@ from staged_jobs import (
     train,
 )
 from support import (
+    Function,
     MPIRUN,
     assert_close,
     assert_gradients_match,
@@ -113,6 +114,16 @@ def test_only_activations_cross_stages_for_each_microbatch():
     )
     encoded, table = 4 * 11 * 32, 1001 * 32
     assert sends == {(0, 4, encoded): 1, (1, 4, encoded): 1, (1, 1, table): 1, (0, 1, table): 1}
+
+
+def test_gradients_that_are_summed_in_f32_stay_on_their_stage():
+    with torch.device("meta"):
+        model = Function(lambda m, x: m.layers(x).square().mean())
+        model.layers = nn.Sequential(*(nn.Linear(64, 64) for _ in range(4)))
+        x = torch.empty(8, 64)
+    plan = {"mesh": {"stage": 2}, "stages": "stage", "microbatches": 2, "precision": "bf16"}
+    report = sw.compile(model, (x,), optimizer=torch.optim.SGD(model.parameters()), **plan).report()
+    assert max(c["elements"] for c in report["collectives"] if c["kind"] == "send") == 4 * 64
 
 
 def test_fully_sharded_stages_send_what_the_report_says(tmp_path):
