@@ -114,6 +114,17 @@ def _read_example(path: str) -> Plan:
     return yaml.safe_load((EXAMPLES / path).read_text())
 
 
+# The modules whose weight has its rows split, those with split columns, and the list of blocks.
+_MEGATRON_SPLITS = {
+    "gpt2": (["*.wte", "*.c_proj"], ["*.c_attn", "*.c_fc"], "transformer.h"),
+    "llama": (
+        ["*.embed_tokens", "lm_head", *(f"*.{x}_proj" for x in ("q", "k", "v", "gate", "up"))],
+        ["*.o_proj", "*.down_proj"],
+        "model.layers",
+    ),
+}
+
+
 def _layout(
     family: str, sizes: Sizes, mesh: dict[str, int], *, split_sequence: bool = True, **keys: Any
 ) -> Plan:
@@ -124,12 +135,14 @@ def _layout(
     def present(*axes: str) -> list[str] | None:
         return [axis for axis in axes if axis in mesh] or None
 
-    shard = _read_example(f"plans/{family}_megatron.yaml")["shard"] if "model" in mesh else {}
-    shard["input_ids"] = [present("data"), present("context")]
-    if split_sequence and "model" in mesh:
-        blocks = {"gpt2": "transformer.h", "llama": "model.layers"}[family]
-        between_blocks = [present("data"), present("context", "model"), None]
-        shard[f"{blocks}.[0-{sizes.layers - 1}]"] = between_blocks
+    shard = {"input_ids": [present("data"), present("context")]}
+    if "model" in mesh:
+        rows, columns, blocks = _MEGATRON_SPLITS[family]
+        shard |= {f"{name}.weight": ["model", None] for name in rows}
+        shard |= {f"{name}.weight": [None, "model"] for name in columns}
+        if split_sequence:
+            between_blocks = [present("data"), present("context", "model"), None]
+            shard[f"{blocks}.[0-{sizes.layers - 1}]"] = between_blocks
     stages = {"stages": "stage"} if "stage" in mesh else {}
     return {"mesh": mesh, "shard": shard, **stages, **keys}
 

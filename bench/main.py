@@ -18,6 +18,7 @@ import memory
 import meta_start
 import norms
 import own_loop
+import search
 import second_start
 import speed
 import torch
@@ -45,6 +46,7 @@ SECTIONS = {
     "experts": experts.shares_and_bytes,
     "deepseek": experts.deepseek_v3,
     "compile": compile_time.beside_jax,
+    "search": search.beside_the_experts,
     "restart": second_start.second_start,
     "scaling": compile_time.scaling,
     "norms": norms.norms,  # Last, since it changes how the process allocates.
