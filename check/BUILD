@@ -24,6 +24,7 @@ mlir_library(
         "//runtime/bundle",
         "//runtime/capi",
         "//runtime/cpu",
+        "//runtime/support",
         "//runtime/support:spelling",
         "//runtime/tensors",
     ],

@@ -72,8 +72,7 @@ LogicalResult writeBundle(ModuleOp program, Engine engine,
                           const std::string &path) {
   OwningOpRef<ModuleOp> module = program.clone();
   std::unique_ptr<Target> target =
-      createTarget(getName(engine), engine == Engine::Cuda ? "sm_80" : "",
-                   program.getContext());
+      createTargetFor(engine, program.getContext());
   runtime::Bundle bundle;
   if (!target || failed(schedule(*module, *target)) ||
       failed(buildBundle(*module, *target, bundle)))
@@ -127,6 +126,11 @@ std::optional<Outputs> callSteps(SwProgram *loaded, func::FuncOp main,
 }
 
 } // namespace
+
+std::unique_ptr<Target> createTargetFor(Engine engine, MLIRContext *context) {
+  return engine == Engine::Cuda ? createTarget("cuda", "sm_80", context)
+                                : createTarget("cpu", "", context);
+}
 
 FailureOr<Outputs> runBundle(ModuleOp program, const Tensors &inputs,
                              int64_t steps, Engine engine, ModuleOp staged) {

@@ -3,7 +3,15 @@
 
 #include "shardwright/check/program.h"
 
+namespace shardwright {
+class Target;
+} // namespace shardwright
+
 namespace shardwright::check {
+
+/// CUDA's if `engine` names it, and else the CPU's.
+std::unique_ptr<Target> createTargetFor(Engine engine,
+                                        mlir::MLIRContext *context);
 
 /// Compiles a program of core ops for the CPU or for CUDA, and runs it as
 /// `interpretSteps` does. Without a GPU for each rank, all share the first.

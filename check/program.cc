@@ -115,6 +115,8 @@ OwningOpRef<ModuleOp> compileForOneDevice(ModuleOp model, Plan plan) {
     plan.mesh.reset();
   plan.fsdp.clear();
   plan.stages.reset();
+  plan.devices.reset();
+  plan.search = false;
   plan.microbatches.reset();
   plan.shard.clear();
   plan.links.clear();

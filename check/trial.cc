@@ -11,6 +11,7 @@
 #include "shardwright/mlir/registration.h"
 #include "shardwright/passes/common/tensors.h"
 #include "shardwright/passes/import/input/input.h"
+#include "shardwright/passes/pipelines/compilation.h"
 #include "shardwright/passes/pipelines/flow.h"
 #include "shardwright/passes/plan/plan.h"
 #include "llvm/Support/CrashRecoveryContext.h"
@@ -55,6 +56,8 @@ private:
   Verdict decide() {
     if (failed(runReference()))
       return Verdict::Invalid;
+    if (failed(searchIfAsked()))
+      return Verdict::Refused;
     // Only the runtime runs stages; the interpreter gets the program uncut.
     OwningOpRef<ModuleOp> staged;
     if (plan.stages)
@@ -87,6 +90,17 @@ private:
     if (failed(outputs))
       return Verdict::Fails;
     return compare(*outputs, getTolerance(*program, engine));
+  }
+
+  LogicalResult searchIfAsked() {
+    if (!plan.devices && plan.search != true)
+      return success();
+    FailureOr<Compilation> compiled = Compilation::create(
+        std::make_shared<OwningOpRef<ModuleOp>>(model->clone()), plan,
+        createTargetFor(trial.engine, context.get()));
+    if (succeeded(compiled))
+      plan = compiled->getPlan();
+    return compiled;
   }
 
   OwningOpRef<ModuleOp> readPartitioned() {

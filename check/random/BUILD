@@ -14,6 +14,5 @@ mlir_library(
         "//mlir:registration",
         "//passes/import/input",
         "//passes/pipelines",
-        "//runtime/support",
     ],
 )

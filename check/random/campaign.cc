@@ -1,13 +1,11 @@
 #include "shardwright/check/random/campaign.h"
 
+#include "shardwright/check/files.h"
 #include "shardwright/check/random/random_program.h"
 #include "shardwright/check/random/shrink.h"
-#include "shardwright/runtime/support/file.h"
 #include "llvm/ADT/Sequence.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/WithColor.h"
 
 using namespace llvm;
 
@@ -80,22 +78,13 @@ LogicalResult runCampaign(const Campaign &campaign, raw_ostream &os) {
 }
 
 LogicalResult writeCampaign(const Campaign &campaign, StringRef folder) {
-  if (std::error_code error = sys::fs::create_directories(folder)) {
-    WithColor::error() << "cannot write to '" << folder
-                       << "': " << error.message() << '\n';
-    return failure();
-  }
   for (uint64_t index = 0; index < campaign.count; ++index) {
     Trial trial =
         generateTrial(campaign.firstSeed + index, campaign.maxDevices);
-    std::string stem = formatv("{0}/random_{1}", folder, trial.seed);
-    runtime::Status status = runtime::writeFile(stem + ".mlir", trial.model);
-    if (status.ok())
-      status = runtime::writeFile(stem + ".yaml", trial.plan + "\n");
-    if (!status.ok()) {
-      WithColor::error() << status.message() << '\n';
+    std::string stem = formatv("random_{0}", trial.seed);
+    if (failed(writeFiles(folder, {{stem + ".mlir", trial.model},
+                                   {stem + ".yaml", trial.plan + "\n"}})))
       return failure();
-    }
   }
   return success();
 }

@@ -165,7 +165,7 @@ Variables ProgramWriter::define(const Twine &text, ArrayRef<TensorType> types) {
 
   // The first result is the main one, and so the most recent.
   for (Variable &result : reverse(results)) {
-    if (dice.chance(0.15)) {
+    if (module.constrains && dice.chance(0.15)) {
       bool isReshard = dice.chance(0.25);
       std::string sharding = module.mesh.pickSharding(
           result.type.rank(), /*mayBePartial=*/result.type.is(Kinds::Numbers));

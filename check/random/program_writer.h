@@ -48,6 +48,8 @@ struct RandomModule {
   /// The type of most values.
   llvm::StringRef floatType;
   bool trains;
+  /// Whether some values get constraints and reshards.
+  bool constrains = true;
   /// The text of the functions other than `@main`.
   std::vector<std::string> callees;
 };

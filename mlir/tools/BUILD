@@ -67,6 +67,7 @@ mlir_binary(
         "//check",
         "//check/random",
         "//check/rules",
+        "//check/search",
         "//mlir:diagnostics",
         "//passes/import/input",
         "//rules",

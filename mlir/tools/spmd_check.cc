@@ -1,5 +1,6 @@
 #include "shardwright/check/random/campaign.h"
 #include "shardwright/check/rules/rule_check.h"
+#include "shardwright/check/search/contest.h"
 #include "shardwright/check/trial.h"
 #include "shardwright/mlir/diagnostics.h"
 #include "shardwright/mlir/tools/command_line.h"
@@ -21,6 +22,7 @@ constexpr StringLiteral kOverview =
   spmd-check model.mlir --plan plan.yaml --target cpu
   spmd-check rules --rules my.rules samples.mlir
   spmd-check random --count 1000
+  spmd-check search --count 20
 
 A subcommand lists its own options: spmd-check rules --help.
 )";
@@ -31,10 +33,12 @@ struct Options {
   cl::OptionCategory category{"spmd-check options"};
   cl::SubCommand random{"random", "Check random programs on random meshes"};
   cl::SubCommand rules{"rules", "Check sharding rules against their ops"};
+  cl::SubCommand search{"search", "Check found plans against all other plans"};
   cl::cat listed{category};
   cl::sub forModel{cl::SubCommand::getTopLevel()};
   cl::sub forRandom{random};
   cl::sub forRules{rules};
+  cl::sub forSearch{search};
   shardwright::ExtensionOptions extensions{category};
 
   cl::opt<Engine> engine{
@@ -49,14 +53,16 @@ struct Options {
       listed,
       forModel,
       forRandom,
-      forRules};
+      forRules,
+      forSearch};
   cl::opt<uint64_t> seed{
       "seed",
       cl::desc("The seed of the data, or of the first random program"),
       listed,
       forModel,
       forRandom,
-      forRules};
+      forRules,
+      forSearch};
 
   cl::opt<std::string> model{cl::Positional, cl::desc("MODEL.mlir"),
                              cl::Required, listed};
@@ -95,6 +101,12 @@ struct Options {
   cl::opt<std::string> folder{
       "write", cl::desc("Only write the programs and their plans"),
       cl::value_desc("FOLDER"), listed, forRandom};
+
+  cl::opt<uint64_t> problems{"count", cl::desc("The number of programs (200)"),
+                             cl::init(200), listed, forSearch};
+  cl::opt<std::string> lostFolder{
+      "write", cl::desc("Write each program that fails, with its plans"),
+      cl::value_desc("FOLDER"), listed, forSearch};
 
   cl::list<std::string> samples{cl::Positional, cl::desc("[SAMPLES.mlir...]"),
                                 listed, forRules};
@@ -198,14 +210,27 @@ LogicalResult checkSamples(Options &options) {
                     outs(), errs());
 }
 
-LogicalResult checkRandomPrograms(const Options &options) {
-  if (!options.extensions.ruleFiles.empty() ||
-      !options.extensions.plugins.empty()) {
-    WithColor::error()
-        << "random programs use only the built-in ops and rules\n";
+LogicalResult verifyNoExtensions(const Options &options) {
+  if (options.extensions.ruleFiles.empty() &&
+      options.extensions.plugins.empty())
+    return success();
+  WithColor::error() << "random programs use only the built-in ops and rules\n";
+  return failure();
+}
+
+LogicalResult checkSearch(const Options &options) {
+  if (failed(verifyNoExtensions(options)))
     return failure();
-  }
-  if (failed(verifyPositive(options.maxDevices)) ||
+  return runContest({.firstSeed = options.seed,
+                     .count = options.problems,
+                     .engine = options.engine,
+                     .folder = options.lostFolder},
+                    outs());
+}
+
+LogicalResult checkRandomPrograms(const Options &options) {
+  if (failed(verifyNoExtensions(options)) ||
+      failed(verifyPositive(options.maxDevices)) ||
       failed(verifyPositive(options.maxFailures)))
     return failure();
   Campaign campaign{.firstSeed = options.seed,
@@ -226,7 +251,8 @@ int main(int argc, char **argv) {
   shardwright::setUpCommandLine("spmd-check");
   cl::HideUnrelatedOptions(options.category);
   cl::ParseCommandLineOptions(argc, argv, kOverview);
-  return shardwright::getExitStatus(options.rules ? checkSamples(options)
+  return shardwright::getExitStatus(options.rules    ? checkSamples(options)
+                                    : options.search ? checkSearch(options)
                                     : options.random
                                         ? checkRandomPrograms(options)
                                         : checkModel(options));
