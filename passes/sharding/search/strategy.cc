@@ -2,7 +2,6 @@
 
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/common/annotations.h"
-#include "shardwright/passes/sharding/search/held_weights.h"
 #include "shardwright/passes/sharding/search/neighbours.h"
 #include "shardwright/passes/sharding/search/rings.h"
 #include "shardwright/passes/sharding/search/routes.h"
@@ -153,7 +152,6 @@ public:
   }
 
   Strategy run() {
-    findMicrobatches();
     for (auto [tensor, state] : llvm::zip(rule.tensors, query.tensors)) {
       if (state.free)
         continue;
@@ -416,42 +414,15 @@ private:
     });
   }
 
-  bool isOverMicrobatches(Axis axis) const {
-    return layouts.getMesh().getRole(axis) == AxisRole::Microbatches;
-  }
-
-  /// Sets `microbatches` and `gatherable`, by the operands' layouts.
-  void findMicrobatches() {
+  /// How often a step runs the op, by the layouts in which its operands are.
+  double countMicrobatches() const {
     for (const TensorState &state : query.tensors)
       for (const Layout *layout : state.available)
         for (const Axes &dim : layout->dims)
           for (Axis axis : dim)
-            if (isOverMicrobatches(axis)) {
-              microbatches = axis.size;
-              gatherable = dim;
-              llvm::append_range(gatherable, fsdp);
-              return;
-            }
-  }
-
-  /// What `tensor` adds if it is a weight or a gradient that stays in `layout`
-  /// for all microbatches.
-  double getHeldSeconds(unsigned tensor, const Layout &layout) const {
-    const TensorState &state = query.tensors[tensor];
-    const Layout *stored = nullptr;
-    if (tensor < rule.numOperands) {
-      if (state.fromParameters && !state.repeatsReshards)
-        stored = state.available.front();
-    } else if (llvm::any_of(layout.partial, [&](Axis axis) {
-                 return isOverMicrobatches(axis);
-               })) {
-      stored = state.planned;
-    }
-    if (!stored || !rule.isProduct())
-      return 0;
-    return (microbatches - 1) * getHoldingSeconds(planner.getCosts(),
-                                                  rule.tensors[tensor].type,
-                                                  *stored, layout, gatherable);
+            if (layouts.getMesh().getRole(axis) == AxisRole::Microbatches)
+              return axis.size;
+    return 1;
   }
 
   /// The time to reduce what is partial inside an op that is yet to be
@@ -521,6 +492,7 @@ private:
         return;
     }
     score.seconds = getInnerSeconds();
+    double microbatches = countMicrobatches();
     Strategy strategy{factors};
     for (auto [tensor, described] : llvm::enumerate(rule.tensors)) {
       if (!described.type) {
@@ -548,7 +520,6 @@ private:
       score.seconds += plan.seconds *
                        (state.repeatsReshards ? microbatches : 1) /
                        (shared ? 2 : 1);
-      score.seconds += getHeldSeconds(tensor, *layout);
       score.collectives += plan.collectives;
       if (const Layout *place = tensor < rule.numOperands
                                     ? state.available.front()
@@ -573,10 +544,6 @@ private:
   const StrategyQuery &query;
   const OpRule &rule;
   ArrayRef<Axis> fsdp;
-  /// How often a step runs the op.
-  double microbatches = 1;
-  /// With microbatches, the axes of the batch and of FSDP.
-  Axes gatherable;
   SmallVector<SmallVector<Axes>> options;
   FactorAxes factors;
   int candidates = 0;
