@@ -5,6 +5,8 @@
 #include "shardwright/passes/common/tensors.h"
 #include "shardwright/passes/import/input/input.h"
 #include "shardwright/passes/pipelines/flow.h"
+#include "shardwright/passes/pipelines/hardware.h"
+#include "shardwright/passes/report/estimate.h"
 #include "shardwright/passes/report/html.h"
 #include "shardwright/passes/report/limits.h"
 #include "shardwright/passes/report/schedule.h"
@@ -106,6 +108,26 @@ LogicalResult Compilation::compile() {
                                  plan.stages ? plan.stages->axis.location
                                              : module.getLoc())))
     return failure();
+  return plan.hardware ? addEstimate(bundle.manifest) : success();
+}
+
+LogicalResult Compilation::addEstimate(const runtime::Manifest &manifest) {
+  MLIRContext *context = scheduled->getContext();
+  FailureOr<spmd::Hardware> hardware =
+      resolveHardware(plan, *target, report.getDeviceCount(), context);
+  if (failed(hardware))
+    return failure();
+  // Only the program for the hardware's own target could run there. There may
+  // be none, as with a user's op that has just one kernel.
+  StringRef fitting = hardware->isCpu ? "cpu" : "cuda";
+  if (target->getTraits().name != fitting) {
+    ScopedDiagnosticHandler quiet(context, [](Diagnostic &) {});
+    Compilation other(model, plan, createTarget(fitting, "", context));
+    if (succeeded(other.compile()))
+      report.estimate = other.report.estimate;
+  }
+  if (!report.estimate)
+    report.estimate = report::estimate(*scheduled, manifest, *hardware);
   return success();
 }
 

@@ -4,6 +4,7 @@
 #include "shardwright/passes/codegen/bundle/target.h"
 #include "shardwright/passes/plan/plan.h"
 #include "shardwright/passes/report/report.h"
+#include "shardwright/runtime/bundle/manifest.h"
 
 #include "mlir/IR/OwningOpRef.h"
 
@@ -46,6 +47,7 @@ private:
 
   /// Compiles with just what the plan says, and checks none of its limits.
   mlir::LogicalResult compile();
+  mlir::LogicalResult addEstimate(const runtime::Manifest &manifest);
 
   /// A new copy of the model, made into the step.
   mlir::OwningOpRef<mlir::ModuleOp> copyStep() const;

@@ -1,6 +1,7 @@
 #include "shardwright/passes/plan/plan.h"
 
 #include "shardwright/passes/plan/fields.h"
+#include "shardwright/passes/plan/hardware.h"
 #include "shardwright/rules/notation.h"
 #include "shardwright/rules/text.h"
 
@@ -422,11 +423,6 @@ LogicalResult verifyTraining(const Node &root, const StepOptions &step) {
   return success();
 }
 
-LogicalResult readHardware(const Node &node, Plan &plan) {
-  plan.hardware = spmd::findPreset(node.text);
-  return plan.hardware ? success() : emitExpected(node, "h100");
-}
-
 LogicalResult verifyDevices(const Node &root, const Plan &plan) {
   constexpr int64_t kMaxDevices = int64_t{1} << 30;
   if (!plan.devices)
@@ -457,8 +453,12 @@ FailureOr<Plan> parsePlan(StringRef contents, StringRef fileName,
   Plan plan;
   if (root->kind == Node::Kind::Null)
     return plan;
+  StringRef folder = llvm::sys::path::parent_path(fileName);
+  Reader hardware = [&](const Node &node) {
+    plan.hardware = readHardware(node, folder);
+    return success(plan.hardware.has_value());
+  };
   Reader rules = [&](const Node &node) {
-    StringRef folder = llvm::sys::path::parent_path(fileName);
     return success(llvm::all_of(getItems(node), [&](const Node &item) {
       return succeeded(readRules(item, folder, plan));
     }));
@@ -466,7 +466,7 @@ FailureOr<Plan> parsePlan(StringRef contents, StringRef fileName,
   Field fields[] = {
       {"auto", present(plan.search, boolean)},
       {"devices", present(plan.devices, integer, 1)},
-      {"hardware", into(plan, readHardware)},
+      {"hardware", hardware},
       {"mesh", into(plan, readMesh)},
       {"shard", into(plan, readShard)},
       {"fsdp", into(plan, readFsdp)},

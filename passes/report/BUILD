@@ -33,6 +33,8 @@ pass_library(
         "//dialects/exec",
         "//dialects/nn",
         "//dialects/spmd",
+        "//passes/codegen/bundle",
+        "//passes/codegen/schedule:marks",
         "//passes/common",
         "//passes/common/cost",
         "//passes/plan",

@@ -49,6 +49,16 @@ static void write(OStream &json, const Stage::Work &work) {
   json.attribute("end", work.end);
 }
 
+static void write(OStream &json, const Estimate &estimate) {
+  json.attribute("hardware", llvm::json::fixUTF8(estimate.hardware));
+  json.attribute("step_seconds", estimate.stepSeconds);
+  json.attributeObject("parts", [&] {
+    for (auto [name, seconds] : estimate.getParts())
+      json.attribute(name, seconds);
+  });
+  json.attribute("hidden_seconds", estimate.hidden);
+}
+
 template <typename T>
 static void writeList(OStream &json, StringRef key,
                       const std::vector<T> &items) {
@@ -99,6 +109,8 @@ void printJson(const Report &report, raw_ostream &os) {
       });
     if (report.launches)
       json.attribute("launches_per_step", *report.launches);
+    if (report.estimate)
+      json.attributeObject("estimate", [&] { write(json, *report.estimate); });
     if (report.ops)
       json.attribute("ops", *report.ops);
     if (report.seconds)

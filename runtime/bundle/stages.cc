@@ -12,10 +12,16 @@ bool overlaps(const AxisRef &a, const AxisRef &b) {
          b.stride < a.stride * a.size;
 }
 
+bool meetsStages(const Step &step) {
+  return std::holds_alternative<Transfer>(step.action) ||
+         std::holds_alternative<Pipeline>(step.action) ||
+         std::holds_alternative<Guard>(step.action);
+}
+
 /// The arithmetic of a step that must not wait for another stage.
 Result<double> countFlops(const Step &step, const AxisRef &stageAxis);
 
-Result<double> countFlops(const std::vector<Step> &steps,
+Result<double> countFlops(std::span<const Step> steps,
                           const AxisRef &stageAxis) {
   double total = 0;
   for (const Step &step : steps) {
@@ -57,9 +63,7 @@ Result<double> countFlops(const Step &step, const AxisRef &stageAxis) {
     SW_TRY(checkGroup(collective->exchange));
   if (const auto *ragged = std::get_if<RaggedAllToAll>(&action))
     SW_TRY(checkGroup(*ragged));
-  if (std::holds_alternative<Transfer>(action) ||
-      std::holds_alternative<Pipeline>(action) ||
-      std::holds_alternative<Guard>(action))
+  if (meetsStages(step))
     return error("a branch, a loop or a pass waits for other stages");
   return 0.0;
 }
@@ -80,11 +84,15 @@ void addMessages(Event &event, std::span<const Message> messages) {
 
 using Order = std::vector<Turn>(const Pipeline &);
 
-Status addEvents(const Pipeline &pipeline, const AxisRef &axis, Order order,
+/// The time of one run of steps that run so many times.
+using Length = std::function<Result<double>(std::span<const Step>, int64_t)>;
+
+Status addEvents(const Pipeline &pipeline, const Length &length, Order order,
                  std::vector<Event> &events) {
-  SW_TRY_ASSIGN(double forward, countFlops(pipeline.forward.steps, axis));
-  SW_TRY_ASSIGN(double backward, countFlops(pipeline.backward.steps, axis));
-  SW_TRY_ASSIGN(double deferred, countFlops(pipeline.deferred.steps, axis));
+  int64_t times = pipeline.microbatches;
+  SW_TRY_ASSIGN(double forward, length(pipeline.forward.steps, times));
+  SW_TRY_ASSIGN(double backward, length(pipeline.backward.steps, times));
+  SW_TRY_ASSIGN(double deferred, length(pipeline.deferred.steps, times));
   for (const Turn &turn : order(pipeline)) {
     Event &event = events.emplace_back();
     addMessages(event, turn.sends());
@@ -100,29 +108,31 @@ Status addEvents(const Pipeline &pipeline, const AxisRef &axis, Order order,
   return {};
 }
 
-Result<std::vector<Event>> listEvents(const Stage &stage, const AxisRef &axis,
-                                      Order order) {
+Result<std::vector<Event>> listEvents(std::span<const Step> steps,
+                                      const Length &length, Order order) {
   std::vector<Event> events(1);
-  for (const Step &step : stage.schedule) {
-    if (const auto *transfer = std::get_if<Transfer>(&step.action)) {
+  while (true) {
+    size_t own = std::ranges::find_if(steps, meetsStages) - steps.begin();
+    SW_TRY_ASSIGN(events.back().work.end, length(steps.first(own), 1));
+    if (own == steps.size())
+      return events;
+    const auto &action = steps[own].action;
+    if (const auto *transfer = std::get_if<Transfer>(&action)) {
       addMessages(events.emplace_back(), transfer->messages);
-    } else if (const auto *pipeline = std::get_if<Pipeline>(&step.action)) {
-      SW_TRY(addEvents(*pipeline, axis, order, events));
+    } else if (const auto *pipeline = std::get_if<Pipeline>(&action)) {
+      SW_TRY(addEvents(*pipeline, length, order, events));
       events.emplace_back();
-    } else if (std::holds_alternative<Guard>(step.action)) {
-      events.emplace_back().isGuard = true;
     } else {
-      SW_TRY_ASSIGN(double flops, countFlops(step, axis));
-      events.back().work.end += flops;
+      events.emplace_back().isGuard = true;
     }
+    steps = steps.subspan(own + 1);
   }
-  return events;
 }
 
 class Play {
 public:
-  explicit Play(std::vector<std::vector<Event>> events)
-      : activities(events.size()) {
+  Play(std::vector<std::vector<Event>> events, const Pace &pace)
+      : activities(events.size()), pace(pace) {
     for (std::vector<Event> &own : events)
       players.push_back({std::move(own)});
   }
@@ -186,6 +196,8 @@ private:
       return false;
     std::vector<const Exchange *> &own = sender.event().messages;
     bool met = false;
+    // Those that start together leave one after the other.
+    double sending = 0;
     for (const Exchange *&send : own) {
       Player &receiver = players[send->peer];
       if (send->kind != CollectiveKind::Send || receiver.hasEnded())
@@ -197,8 +209,10 @@ private:
       if (receive == theirs.end())
         continue;
       SW_TRY(checkEnds(*send, **receive));
-      sender.release = std::max(sender.release, receiver.arrival);
-      receiver.release = std::max(receiver.release, sender.arrival);
+      sending += pace.message ? pace.message(stage, *send) : 0;
+      double end = std::max(sender.arrival, receiver.arrival) + sending;
+      sender.release = std::max(sender.release, end);
+      receiver.release = std::max(receiver.release, end);
       theirs.erase(receive);
       send = nullptr;
       met = true;
@@ -222,18 +236,23 @@ private:
     return player.next > first;
   }
 
+  const Pace &pace;
   std::vector<Player> players;
 };
 
-Result<std::vector<std::vector<Activity>>> play(const Manifest &manifest,
-                                                Order order) {
+Result<std::vector<std::vector<Activity>>>
+play(const Manifest &manifest, Order order, const Pace &pace = {}) {
   std::vector<std::vector<Event>> events;
   for (const Stage &stage : manifest.stages) {
-    auto own = listEvents(stage, manifest.stageAxis, order);
+    auto length = [&](std::span<const Step> steps, int64_t times) {
+      return pace.work ? pace.work(std::ssize(events), steps, times)
+                       : countFlops(steps, manifest.stageAxis);
+    };
+    auto own = listEvents(stage.schedule, length, order);
     SW_TRY(own.status().within(text("stage {}", events.size())));
     events.push_back(std::move(*own));
   }
-  Play play(std::move(events));
+  Play play(std::move(events), pace);
   if (!manifest.stages.empty())
     SW_TRY(play.run());
   return std::move(play.activities);
@@ -310,6 +329,11 @@ playStages(const Manifest &manifest) {
   SW_TRY(play(manifest, unrollWithEarlyReceives).status());
   // An early receive holds up no work, so the times are those without it.
   return play(manifest, unroll);
+}
+
+std::vector<std::vector<Activity>> timeStages(const Manifest &manifest,
+                                              const Pace &pace) {
+  return std::move(*play(manifest, unroll, pace));
 }
 
 } // namespace shardwright::runtime

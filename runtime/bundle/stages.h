@@ -6,6 +6,7 @@
 #include "shardwright/runtime/bundle/manifest.h"
 #include "shardwright/runtime/support/status.h"
 
+#include <functional>
 #include <span>
 
 namespace shardwright::runtime {
@@ -54,8 +55,18 @@ std::vector<Turn> unroll(const Pipeline &pipeline);
 /// their order, so a chain of stages that ended before still does.
 std::vector<Turn> unrollWithEarlyReceives(const Pipeline &pipeline);
 
-/// A stretch of a stage's work. Time is counted in the floating-point
-/// operations of matrix products, and communication takes none.
+/// How long things take. Without `work`, time is counted in the floating-point
+/// operations of matrix products; without `message`, a message takes none.
+struct Pace {
+  /// One run of steps that wait for no other stage, and that run `times` in
+  /// all.
+  std::function<double(int64_t stage, std::span<const Step>, int64_t times)>
+      work;
+  /// A send of `stage`, from when both ends have come to it.
+  std::function<double(int64_t stage, const Exchange &)> message;
+};
+
+/// A stretch of a stage's work.
 struct Activity {
   enum class Kind : uint8_t { Forward, Backward, Deferred, Other };
   Kind kind = Kind::Other;
@@ -72,6 +83,10 @@ struct Activity {
 /// however long its steps take. It fails, and says who waits for whom, if one
 /// does not.
 Result<std::vector<std::vector<Activity>>> playStages(const Manifest &manifest);
+
+/// The same at another pace, for stages that are known to end.
+std::vector<std::vector<Activity>> timeStages(const Manifest &manifest,
+                                              const Pace &pace);
 
 } // namespace shardwright::runtime
 

@@ -10,6 +10,7 @@ sw_cc_library(
     visibility = ["//:above_runtime"],
     deps = [
         "//runtime",
+        "//runtime/cpu",
         "@toolchain//:cli11",
     ],
 )

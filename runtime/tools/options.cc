@@ -229,6 +229,8 @@ void declareOptions(CLI::App &app, RunOptions &options) {
   app.option_defaults()->group("Other");
   app.add_flag("--join", options.join,
                "join a checkpoint's weights into one safetensors file");
+  app.add_flag("--measure", options.measure,
+               "print the rates of this machine's cores, as JSON");
   app.add_flag("-h,--help", options.help, "print this text");
   app.add_flag("--version", options.version, "print the version");
 }
@@ -330,7 +332,9 @@ Result<RunOptions> parseRunOptions(std::span<const char *const> arguments) {
   }
   if (std::vector<std::string> extras = app.remaining(); !extras.empty())
     return error("unexpected argument '{}'", extras.front());
-  if (!options.help && !options.version)
+  if (options.measure && app.parse_order().size() > 1)
+    return error("--measure takes no other argument");
+  if (!options.help && !options.version && !options.measure)
     SW_TRY(checkCombination(options, app));
   return options;
 }

@@ -8,6 +8,7 @@ namespace shardwright::runtime {
 /// The command line of spmd-run; `usage` explains each field.
 struct RunOptions {
   bool help = false, version = false, describe = false, join = false;
+  bool measure = false;
   /// The bundle or, with `join`, the checkpoint.
   std::string path;
   std::string weights, inputs, output;

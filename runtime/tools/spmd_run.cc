@@ -6,6 +6,7 @@
 #include "shardwright/runtime/support/version.h"
 #include "shardwright/runtime/tools/decoder.h"
 #include "shardwright/runtime/tools/generation.h"
+#include "shardwright/runtime/tools/measure.h"
 #include "shardwright/runtime/tools/output_paths.h"
 #include "shardwright/runtime/tools/training.h"
 
@@ -116,6 +117,11 @@ Result<int> runCommand(std::span<const char *const> arguments) {
     print(options->help
               ? usage()
               : text("spmd-run (Shardwright) {}\n", shardwright::kVersion));
+    return 0;
+  }
+  if (options->measure) {
+    SW_TRY_ASSIGN(Json rates, measureCpu());
+    print(rates.dump(1) + "\n");
     return 0;
   }
   SW_TRY(checkOutputPaths(*options));
