@@ -6,6 +6,7 @@
 #include "shardwright/passes/import/input/input.h"
 #include "shardwright/passes/pipelines/flow.h"
 #include "shardwright/passes/pipelines/hardware.h"
+#include "shardwright/passes/pipelines/search.h"
 #include "shardwright/passes/report/estimate.h"
 #include "shardwright/passes/report/html.h"
 #include "shardwright/passes/report/limits.h"
@@ -36,11 +37,6 @@ private:
   Clock::time_point last = Clock::now();
 };
 
-/// For stages that run a second time, and have given their warnings before.
-LogicalResult dropWarning(Diagnostic &diagnostic) {
-  return success(diagnostic.getSeverity() == DiagnosticSeverity::Warning);
-}
-
 } // namespace
 
 FailureOr<Compilation> Compilation::create(StringRef model, StringRef modelName,
@@ -63,9 +59,30 @@ FailureOr<Compilation> Compilation::create(StringRef model, StringRef modelName,
 FailureOr<Compilation>
 Compilation::create(std::shared_ptr<OwningOpRef<ModuleOp>> model, Plan plan,
                     std::shared_ptr<const Target> target) {
-  Compilation self(std::move(model), std::move(plan), std::move(target));
-  if (failed(self.compile()) ||
-      failed(report::enforceLimits(self.report, self.plan)))
+  auto compileWith = [&](Plan chosen) -> FailureOr<Compilation> {
+    Compilation self(model, std::move(chosen), target);
+    if (failed(self.compile()))
+      return failure();
+    return self;
+  };
+  if (wantsSearch(**model, plan)) {
+    Stopwatch stopwatch;
+    FailureOr<Found> found = search(**model, plan, *target, compileWith);
+    if (failed(found))
+      return failure();
+    report::Report &report = found->compilation.report;
+    report.search = std::move(found->search);
+    report::Seconds &seconds = *report.seconds;
+    seconds.search =
+        stopwatch.lap() - seconds.import - seconds.shard - seconds.lower;
+    return std::move(found->compilation);
+  }
+  FailureOr<Compilation> self = compileWith(std::move(plan));
+  if (failed(self))
+    return failure();
+  if (auto better = rebalance(**model, *self, *target, compileWith))
+    *self = std::move(*better);
+  if (failed(report::enforceLimits(self->report, self->plan)))
     return failure();
   return self;
 }

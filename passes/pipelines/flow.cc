@@ -63,7 +63,12 @@ LogicalResult verifyUniqueNames(func::FuncOp main) {
 
 } // namespace
 
-LogicalResult buildStep(ModuleOp module, const Plan &plan) {
+LogicalResult dropWarning(Diagnostic &diagnostic) {
+  return success(diagnostic.getSeverity() == DiagnosticSeverity::Warning);
+}
+
+LogicalResult buildStep(ModuleOp module, const Plan &plan,
+                        function_ref<void(ModuleOp)> inspect) {
   if (spmd::getPhase(module).value_or(spmd::inferPhase(module)) >
       spmd::Phase::Sharded)
     return emitError(module.getLoc(), "this program is partitioned already; "
@@ -71,6 +76,8 @@ LogicalResult buildStep(ModuleOp module, const Plan &plan) {
   if (failed(spmd::attachRules(module, plan.rules)) ||
       failed(runUnverified(module, buildImportPipeline)))
     return failure();
+  if (inspect)
+    inspect(module);
   FailureOr<StepOptions> step = resolveStep(module, plan);
   if (failed(step))
     return failure();

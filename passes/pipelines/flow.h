@@ -16,7 +16,14 @@ class Target;
 
 /// Simplifies the model, and makes it the step that the plan asks for: with
 /// its precision, its gradients and its optimizer.
-mlir::LogicalResult buildStep(mlir::ModuleOp module, const Plan &plan);
+/// `inspect` sees the model once it is imported.
+mlir::LogicalResult
+buildStep(mlir::ModuleOp module, const Plan &plan,
+          llvm::function_ref<void(mlir::ModuleOp)> inspect = nullptr);
+
+/// A diagnostic handler for stages that run a second time, and so repeat their
+/// warnings.
+mlir::LogicalResult dropWarning(mlir::Diagnostic &diagnostic);
 
 /// From annotation to the partitioned program, which is not yet verified.
 /// `inspect` sees it with its collectives, just before its shapes become local.

@@ -85,8 +85,9 @@ void buildShardingPipeline(OpPassManager &passes, const Plan &plan,
                            const TargetTraits &traits) {
   passes.addPass(createAnnotatePass(plan));
   // These are in sharding.cc, which other compilers link without the rest.
-  spmd::buildShardingPipeline(
-      passes, {.strict = plan.strict, .tileElements = traits.tileElements});
+  spmd::buildShardingPipeline(passes, {.strict = plan.strict,
+                                       .tileElements = traits.tileElements,
+                                       .search = false});
   if (plan.autograd) {
     // Before the cut, so that what the backward call needs stays with the
     // experts.

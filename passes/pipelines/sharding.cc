@@ -3,6 +3,7 @@
 #include "shardwright/passes/sharding/collectives/passes.h"
 #include "shardwright/passes/sharding/expand/passes.h"
 #include "shardwright/passes/sharding/partition/passes.h"
+#include "shardwright/passes/sharding/planner/passes.h"
 #include "shardwright/passes/sharding/propagate/passes.h"
 #include "shardwright/passes/sharding/reshard/passes.h"
 #include "shardwright/passes/sharding/rules/passes.h"
@@ -19,6 +20,33 @@ struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
                       llvm::cl::desc("Refuse ops that have no rule")};
 };
 
+struct SearchFlags : PassPipelineOptions<SearchFlags> {
+  Option<bool> strict{*this, "strict",
+                      llvm::cl::desc("Refuse ops that have no rule")};
+  Option<bool> search{
+      *this, "auto",
+      llvm::cl::desc("Search for annotations (default: if there are none)")};
+  Option<int64_t> devices{*this, "devices",
+                          llvm::cl::desc("Search for a mesh of so many too")};
+  Option<std::string> hardware{*this, "hardware",
+                               llvm::cl::desc("a100, h100 or h200"),
+                               llvm::cl::init("h100")};
+};
+
+void addPasses(OpPassManager &passes, const ShardingOptions &options,
+               std::string preset) {
+  SearchPassOptions search{.devices = options.devices,
+                           .hardware = std::move(preset),
+                           .unlessAnnotated =
+                               !options.search && options.devices == 0};
+  if (options.search != false)
+    passes.addPass(options.hardware
+                       ? createSearchPass(search, *options.hardware)
+                       : createSearchPass(search));
+  passes.addPass(createPropagatePass());
+  buildPartitionPipeline(passes, options);
+}
+
 } // namespace
 
 void buildPartitionPipeline(OpPassManager &passes,
@@ -34,12 +62,12 @@ void buildPartitionPipeline(OpPassManager &passes,
 
 void buildShardingPipeline(OpPassManager &passes,
                            const ShardingOptions &options) {
-  passes.addPass(createPropagatePass());
-  buildPartitionPipeline(passes, options);
+  addPasses(passes, options, "h100");
 }
 
 void registerShardingPasses() {
   registerRulesPasses();
+  registerPlannerPasses();
   registerPropagatePasses();
   registerExpandPasses();
   registerReshardPasses();
@@ -51,11 +79,15 @@ void registerShardingPasses() {
       [](OpPassManager &passes, const PipelineFlags &flags) {
         buildPartitionPipeline(passes, {flags.strict});
       });
-  PassPipelineRegistration<PipelineFlags>(
+  PassPipelineRegistration<SearchFlags>(
       "spmd-pipeline",
       "Runs all sharding passes, from annotations to the per-device program",
-      [](OpPassManager &passes, const PipelineFlags &flags) {
-        buildShardingPipeline(passes, {flags.strict});
+      [](OpPassManager &passes, const SearchFlags &flags) {
+        ShardingOptions options{.strict = flags.strict,
+                                .devices = flags.devices};
+        if (flags.search.hasValue())
+          options.search = flags.search;
+        addPasses(passes, options, flags.hardware);
       });
 }
 

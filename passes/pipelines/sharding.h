@@ -3,6 +3,8 @@
 
 // The sharding passes in their order. None of them needs the `nn` dialect.
 
+#include "shardwright/passes/common/cost/hardware.h"
+
 #include "mlir/Pass/PassManager.h"
 
 namespace shardwright::spmd {
@@ -12,13 +14,21 @@ struct ShardingOptions {
   bool strict = false;
   /// How large the values of a tile should be; by default they suit a CPU.
   std::optional<int64_t> tileElements = std::nullopt;
+
+  /// Whether annotations are searched for. By default they are with `devices`,
+  /// or if the module has none.
+  std::optional<bool> search = std::nullopt;
+  /// If not 0, the mesh is searched too.
+  int64_t devices = 0;
+  /// By default the preset "h100".
+  std::optional<Hardware> hardware = std::nullopt;
 };
 
 /// `--spmd-partition`: from propagated shardings to the per-device program.
 void buildPartitionPipeline(mlir::OpPassManager &passes,
                             const ShardingOptions &options = {});
 
-/// `--spmd-pipeline`: propagation, then the above.
+/// `--spmd-pipeline`: the search, propagation, and then the above.
 void buildShardingPipeline(mlir::OpPassManager &passes,
                            const ShardingOptions &options = {});
 

@@ -86,27 +86,38 @@ FailureOr<double> estimateCost(Operation *root, spmd::RuleCache &rules) {
   return cost;
 }
 
-FailureOr<std::vector<Unit>>
-findUnits(func::FuncOp function, const ParameterUses &uses, int64_t stages) {
+/// Calls `visit` for each op, with the layers that begin at it.
+void forEachOp(func::FuncOp function, const ParameterUses &uses, int64_t stages,
+               function_ref<void(Operation *, ArrayRef<StringRef>)> visit) {
   LayerNamer namer(uses.getNames(function), stages);
-  spmd::RuleCache rules(function->getParentOp());
-  std::vector<Unit> units;
   StringSet<> seen;
   for (Operation &op : function.front().without_terminator()) {
-    Unit next;
+    SmallVector<StringRef> layers;
     for (StringRef name : uses.getNames(&op))
       if (StringRef layer = namer.getLayer(name); seen.insert(layer).second)
-        next.layers.push_back(layer);
-    if (!next.layers.empty())
-      units.push_back(std::move(next));
-    if (units.empty() ||
-        (op.getNumResults() == 1 && uses.findParameter(op.getResult(0))))
-      continue;
-    FailureOr<double> cost = estimateCost(&op, rules);
-    if (failed(cost))
-      return failure();
-    units.back().cost += *cost;
+        layers.push_back(layer);
+    visit(&op, layers);
   }
+}
+
+FailureOr<std::vector<Unit>>
+findUnits(func::FuncOp function, const ParameterUses &uses, int64_t stages) {
+  spmd::RuleCache rules(function->getParentOp());
+  std::vector<Unit> units;
+  bool hasFailed = false;
+  forEachOp(
+      function, uses, stages, [&](Operation *op, ArrayRef<StringRef> own) {
+        if (!own.empty())
+          units.push_back({llvm::to_vector(own)});
+        if (hasFailed || units.empty() ||
+            (op->getNumResults() == 1 && uses.findParameter(op->getResult(0))))
+          return;
+        FailureOr<double> cost = estimateCost(op, rules);
+        hasFailed = failed(cost);
+        units.back().cost += cost.value_or(0);
+      });
+  if (hasFailed)
+    return failure();
   return units;
 }
 
@@ -146,6 +157,17 @@ std::vector<size_t> findStarts(ArrayRef<Unit> units, size_t stages) {
 }
 
 } // namespace
+
+std::vector<std::vector<std::string>> listLayers(func::FuncOp function,
+                                                 int64_t stages) {
+  std::vector<std::vector<std::string>> layers;
+  forEachOp(function, ParameterUses(function), stages,
+            [&](Operation *, ArrayRef<StringRef> own) {
+              if (!own.empty())
+                layers.emplace_back(own.begin(), own.end());
+            });
+  return layers;
+}
 
 FailureOr<LayerPatterns> balance(func::FuncOp function,
                                  const ParameterUses &uses, int64_t count,

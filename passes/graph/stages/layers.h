@@ -40,6 +40,11 @@ using LayerPatterns = std::vector<std::pair<Word, int64_t>>;
 /// `name`; empty if there is none.
 llvm::StringRef findMatch(llvm::StringRef pattern, llvm::StringRef name);
 
+/// The model's layers, in order, for a split into at least `stages`. Each is
+/// the modules or parameters that no cut may part.
+std::vector<std::vector<std::string>> listLayers(mlir::func::FuncOp function,
+                                                 int64_t stages);
+
 /// Cuts the model, between its layers, into `count` stages whose largest has
 /// the least arithmetic. Errors and the patterns are at `location`.
 mlir::FailureOr<LayerPatterns> balance(mlir::func::FuncOp function,

@@ -12,13 +12,6 @@ using namespace shardwright::spmd;
 namespace shardwright {
 namespace {
 
-bool isAnnotatable(const NamedTensor &tensor) {
-  return (tensor.role != kStateRole ||
-          tensor.attributes.contains(kCacheAttr)) &&
-         !tensor.attributes.contains(kLikeAttr) &&
-         !tensor.attributes.contains(kUpdatesAttr);
-}
-
 /// Reads `x`, or a sub-axis as the report writes it, `x:(1)2`.
 AxisAttr readAxis(const Word &axis, MLIRContext *context) {
   auto [name, part] = StringRef(axis.text).rsplit(":(");
@@ -131,6 +124,13 @@ LogicalResult refuseMisspelledModule(func::FuncOp function, const Word &pattern,
 }
 
 } // namespace
+
+bool isAnnotatable(const NamedTensor &tensor) {
+  return (tensor.role != kStateRole ||
+          tensor.attributes.contains(kCacheAttr)) &&
+         !tensor.attributes.contains(kLikeAttr) &&
+         !tensor.attributes.contains(kUpdatesAttr);
+}
 
 bool fitsAny(const Plan::Annotation &annotation,
              ArrayRef<NamedTensor> tensors) {

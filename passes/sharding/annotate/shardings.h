@@ -11,6 +11,9 @@ namespace shardwright {
 
 using Annotations = llvm::SmallVector<const Plan::Annotation *, 1>;
 
+/// Gradients, optimizer state and updates are split like their parameter.
+bool isAnnotatable(const NamedTensor &tensor);
+
 /// Whether `annotation` matches one of `tensors` that can be annotated, and has
 /// as many entries as that has dimensions.
 bool fitsAny(const Plan::Annotation &annotation,

@@ -78,6 +78,10 @@ public:
   const Mesh &getMesh() const { return layouts.getMesh(); }
   LayoutTable &getLayouts() const { return layouts; }
   unsigned getNode(mlir::Value value) const { return valueNodes.at(value); }
+  /// `kNoNode` for a value that no rule ties to another.
+  unsigned findNode(mlir::Value value) const {
+    return valueNodes.lookup_or(value, kNoNode);
+  }
   unsigned getResultNode(mlir::FunctionOpInterface function,
                          unsigned result) const {
     return resultNodes.at(function)[result];

@@ -1,57 +1,14 @@
 #include "shardwright/passes/sharding/propagate/seed_order.h"
 
-#include "shardwright/passes/sharding/search/neighbours.h"
+#include "shardwright/passes/sharding/propagate/dim_classes.h"
 #include "shardwright/passes/sharding/search/strategy.h"
 
-#include "llvm/ADT/IntEqClasses.h"
 #include "llvm/ADT/MapVector.h"
 
 using namespace mlir;
 
 namespace shardwright::spmd {
 namespace {
-
-/// The sets of dimensions that a split of any one of them would reach.
-class DimClasses {
-public:
-  explicit DimClasses(const PropagationGraph &graph) {
-    unsigned count = 0;
-    for (const Node &node : graph.nodes) {
-      firstDim.push_back(count);
-      count += node.dims.size();
-    }
-    classes.grow(count);
-    for (const Site &site : graph.sites)
-      joinDims(graph, site);
-    classes.compress();
-  }
-
-  unsigned size() const { return classes.getNumClasses(); }
-  unsigned get(unsigned node, unsigned dim) const {
-    return classes[firstDim[node] + dim];
-  }
-
-private:
-  /// Joins the dimensions that each factor leads.
-  void joinDims(const PropagationGraph &graph, const Site &site) {
-    SmallVector<unsigned, 8> leaders(site.rule->factors.size(), kNoNode);
-    for (auto [node, tensor] : llvm::zip(site.nodes, site.rule->tensors)) {
-      for (auto [position, dim] : llvm::enumerate(tensor.dims)) {
-        const Window *window = tensor.findWindow(position);
-        if (dim.empty() || graph.nodes[node].isConstant ||
-            (window && !isNearlyAligned(*site.rule, tensor, *window)) ||
-            site.rule->factors[dim[0]].kind == FactorKind::Whole)
-          continue;
-        unsigned id = firstDim[node] + position;
-        unsigned &leader = leaders[dim[0]];
-        leader = leader == kNoNode ? id : classes.join(leader, id);
-      }
-    }
-  }
-
-  SmallVector<unsigned> firstDim;
-  llvm::IntEqClasses classes;
-};
 
 /// Two classes are rivals if they are annotated with the same axis and meet in
 /// an op. The winner is the one that leaves cheaper reshards if it spreads

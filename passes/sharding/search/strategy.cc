@@ -5,6 +5,7 @@
 #include "shardwright/passes/sharding/search/neighbours.h"
 #include "shardwright/passes/sharding/search/rings.h"
 #include "shardwright/passes/sharding/search/routes.h"
+#include "shardwright/passes/sharding/search/weights.h"
 #include "shardwright/rules/rule_table.h"
 
 #include "mlir/Interfaces/DestinationStyleOpInterface.h"
@@ -120,6 +121,8 @@ struct Score {
   int leavesRoute = 0;
   /// Each device gets all of an operand that could go round a ring.
   bool gathersTraveller = false;
+  /// A weight of tensor parallelism would be gathered.
+  bool gathersWeight = false;
   double seconds = 0;
   int collectives = 0;
   /// It passes a partial value on, and nothing suggests reducing it here.
@@ -135,6 +138,8 @@ struct Score {
       return leavesRoute < other.leavesRoute;
     if (gathersTraveller != other.gathersTraveller)
       return !gathersTraveller;
+    if (gathersWeight != other.gathersWeight)
+      return !gathersWeight;
     if (std::abs(seconds - other.seconds) > 1e-9 * (seconds + other.seconds))
       return seconds < other.seconds;
     return std::tuple(collectives, !delaysReduction, elements) <
@@ -528,6 +533,7 @@ private:
       score.gathersTraveller |=
           tensor < rule.numOperands &&
           gathersTraveller(rule, factors, tensor, *state.available.front());
+      score.gathersWeight |= gathersWeight(query, tensor, *layout, fsdp);
       if (Axes left = getFsdpAxesLeft(tensor, *layout); !left.empty())
         score.seconds +=
             microbatches * planner.getCosts().getSeconds(left, kStallBytes);

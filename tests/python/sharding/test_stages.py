@@ -19,8 +19,8 @@ from staged_jobs import (
     train,
 )
 from support import (
-    Function,
     MPIRUN,
+    Function,
     assert_close,
     assert_gradients_match,
     assert_replicas_identical,

@@ -1,0 +1,22 @@
+// Tells the weights of tensor parallelism from those that are only stored
+// apart.
+//
+// Under sequence parallelism, x[s@m, d] times w[d, n@m] gives y[s, n@m]. To
+// gather w instead of x may send less for that one product. But it undoes the
+// annotation: the weight and its gradient are then whole on every device.
+
+#ifndef SHARDWRIGHT_PASSES_SHARDING_SEARCH_WEIGHTS_H
+#define SHARDWRIGHT_PASSES_SHARDING_SEARCH_WEIGHTS_H
+
+#include "shardwright/passes/sharding/search/strategy.h"
+
+namespace shardwright::spmd {
+
+/// Whether `tensor` is a product's weight, and would lose in `layout` an axis
+/// that splits the same factor of an activation. FSDP's axes do not count.
+bool gathersWeight(const StrategyQuery &query, unsigned tensor,
+                   const Layout &layout, llvm::ArrayRef<Axis> fsdp);
+
+} // namespace shardwright::spmd
+
+#endif // SHARDWRIGHT_PASSES_SHARDING_SEARCH_WEIGHTS_H
