@@ -7,6 +7,8 @@ namespace {
 
 /// An expression that reads more tensors than this is stored.
 constexpr size_t kMaxSources = 8;
+/// To read a scalar or a vector beside a tensor is not to read more.
+constexpr double kSlack = 1.05;
 
 /// Only an op that just picks elements commutes with every reduction.
 bool isView(const Outline::Op &op) {
@@ -68,6 +70,8 @@ Storage::Storage(const Outline &outline) : values(outline.tensors.size()) {
     if (tensor.role != Outline::Role::Temporary)
       values[index] = {true, {static_cast<unsigned>(index)}};
   std::vector<bool> costly(values.size());
+  // For a value that is not stored, the bytes that computing it reads.
+  std::vector<double> reads(values.size());
   for (auto [index, op] : llvm::enumerate(outline.ops)) {
     SmallVector<unsigned, 2> sources;
     bool isDear = op.rule && !isView(op) && isCostly(op);
@@ -76,11 +80,12 @@ Storage::Storage(const Outline &outline) : values(outline.tensors.size()) {
       if (operand == kNone)
         continue;
       isDear |= costly[operand];
+      read += values[operand].isStored ? outline.tensors[operand].countBytes()
+                                       : reads[operand];
       for (unsigned source : values[operand].sources) {
         if (llvm::is_contained(sources, source))
           continue;
         sources.push_back(source);
-        read += outline.tensors[source].countBytes();
         values[source].lastReader = index;
       }
     }
@@ -93,11 +98,15 @@ Storage::Storage(const Outline &outline) : values(outline.tensors.size()) {
       if (!op.isLink && !isView(op) &&
           (isBarrier(op) || demand.memory || sources.size() > kMaxSources ||
            (isLate &&
-            (isDear || read > outline.tensors[result].countBytes())))) {
+            (isDear ||
+             read > kSlack * outline.tensors[result].countBytes())))) {
         values[result] = {true, {result}, static_cast<unsigned>(index)};
       } else {
         values[result].sources = sources;
         costly[result] = isDear;
+        reads[result] =
+            isView(op) ? std::min(read, outline.tensors[result].countBytes())
+                       : read;
       }
     }
   }
