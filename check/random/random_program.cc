@@ -160,7 +160,8 @@ Trial addStages(Trial trial, int64_t count) {
                         axes.starts_with("]") ? "" : ", ", axes)
                     .str();
   json::Value plan = cantFail(json::parse(trial.plan));
-  (*plan.getAsObject())["stages"] = "stage";
+  (*plan.getAsObject())["stages"] = json::Object{
+      {"axis", "stage"}, {"schedule", trial.seed % 2 ? "zero_bubble" : "1f1b"}};
   trial.plan = formatv("{0}", plan);
   return trial;
 }

@@ -328,6 +328,11 @@ LogicalResult TransferOp::verify() {
     return emitOpError("must be in a function's body, or be one of the three "
                        "of a loop there with '")
            << kLeadAttr << "'";
+  if (Attribute given = parent->getAttr(kLagAttr))
+    if (auto lag = dyn_cast<IntegerAttr>(given);
+        !lag || !lag.getType().isSignlessInteger(64) || lag.getInt() < 0)
+      return parent->emitOpError("needs an i64 from 0 up in '")
+             << kLagAttr << "'";
   return success();
 }
 

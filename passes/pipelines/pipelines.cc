@@ -139,6 +139,7 @@ void buildCodegenPipeline(OpPassManager &passes, const TargetTraits &traits,
   passes.addPass(createGuardPass());
   if (traits.sharesLaunches)
     passes.addPass(createPackPass());
+  passes.addPass(createDeferPass({traits.overlapsCollectives}));
   if (traits.overlapsCollectives)
     passes.addPass(createOverlapPass());
   passes.addPass(createSchedulePass());

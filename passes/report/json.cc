@@ -1,4 +1,5 @@
 #include "shardwright/passes/report/report.h"
+#include "shardwright/passes/report/schedule.h"
 
 #include "llvm/Support/JSON.h"
 
@@ -76,6 +77,8 @@ static void writeStages(OStream &json, const Report &report) {
         json.attribute("total_bytes_per_device",
                        report.getTotalBytes(position));
         json.attribute("live_microbatches", stage.liveMicrobatches);
+        if (int64_t deferred = countDeferred(stage))
+          json.attribute("deferred_microbatches", deferred);
         writeList(json, "schedule", stage.work);
       });
   });

@@ -113,7 +113,8 @@ function showSchedule() {
     }
     const name = element("div", "", `stage ${position}`);
     name.title = stage.layers.join("\n");
-    show("schedule", name, lane, element("div", "number", `${stage.live_microbatches} live, ${quantity(stage.total_bytes_per_device)}`));
+    const deferred = stage.deferred_microbatches ? `${stage.deferred_microbatches} deferred, ` : "";
+    show("schedule", name, lane, element("div", "number", `${stage.live_microbatches} live, ${deferred}${quantity(stage.total_bytes_per_device)}`));
   });
   const idle = `${(100 * report.idle_share).toFixed(1)}% idle. Time is counted in the arithmetic of matrix products.`;
   show("schedule", element("p", "key", ...colours.legend(), element("span", "dim", idle)));

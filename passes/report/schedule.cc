@@ -24,7 +24,10 @@ static void addWork(Stage &stage, ArrayRef<Activity> activities, bool turns) {
     bool isBackward = activity.kind == Activity::Kind::Backward;
     live += isForward ? 1 : isBackward ? -1 : 0;
     stage.liveMicrobatches = std::max(stage.liveMicrobatches, live);
-    if (isBackward && !turns && stage.work.back().end == activity.begin)
+    if (activity.kind == Activity::Kind::Deferred)
+      stage.work.push_back(
+          {"deferred", activity.microbatch, activity.begin, activity.end});
+    else if (isBackward && !turns && stage.work.back().end == activity.begin)
       stage.work.back().end = activity.end;
     else if (!isBackward || turns || activity.end > activity.begin)
       stage.work.push_back({isForward    ? "forward"
@@ -32,6 +35,17 @@ static void addWork(Stage &stage, ArrayRef<Activity> activities, bool turns) {
                                          : "other",
                             activity.microbatch, activity.begin, activity.end});
   }
+}
+
+int64_t countDeferred(const Stage &stage) {
+  int64_t started = 0, most = 0;
+  for (const Stage::Work &work : stage.work) {
+    if (work.kind == "backward")
+      started = work.microbatch + 1;
+    if (work.kind == "deferred")
+      most = std::max(most, started - work.microbatch);
+  }
+  return most;
 }
 
 LogicalResult addSchedule(Report &report, const runtime::Manifest &manifest,

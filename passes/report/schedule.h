@@ -12,6 +12,10 @@ mlir::LogicalResult addSchedule(Report &report,
                                 const runtime::Manifest &manifest,
                                 mlir::Location location);
 
+/// The most microbatches that are between their backward and deferred passes at
+/// once, or 0 if the stage defers nothing.
+int64_t countDeferred(const Stage &stage);
+
 } // namespace shardwright::report
 
 #endif // SHARDWRIGHT_PASSES_REPORT_SCHEDULE_H

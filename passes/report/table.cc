@@ -1,6 +1,8 @@
 #include "shardwright/passes/report/report.h"
+#include "shardwright/passes/report/schedule.h"
 
 #include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Unicode.h"
 
@@ -172,12 +174,16 @@ std::string drawWork(const Stage &stage, double duration) {
   };
   for (const Stage::Work &work : stage.work) {
     size_t begin = getColumn(work.begin), width = getColumn(work.end) - begin;
-    bool isForward = work.kind == "forward", isOther = work.kind == "other";
-    std::string name = (isForward ? "F" : "B") + llvm::itostr(work.microbatch);
-    std::string cell = isOther               ? ""
+    auto [letter, filler] = llvm::StringSwitch<std::pair<char, char>>(work.kind)
+                                .Case("forward", {'F', '-'})
+                                .Case("backward", {'B', '='})
+                                .Case("deferred", {'W', '~'})
+                                .Default({'#', '#'});
+    std::string name = letter + llvm::itostr(work.microbatch);
+    std::string cell = letter == filler      ? ""
                        : name.size() > width ? name.substr(0, 1)
                                              : name;
-    cell.resize(width, isOther ? '#' : isForward ? '-' : '=');
+    cell.resize(width, filler);
     line.replace(begin, width, cell);
   }
   return line;
@@ -194,16 +200,19 @@ void printStages(const Report &report, raw_ostream &os) {
     }
     os << formatv("\nStage {0}: {1}\n", position,
                   sanitize(llvm::join(layers, ", ")))
-       << formatv("  sent {0}, products {1}, live microbatches {2}\n",
+       << formatv("  sent {0}, products {1}, live microbatches {2}",
                   formatQuantity(stage.bytesSent, "B"),
-                  formatQuantity(stage.flops, "FLOP"), stage.liveMicrobatches)
-       << "  memory " << describeMemory(report, position) << "\n";
+                  formatQuantity(stage.flops, "FLOP"), stage.liveMicrobatches);
+    if (int64_t deferred = countDeferred(stage))
+      os << ", deferred " << deferred;
+    os << "\n  memory " << describeMemory(report, position) << "\n";
   }
   if (report.getDuration() == 0)
     return;
-  os << formatv("\nSchedule: {0:F1}% idle (F- forward, B= backward, # whole "
+  bool defers = llvm::any_of(report.stages, countDeferred);
+  os << formatv("\nSchedule: {0:F1}% idle (F- forward, B= backward, {1}# whole "
                 "batch, . idle)\n",
-                100 * report.getIdleShare());
+                100 * report.getIdleShare(), defers ? "W~ deferred, " : "");
   for (auto [position, stage] : llvm::enumerate(report.stages))
     os << formatv("{0,4}  {1}\n", position,
                   drawWork(stage, report.getDuration()));

@@ -338,9 +338,12 @@ LogicalResult StepWriter::describePipeline(scf::ForOp loop,
               {.receives = describeMessages(turn, turn.getOutputs()),
                .sends = describeMessages(last, last.getInputs())},
               loop->hasAttr(schedule::kOverlapsAttr)};
+  auto lag = loop->getAttrOfType<IntegerAttr>(exec::kLagAttr);
+  pipeline.lag = lag ? lag.getInt() : 0;
   return success(llvm::all_of(*loop.getBody(), [&](Operation &op) {
     runtime::Pipeline::Pass &pass =
-        op.isBeforeInBlock(turn) ? pipeline.forward : pipeline.backward;
+        op.isBeforeInBlock(turn) ? pipeline.forward
+        : lag && last->isBeforeInBlock(&op) ? pipeline.deferred : pipeline.backward;
     return isa<exec::TransferOp>(op) || succeeded(describeOp(&op, pass.steps));
   }));
 }

@@ -14,5 +14,6 @@ pass_library(
         "//dialects/exec",
         "//dialects/spmd",
         "//passes/common",
+        "//passes/common/nn",
     ],
 )

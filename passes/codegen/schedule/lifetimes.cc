@@ -35,8 +35,14 @@ private:
   void extend(LifetimeId id);
   LifetimeId transfer(LifetimeId source, Operation *before, bool isFinal);
 
-  /// The lifetimes that the terminator's operands end up in.
-  FailureOr<Ids> visitBlock(Block &block);
+  /// The lifetimes that the terminator's operands end up in. If a deferred pass
+  /// follows the op `handover`, those that are ready by then move before it.
+  FailureOr<Ids> visitBlock(Block &block, Operation *handover = nullptr);
+  /// Moves the terminator's operands that are ready before `op`, and not yet
+  /// among `exits`.
+  void moveResults(Operation *op, SmallVector<std::optional<LifetimeId>> &exits);
+  LogicalResult separateDeferred(scf::ForOp loop, ArrayRef<LifetimeId> entries,
+                                 ArrayRef<LifetimeId> exits);
   LogicalResult visitOp(Operation *op);
   LogicalResult visitSteps(ArrayRef<Step> ops);
   void findReusableInputs(exec::LaunchOp launch, const Readers &readers);
@@ -129,21 +135,34 @@ LogicalResult Analysis::visitFunction(func::FuncOp function) {
   return success();
 }
 
-FailureOr<Ids> Analysis::visitBlock(Block &block) {
-  for (Operation &op : block.without_terminator())
+void Analysis::moveResults(Operation *op,
+                           SmallVector<std::optional<LifetimeId>> &exits) {
+  SmallVector<LifetimeId *> moved;
+  for (auto [value, exit] :
+       llvm::zip_equal(op->getBlock()->getTerminator()->getOperands(), exits))
+    if (!exit && result.ofValue.contains(value))
+      moved.push_back(
+          &exit.emplace(transfer(use(value), op, /*isFinal=*/false)));
+  for (LifetimeId *id : moved)
+    *id = transfer(*id, op, /*isFinal=*/true);
+}
+
+FailureOr<Ids> Analysis::visitBlock(Block &block, Operation *handover) {
+  Operation *terminator = block.getTerminator();
+  SmallVector<std::optional<LifetimeId>> exits(terminator->getNumOperands());
+  for (Operation &op : block.without_terminator()) {
+    if (&op == handover)
+      moveResults(handover, exits);
     if (failed(visitOp(&op)))
       return failure();
-  Operation *terminator = block.getTerminator();
+  }
   if (!heldByEvent.empty())
     return terminator->emitOpError("is reached with a collective in flight");
-  Ids ids;
-  for (Value operand : terminator->getOperands())
-    ids.push_back(transfer(use(operand), terminator, /*isFinal=*/false));
-  for (LifetimeId &id : ids)
-    id = transfer(id, terminator, /*isFinal=*/true);
+  moveResults(terminator, exits);
   ++now;
-  for (LifetimeId id : ids)
-    extend(id);
+  Ids ids;
+  for (std::optional<LifetimeId> exit : exits)
+    extend(ids.emplace_back(*exit));
   return ids;
 }
 
@@ -256,6 +275,7 @@ void Analysis::notePipelined(exec::TransferOp transfer) {
   if (transfer == all.front()) {
     pipeline.received = llvm::map_to_vector(transfer.getResults(), find);
   } else if (transfer == all.back()) {
+    pipeline.handover = now;
     pipeline.returned = llvm::map_to_vector(transfer.getInputs(), find);
     // Only a receive makes the backward pass wait for the forward pass's sends.
     if (loop->hasAttr(kOverlapsAttr) && pipeline.receivedBack.empty())
@@ -303,6 +323,41 @@ void Analysis::findReusableInputs(exec::LaunchOp launch,
   }
 }
 
+static Operation *getLastTransfer(scf::ForOp loop) {
+  return llvm::to_vector(loop.getOps<exec::TransferOp>()).back();
+}
+
+/// The deferred pass works on an earlier microbatch than the backward pass, so
+/// neither may touch what the other carries.
+LogicalResult Analysis::separateDeferred(scf::ForOp loop,
+                                         ArrayRef<LifetimeId> entries,
+                                         ArrayRef<LifetimeId> exits) {
+  const PipelinedLoop &pipeline = result.pipelines.back();
+  Operation *handover = getLastTransfer(loop);
+  for (auto [entry, exit, carried] :
+       llvm::zip_equal(entries, exits, loop.getRegionIterArgs())) {
+    bool isDeferred = at(exit).begin > pipeline.handover;
+    auto isInOtherPass = [&](Operation *user) {
+      user = loop.getBody()->findAncestorOpInBlock(*user);
+      return !isa<scf::YieldOp>(user) &&
+             handover->isBeforeInBlock(user) != isDeferred;
+    };
+    if (llvm::any_of(carried.getUsers(), isInOtherPass))
+      return loop.emitOpError("uses a carried value in another pass than that "
+                              "which gives it its next value");
+    if (isDeferred)
+      at(entry).end = std::max(at(entry).end, pipeline.handover);
+  }
+  // It may run before a send has ended.
+  for (Lifetime &later : result.all)
+    if (later.begin > pipeline.handover)
+      llvm::erase_if(later.reusable, [&](LifetimeId id) {
+        return llvm::is_contained(pipeline.returned, id) ||
+               llvm::is_contained(pipeline.sent, id);
+      });
+  return success();
+}
+
 LogicalResult Analysis::visitFor(scf::ForOp loop) {
   Ids entries;
   for (Value init : loop.getInitArgs())
@@ -316,6 +371,7 @@ LogicalResult Analysis::visitFor(scf::ForOp loop) {
     extend(id);
   }
   auto lead = loop->getAttrOfType<IntegerAttr>(exec::kLeadAttr);
+  auto lag = lead ? loop->getAttrOfType<IntegerAttr>(exec::kLagAttr) : nullptr;
   if (lead) {
     std::optional<int64_t> count = getConstantIntValue(loop.getUpperBound());
     if (!count || *count < 1 || !isZeroInteger(loop.getLowerBound()) ||
@@ -326,10 +382,13 @@ LogicalResult Analysis::visitFor(scf::ForOp loop) {
     result.pipelines.push_back(
         {.op = loop,
          .begin = now,
-         .liveMicrobatches = std::min(lead.getInt(), *count - 1) + 1});
+         .microbatches = *count,
+         .lead = std::min(lead.getInt(), *count - 1),
+         .lag = lag ? std::min(lag.getInt(), *count - 1) : 0});
   }
-  FailureOr<Ids> exits = visitBlock(*loop.getBody());
-  if (failed(exits))
+  FailureOr<Ids> exits =
+      visitBlock(*loop.getBody(), lag ? getLastTransfer(loop) : nullptr);
+  if (failed(exits) || (lag && failed(separateDeferred(loop, entries, *exits))))
     return failure();
   if (lead)
     result.pipelines.back().end = now;

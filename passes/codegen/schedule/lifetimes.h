@@ -38,9 +38,10 @@ struct Transfer {
 /// A loop in which the forward pass is ahead of the backward pass.
 struct PipelinedLoop {
   mlir::Operation *op = nullptr;
-  /// The time of the transfer between the passes is `turn`.
-  int64_t begin = 0, turn = 0, end = 0;
-  int64_t liveMicrobatches = 1;
+  /// The transfer between those passes is at the time `turn`, and that after
+  /// them at `handover`. A deferred pass may follow.
+  int64_t begin = 0, turn = 0, handover = 0, end = 0;
+  int64_t microbatches = 1, lead = 0, lag = 0;
   /// What one microbatch receives first, and what another sends last, at once.
   llvm::SmallVector<LifetimeId> received, returned;
   /// What the transfer between the passes sends, and what it receives.

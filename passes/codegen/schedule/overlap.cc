@@ -2,6 +2,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "shardwright/dialects/exec/program_ops.h"
 #include "shardwright/dialects/spmd/signature.h"
+#include "shardwright/passes/codegen/schedule/functions.h"
 #include "shardwright/passes/codegen/schedule/marks.h"
 #include "shardwright/passes/codegen/schedule/passes.h"
 
@@ -27,8 +28,7 @@ static int64_t getGatheredBytes(Operation *gather) {
   return exec::getBytes(gather->getResult(0).getType());
 }
 
-/// 0 unless `op` is a product.
-static double countFlops(Operation *op) {
+double schedule::countFlops(Operation *op) {
   if (auto builtin = dyn_cast<exec::BuiltinOp>(op))
     return schedule::getFlops(builtin.getGiven());
   auto product = dyn_cast<exec::MatmulOp>(op);
@@ -116,7 +116,7 @@ private:
     size_t movedBeforeTarget = 0;
     for (Operation *op = gather->getPrevNode();
          op && exposed > 0 && !isFence(op); op = op->getPrevNode()) {
-      double flops = countFlops(op);
+      double flops = schedule::countFlops(op);
       if (isGather(op) || llvm::any_of(op->getResults(), [&](Value result) {
             return needed.contains(result);
           })) {
@@ -221,12 +221,18 @@ private:
 
 struct OverlapPass : impl::OverlapPassBase<OverlapPass> {
   void runOnModule() override {
-    for (auto function : getOperation().getOps<func::FuncOp>()) {
+    llvm::for_each(getOperation().getOps<func::FuncOp>(), schedule::overlap);
+  }
+};
+
+} // namespace
+
+void schedule::overlap(func::FuncOp function) {
       // The guards of stages must stay in their order with the transfers.
       auto guards = llvm::to_vector(function.getOps<exec::GuardOp>());
       if (!guards.empty() && !function->hasAttr(exec::kStageAttr))
         postpone(guards.back(), function);
-      auto unit = UnitAttr::get(&getContext());
+      auto unit = UnitAttr::get(function.getContext());
       for (exec::GuardOp guard : guards)
         guard->setAttr(schedule::kOnDeviceAttr, unit);
       for (Operation &op : function.getOps())
@@ -238,9 +244,6 @@ struct OverlapPass : impl::OverlapPassBase<OverlapPass> {
         for (Operation &op : *block)
           placer.visit(&op);
       });
-    }
-  }
-};
+}
 
-} // namespace
 } // namespace shardwright

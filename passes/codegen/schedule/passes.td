@@ -8,6 +8,24 @@ def GuardPass : PhasePass<"exec-guard", "Fused", "Fused"> {
   }];
 }
 
+def DeferPass : PhasePass<"exec-defer", "Fused", "Fused"> {
+  let summary = "Puts off the work that no other stage waits for";
+  let description = [{
+    Only for stages with `exec.zero_bubble`. Products that a backward pass's sends
+    do not need, such as the weights' gradients, move after those sends, with the
+    ops that serve only them. The loop's `exec.lag` says by how many microbatches
+    they run later: one for each stage that the gradient has yet to pass.
+
+    It defers less, or by less, where a stage would otherwise need more than 1.1
+    times the memory of the fullest stage before this pass. It learns that memory
+    by giving buffers to copies of the stage.
+  }];
+  let options = [
+    Option<"overlaps", "overlaps", "bool", "false",
+           "Count the memory as it is after --exec-overlap">
+  ];
+}
+
 def OverlapPass : PhasePass<"exec-overlap", "Fused", "Fused", "Overlapped"> {
   let summary = "Lets collectives run beside computation";
   let description = [{

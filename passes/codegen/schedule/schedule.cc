@@ -4,6 +4,7 @@
 #include "shardwright/dialects/exec/program_ops.h"
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/codegen/schedule/arena.h"
+#include "shardwright/passes/codegen/schedule/functions.h"
 #include "shardwright/passes/codegen/schedule/guarded_writes.h"
 #include "shardwright/passes/codegen/schedule/marks.h"
 #include "shardwright/passes/codegen/schedule/passes.h"
@@ -140,8 +141,9 @@ void Bufferizer::rewriteOp(Operation *op) {
     auto rewritten = builder.create<scf::ForOp>(
         location, scalars.lookup(loop.getLowerBound()),
         scalars.lookup(loop.getUpperBound()), scalars.lookup(loop.getStep()));
-    if (Attribute lead = loop->getAttr(exec::kLeadAttr))
-      rewritten->setAttr(exec::kLeadAttr, lead);
+    for (StringRef name : {exec::kLeadAttr, exec::kLagAttr})
+      if (Attribute distance = loop->getAttr(name))
+        rewritten->setAttr(name, distance);
     for (const PipelinedLoop &pipeline : lifetimes.pipelines)
       if (pipeline.op == op && overlaps(pipeline))
         rewritten->setAttr(kOverlapsAttr, builder.getUnitAttr());
@@ -196,8 +198,8 @@ bool Bufferizer::overlaps(const PipelinedLoop &loop) const {
          llvm::all_of(loop.returned, canHaveSlots);
 }
 
-/// A buffer that the forward pass leaves for the backward pass needs a slot for
-/// each live microbatch. It, and one that is sent while the next microbatch
+/// A buffer that one pass leaves for a later one needs a slot for each
+/// microbatch between the two. It, and one that is sent while the next microbatch
 /// arrives, are in use throughout the loop. If the loop overlaps, a buffer has
 /// one more slot to be received early, and one more to be sent late.
 int64_t Bufferizer::countSlots(LifetimeId id, const PipelinedLoop &loop,
@@ -205,9 +207,13 @@ int64_t Bufferizer::countSlots(LifetimeId id, const PipelinedLoop &loop,
   if (allocation.first <= loop.begin || allocation.last >= loop.end)
     return 1;
   auto isThis = [&](LifetimeId other) { return storage.getOwner(other) == id; };
-  bool isSaved = allocation.first < loop.turn && allocation.last > loop.turn;
+  auto crosses = [&](int64_t time) {
+    return allocation.first < time && allocation.last > time;
+  };
   bool isReturned = llvm::any_of(loop.returned, isThis);
-  int64_t slots = isSaved ? loop.liveMicrobatches : 1;
+  int64_t slots = std::min(1 + (crosses(loop.turn) ? loop.lead : 0) +
+                               (crosses(loop.handover) ? loop.lag : 0),
+                           loop.microbatches);
   bool isReceived = llvm::any_of(loop.received, isThis);
   if (overlaps(loop)) {
     slots += isReceived || llvm::any_of(loop.receivedBack, isThis);
@@ -251,18 +257,23 @@ void Bufferizer::run() {
   function.front().erase();
 }
 
+LogicalResult schedule::assignBuffers(func::FuncOp function,
+                                      SymbolTable &symbols) {
+  numberPacksAnew(function);
+  FailureOr<Lifetimes> lifetimes = Lifetimes::analyze(function, symbols);
+  if (succeeded(lifetimes))
+    Bufferizer(function, *lifetimes).run();
+  return lifetimes;
+}
+
 namespace {
 
 struct SchedulePass : impl::SchedulePassBase<SchedulePass> {
   void runOnModule() override {
     SymbolTable symbols(getOperation());
-    for (auto function : getOperation().getOps<func::FuncOp>()) {
-      numberPacksAnew(function);
-      FailureOr<Lifetimes> lifetimes = Lifetimes::analyze(function, symbols);
-      if (failed(lifetimes))
+    for (auto function : getOperation().getOps<func::FuncOp>())
+      if (failed(assignBuffers(function, symbols)))
         return signalPassFailure();
-      Bufferizer(function, *lifetimes).run();
-    }
     guardWrites(getOperation());
   }
 };

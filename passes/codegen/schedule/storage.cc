@@ -24,6 +24,38 @@ Storage::Storage(const Lifetimes &lifetimes) : all(lifetimes.all) {
     for (LifetimeId input : lifetime.reusable)
       if (canMerge(input, id))
         merge(input, id);
+
+  for (const PipelinedLoop &loop : lifetimes.pipelines)
+    if (loop.lead + loop.lag > 0)
+      joinRings(loop);
+}
+
+/// A buffer from the forward to the backward pass has `lead + 1` slots, and one
+/// from there to the deferred pass `lag + 1`. If the second starts after the
+/// first has ended, one ring with a slot less holds both.
+void Storage::joinRings(const PipelinedLoop &loop) {
+  // The times at which such buffers end or start, and which of the two it is.
+  std::vector<std::tuple<int64_t, bool, LifetimeId>> events;
+  for (auto [id, lifetime] : llvm::enumerate(all)) {
+    auto [first, last] = getSpan(id);
+    if (getOwner(id) != id || first <= loop.begin || last >= loop.end)
+      continue;
+    if (first < loop.turn && loop.turn < last && last < loop.handover)
+      events.emplace_back(last, true, id);
+    if (loop.turn < first && first < loop.handover && loop.handover < last)
+      events.emplace_back(first, false, id);
+  }
+  llvm::sort(events);
+  llvm::DenseMap<std::pair<mlir::Type, int64_t>, llvm::SmallVector<LifetimeId>>
+      ended;
+  for (auto [time, ends, id] : events) {
+    mlir::RankedTensorType type = all[id].type;
+    auto &equals = ended[{type.getElementType(), type.getNumElements()}];
+    if (ends)
+      equals.push_back(id);
+    else if (!equals.empty() && canMerge(equals.back(), id))
+      merge(equals.pop_back_val(), id);
+  }
 }
 
 std::pair<int64_t, int64_t> Storage::getSpan(LifetimeId id) const {

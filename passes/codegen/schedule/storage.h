@@ -34,6 +34,7 @@ private:
   bool canFollow(LifetimeId earlier, LifetimeId later) const;
   bool canMerge(LifetimeId a, LifetimeId b) const;
   void merge(LifetimeId a, LifetimeId b);
+  void joinRings(const PipelinedLoop &loop);
 
   llvm::ArrayRef<Lifetime> all;
   std::vector<Buffer> buffers;

@@ -218,8 +218,11 @@ private:
                       layers, [&](ArrayRef<StringRef> own) -> Attribute {
                         return builder.getStrArrayAttr(own);
                       })));
+    main->removeAttr(exec::kZeroBubbleAttr);
     if (count == 1)
       return;
+    if (plan.schedule == Plan::Stages::Schedule::ZeroBubble)
+      main->setAttr(exec::kZeroBubbleAttr, builder.getUnitAttr());
     main->getParentOp()->setDiscardableAttr(spmd::kStageCountAttr,
                                             builder.getI64IntegerAttr(count));
     SmallVector<DictionaryAttr> arguments;

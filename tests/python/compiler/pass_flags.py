@@ -25,6 +25,7 @@ CODEGEN = [
     "--nn-select-kernels",
     "--exec-fuse",
     "--exec-guard",
+    "--exec-defer",
     "--exec-overlap",
     "--exec-schedule",
 ]
