@@ -198,7 +198,8 @@ def _follow_stages(
     if maps_layers or "stages" not in report:
         return stages
     layers = {name: i for i, stage in enumerate(report["stages"]) for name in stage["layers"]}
-    return {"axis": report["stage_axis"], "layers": layers}
+    given = stages if isinstance(stages, Mapping) else {}
+    return {**given, "axis": report["stage_axis"], "layers": layers}
 
 
 def _user_sharding(layout: Layout) -> list[list[str] | None]:
