@@ -30,11 +30,13 @@ class _Stack(torch.nn.Module):
 
 
 def assert_staged_mixture_trains(**options):
+    """Returns the step."""
     model, batches = perturbed(_Stack()), torch.randn(3, 48, WIDTH)
     shard = {"x": ["data", None], "*.experts": ["data", None, None]}
     plan = {"mesh": {"stage": 2, "data": 2}, "stages": "stage", "microbatches": 4, "shard": shard}
-    step = sw.compile(model, (batches[0],), grad=True, **plan, **options)
+    step = sw.compile(model, (batches[0],), grad=True, **plan | options)
     assert count_collectives(step)["ragged_all_to_all"]
     for x in batches:
         for actual, expected in zip(step(x), pytorch_gradients(model, x), strict=True):
             assert_close(actual, expected)
+    return step

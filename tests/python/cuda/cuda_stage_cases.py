@@ -6,7 +6,8 @@ import pytest
 import torch
 from cuda_support import require_gpus
 from staged_jobs import PLANS, assert_same_figures, compile_job, on_one_device, train
-from support import Function, assert_close
+from support import Function, assert_close, gpt2_plan, pytorch_gradients, tiny_gpt2, token_batch
+from zero_bubble import STAGES, Stack, count_deferred
 
 import shardwright as sw
 
@@ -104,3 +105,27 @@ def test_overlapping_transfers_keep_their_buffers(microbatches, frozen):
     reference = chain(4, True, frozen)
     for _ in range(2):
         assert_close(step(), reference())
+
+
+@pytest.mark.multigpu
+@pytest.mark.parametrize(("microbatches", "graphs"), [(2, False), (7, False), (7, True)])
+def test_deferred_passes_keep_their_buffers(microbatches, graphs):
+    model, batches = Stack(4, 64), torch.randn(3, 7, 64)
+    plan = {"mesh": {"stage": 4}, "stages": STAGES, "microbatches": microbatches}
+    options = {"target": "cuda", "runtime": {"graphs": graphs}}
+    step = sw.compile(model, (batches[0],), grad=True, **options, **plan)
+    assert all(count_deferred(step)[1:])
+    for x in batches:
+        for actual, expected in zip(step(x), pytorch_gradients(model, x), strict=True):
+            assert_close(actual, expected)
+
+
+@pytest.mark.multigpu
+def test_a_deferred_pass_scatters_its_gradients():
+    model = tiny_gpt2()
+    plan = gpt2_plan({"stage": 2, "data": 2}, stages=STAGES, fsdp="data", microbatches=4)
+    step = sw.compile(model, (), token_batch(), grad=True, target="cuda", **plan)
+    assert count_deferred(step)[1]
+    expected = pytorch_gradients(model, **token_batch())
+    for actual, wanted in zip(step(**token_batch()), expected, strict=True):
+        assert_close(actual, wanted)

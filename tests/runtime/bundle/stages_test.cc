@@ -48,6 +48,17 @@ Pipeline &pipelineOf(Manifest &manifest, size_t stage) {
   return std::get<Pipeline>(manifest.stages[stage].schedule[0].action);
 }
 
+/// The same chain, with half of each backward pass deferred by `lag` at most.
+Bundle deferringChain(int64_t stages, int64_t microbatches, int64_t lag) {
+  Bundle bundle = chain(stages, microbatches);
+  for (int64_t stage = 1; stage < stages; ++stage) {
+    Pipeline &pipeline = pipelineOf(bundle.manifest, stage);
+    pipeline.backward.steps = pipeline.deferred.steps = {product(1)};
+    pipeline.lag = std::min(stage, lag);
+  }
+  return bundle;
+}
+
 void addTransfer(Manifest &manifest, size_t stage, CollectiveKind kind,
                  int64_t peer) {
   manifest.stages[stage].schedule.push_back(
@@ -56,8 +67,9 @@ void addTransfer(Manifest &manifest, size_t stage, CollectiveKind kind,
 
 TEST(Stages, EndWithEarlyReceivesWhicheverOfThemOverlap) {
   for (int64_t microbatches : {1, 2, 3, 7})
-    for (int overlapping = 0; overlapping < 16; ++overlapping) {
-      Bundle bundle = chain(4, microbatches);
+    for (int overlapping = 0; overlapping < 32; ++overlapping) {
+      Bundle bundle = overlapping < 16 ? chain(4, microbatches)
+                                       : deferringChain(4, microbatches, 3);
       for (size_t stage = 0; stage < 4; ++stage)
         pipelineOf(bundle.manifest, stage).overlaps = overlapping >> stage & 1;
       EXPECT_TRUE(succeeds(verifyBundle(bundle)));
@@ -99,8 +111,35 @@ TEST(Stages, TakeTheLeastTimeWithTheFewestLiveMicrobatches) {
   }
 }
 
+TEST(Stages, WaitAThirdAsLongWithDeferredPasses) {
+  for (int64_t stages = 2; stages <= 6; ++stages) {
+    for (int64_t microbatches : {1, 2, 3, 7, 16}) {
+      for (int64_t lag = 0; lag < stages; ++lag) {
+        Bundle bundle = deferringChain(stages, microbatches, lag);
+        ASSERT_TRUE(succeeds(verifyBundle(bundle)));
+        std::vector<std::vector<Activity>> played = *playStages(bundle.manifest);
+        int64_t unfilled = stages - 1 - std::min(lag, microbatches - 1);
+        EXPECT_EQ(played[0].back().end,
+                  2 * (3 * microbatches + stages - 1 + unfilled));
+        for (int64_t stage = 1; stage < stages; ++stage) {
+          int64_t ended = 0, deferred = 0;
+          for (const Activity &work : played[stage]) {
+            ended += work.kind == Activity::Kind::Backward;
+            if (work.kind != Activity::Kind::Deferred)
+              continue;
+            EXPECT_EQ(work.microbatch, deferred++);
+            EXPECT_EQ(ended,
+                      std::min(deferred + std::min(stage, lag), microbatches));
+          }
+          EXPECT_EQ(deferred, microbatches);
+        }
+      }
+    }
+  }
+}
+
 TEST(Stages, ReadBackAsTheyWereWritten) {
-  Bundle bundle = chain(3, 4);
+  Bundle bundle = deferringChain(3, 4, 2);
   Manifest &m = bundle.manifest;
   m.tensors = {{.name = "tied", .stages = {0, 2}, .stageAxis = m.stageAxis}};
   pipelineOf(m, 0).forward.sends[0].buffer.terms = {{LoopCounter{0, 3}, 16}};
@@ -111,6 +150,8 @@ TEST(Stages, ReadBackAsTheyWereWritten) {
   Result<Bundle> read = readBundle(folder);
   ASSERT_TRUE(succeeds(read));
   EXPECT_EQ(toJson(read->manifest).dump(), toJson(m).dump());
+  EXPECT_EQ(pipelineOf(read->manifest, 2).lag, 2);
+  EXPECT_EQ(pipelineOf(read->manifest, 2).deferred.steps.size(), 1U);
   EXPECT_FALSE(read->manifest.tensors[0].isHeldBy(3));
   EXPECT_TRUE(read->manifest.tensors[0].isHeldBy(5));
 }
@@ -164,6 +205,17 @@ TEST(Stages, EachPlantedFaultIsRefused) {
        [](Manifest &m) { addTransfer(m, 0, Send, 3); }},
       {"is no message between two stages",
        [](Manifest &m) { addTransfer(m, 1, Send, 1); }},
+      {"cannot have a lag of -1", [](Manifest &m) { pipelineOf(m, 1).lag = -1; }},
+      {"cannot have a lag of 3", [](Manifest &m) { pipelineOf(m, 1).lag = 3; }},
+      {"a deferred pass cannot have messages",
+       [](Manifest &m) {
+         pipelineOf(m, 1).deferred.sends = {message(m, Send, 0)};
+       }},
+      {"stage 1: all_reduce over {stage} spans stages",
+       [](Manifest &m) {
+         pipelineOf(m, 1).deferred.steps = {
+             {Collective{{.group = {m.stageAxis}}}}};
+       }},
       {"needs 3 stages", [](Manifest &m) { m.stages.pop_back(); }},
       {"cannot run",
        [](Manifest &m) { pipelineOf(m, 0).microbatches = INT64_MAX; }},
