@@ -18,6 +18,7 @@ import memory
 import meta_start
 import norms
 import own_loop
+import schedules
 import second_start
 import speed
 import torch
@@ -41,6 +42,7 @@ SECTIONS = {
     "meta": meta_start.peak_memory,
     "bytes": communication.bytes_sent,
     "cuda": cuda_step.launches_and_memory,
+    "schedules": schedules.beside_1f1b,
     "long": long_sequences.shares_and_skipping,
     "experts": experts.shares_and_bytes,
     "deepseek": experts.deepseek_v3,

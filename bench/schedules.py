@@ -49,13 +49,8 @@ def _export_cases(path: Path) -> Iterator[tuple[str, Plan]]:
 def beside_1f1b() -> None:
     table = Table(
         f"zero_bubble over 1F1B, on {STAGES} stages with {MICROBATCHES} microbatches",
-        "model",
-        "1F1B idle",
-        "idle",
-        "ratio",
-        "memory",
-        "temporaries",
-        "deferred",
+        ["", "Idle in 1F1B", "Idle", "Idle / 1F1B", "Memory / 1F1B", "Temporary / 1F1B", "Deferred"],
+        first_width=20,
     )
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.mlir")
