@@ -139,7 +139,7 @@ private:
   std::unique_ptr<mlir::MLIRContext> context = createContext();
   DiagnosticLog log{context.get()};
   std::shared_ptr<const Target> target =
-      createTargetFor(trial.engine, context.get());
+      createTargetFor(Engine::Cuda, context.get());
   std::shared_ptr<mlir::OwningOpRef<mlir::ModuleOp>> model =
       std::make_shared<mlir::OwningOpRef<mlir::ModuleOp>>();
 };

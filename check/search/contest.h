@@ -14,7 +14,7 @@ struct Contest {
   /// The programs have consecutive seeds.
   uint64_t firstSeed = 0;
   uint64_t count = 0;
-  /// The plans are compiled for CUDA if this names it, and else for the CPU.
+  /// What runs the found plan. Estimates are always of programs for CUDA.
   Engine engine = Engine::Interpreter;
   /// If not empty, it gets each program that the search loses, with its plans.
   std::string folder;

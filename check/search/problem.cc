@@ -9,8 +9,8 @@ using namespace llvm;
 namespace shardwright::check {
 namespace {
 
-/// A program with more plans than this is drawn again.
-constexpr double kMaxPlans = 1500;
+/// A program with more plans than this, on one axis or on two, is drawn again.
+constexpr std::array kMaxPlans{250.0, 900.0};
 constexpr std::array kAxes{"x", "y"};
 
 /// The axes of each dimension, major first.
@@ -208,7 +208,7 @@ Problem generateProblem(uint64_t seed) {
   do
     writeProgram(dice, trains, problem);
   while (StringRef(problem.model).contains("@mesh") ||
-         countPlans(problem) > kMaxPlans);
+         countPlans(problem) > kMaxPlans[problem.meshes.back().size() - 1]);
   return problem;
 }
 
