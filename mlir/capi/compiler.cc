@@ -8,6 +8,7 @@
 #include "shardwright/passes/import/input/input.h"
 #include "shardwright/passes/pipelines/compilation.h"
 #include "shardwright/passes/pipelines/flow.h"
+#include "shardwright/passes/plan/print.h"
 #include "shardwright/rules/text.h"
 #include "shardwright/runtime/bundle/bundle.h"
 #include "shardwright/runtime/support/version.h"
@@ -127,6 +128,29 @@ const char *swCompilerReport(SwCompiler *compiler, const char *format) {
     if (failed(compiler->requireCompilation()))
       return failure();
     return compiler->compilation->renderReport(*known);
+  });
+}
+
+const char *swCompilerPlan(SwCompiler *compiler, const char *format,
+                           const char *planName) {
+  return compiler->callForText([&]() -> FailureOr<std::string> {
+    StringRef name = orEmpty(format);
+    if (name != "yaml" && name != "json")
+      return compiler->emitError()
+             << "a plan is 'yaml' or 'json', not '" << name << "'";
+    if (failed(compiler->requireCompilation()))
+      return failure();
+    return printPlan(compiler->compilation->getPlan(),
+                     name == "json" ? PlanFormat::Json : PlanFormat::Yaml,
+                     orEmpty(planName));
+  });
+}
+
+const char *swCompilerCompare(SwCompiler *compiler) {
+  return compiler->callForText([&]() -> FailureOr<std::string> {
+    if (failed(compiler->requireCompilation()))
+      return failure();
+    return compiler->compilation->compare();
   });
 }
 

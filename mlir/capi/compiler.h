@@ -57,6 +57,16 @@ int swCompilerShard(SwCompiler *compiler, const char *ir, const char *irName,
 /// "table" or "html".
 const char *swCompilerReport(SwCompiler *compiler, const char *format);
 
+/// The plan, with all that the search has decided, or null on failure. It gives
+/// the same program without a search. `format` is "yaml" or "json". `planName`
+/// is the file that it is meant for, from whose folder it names rule files.
+const char *swCompilerPlan(SwCompiler *compiler, const char *format,
+                           const char *planName);
+
+/// Searches a plan for as many devices, and gives the times and the memory of
+/// both plans, and the lines to change. Null on failure.
+const char *swCompilerCompare(SwCompiler *compiler);
+
 /// The chain from an annotation to the sharding of the argument or result
 /// `name`, or null on failure.
 const char *swCompilerExplain(SwCompiler *compiler, const char *name);

@@ -23,11 +23,15 @@ static std::error_code writeToStream(StringRef path, StringRef contents) {
   return error;
 }
 
-LogicalResult writeOutput(StringRef path, StringRef contents, Location origin) {
+bool isStream(StringRef path) {
   // /dev/stdout may lead to a regular file, which the shell still has open.
-  if (path == "-" || path.starts_with("/dev/std") ||
-      path.starts_with("/dev/fd/") ||
-      (fs::exists(path) && !fs::is_regular_file(path))) {
+  return path == "-" || path.starts_with("/dev/std") ||
+         path.starts_with("/dev/fd/") ||
+         (fs::exists(path) && !fs::is_regular_file(path));
+}
+
+LogicalResult writeOutput(StringRef path, StringRef contents, Location origin) {
+  if (isStream(path)) {
     if (std::error_code error = writeToStream(path, contents))
       return emitError(origin)
              << "cannot write '" << path << "': " << error.message();

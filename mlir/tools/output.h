@@ -6,9 +6,11 @@
 
 namespace shardwright {
 
-/// Writes a file all or nothing, also through a symbolic link. A pipe, a device
-/// or "-", the standard output, is written to as it is. An error is at
-/// `origin`.
+/// Whether `path` is a pipe, a device or "-", the standard output.
+bool isStream(llvm::StringRef path);
+
+/// Writes a file all or nothing, also through a symbolic link. A stream is
+/// written to as it is. An error is at `origin`.
 mlir::LogicalResult writeOutput(llvm::StringRef path, llvm::StringRef contents,
                                 mlir::Location origin);
 

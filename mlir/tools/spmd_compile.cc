@@ -6,6 +6,7 @@
 #include "shardwright/passes/import/input/input.h"
 #include "shardwright/passes/pipelines/compilation.h"
 #include "shardwright/passes/pipelines/flow.h"
+#include "shardwright/passes/plan/print.h"
 #include "shardwright/rules/text.h"
 #include "shardwright/runtime/support/file.h"
 
@@ -27,8 +28,9 @@ constexpr StringLiteral kOverview =
   spmd-compile gpt.mlir --plan plan.yaml -o gpt.bundle
   spmd-compile gpt.mlir --plan plan.yaml --report report.html
   spmd-compile gpt.mlir --plan plan.yaml --explain h.0.mlp.c_proj.weight
+  spmd-compile gpt.mlir --plan devices.yaml --write-plan plan.yaml
 
-Only -o generates code. With no -o, --report or --explain, the report is printed.
+Only -o generates code. If no output is asked for, the report is printed.
 )";
 
 cl::OptionCategory category("Options");
@@ -53,6 +55,14 @@ cl::list<std::string> reportPaths(
 cl::list<std::string>
     explained("explain", cl::value_desc("name"), cl::cat(category),
               cl::desc("Print how an argument or result got its sharding"));
+cl::opt<std::string> writtenPlanPath(
+    "write-plan", cl::value_desc("file"), cl::cat(category),
+    cl::desc("Write the plan with what the search found: *.json, or else "
+             "YAML; - prints it"));
+cl::opt<bool> compares(
+    "compare", cl::cat(category),
+    cl::desc("Print how the plan compares with the search's, and what to "
+             "change"));
 ExtensionOptions extensions(category);
 
 ReportFormat getFormat(StringRef path) {
@@ -62,19 +72,21 @@ ReportFormat getFormat(StringRef path) {
   return extension == ".html" ? ReportFormat::Html : ReportFormat::Table;
 }
 
-/// Finds the likely faults of a report's path before anything is written.
-LogicalResult checkReportPath(StringRef path, Location location) {
+/// Finds the likely faults of an output's path before anything is written.
+/// `what` is "report" or "plan".
+LogicalResult checkOutputPath(StringRef what, StringRef path,
+                              Location location) {
   if (path == "-")
     return success();
   auto refuse = [&] {
-    return emitError(location) << "cannot write the report '" << path << "': ";
+    return emitError(location) << "cannot write the " << what << " '" << path << "': ";
   };
-  auto isReport = [&](StringRef input) { return fs::equivalent(path, input); };
-  if (isReport(modelPath) || isReport(planPath) ||
-      llvm::any_of(extensions.ruleFiles, isReport))
-    return refuse() << "it is one of the inputs";
+  auto isOutput = [&](StringRef input) { return fs::equivalent(path, input); };
+  if (isOutput(modelPath) || isOutput(planPath) ||
+      llvm::any_of(extensions.ruleFiles, isOutput))
+    return refuse() << "it is one of the inputs; choose another name";
   if (runtime::isWithin(path.str(), bundlePath))
-    return refuse() << "it would be in the bundle, which has its own";
+    return refuse() << "it would be in the bundle, which is replaced whole";
   if (fs::is_directory(path))
     return refuse() << "it is a folder";
   if (fs::exists(path) && !fs::is_regular_file(path))
@@ -103,26 +115,54 @@ FailureOr<Compilation> compile(MLIRContext *context) {
                              std::move(target), context);
 }
 
+LogicalResult checkOutputPaths(Location location) {
+  for (const std::string &path : reportPaths) {
+    if (failed(checkOutputPath("report", path, location)))
+      return failure();
+    if (!isStream(path) && runtime::isWithin(path, writtenPlanPath))
+      return emitError(location)
+             << "--report and --write-plan both name '" << path << "'";
+  }
+  return writtenPlanPath.empty()
+             ? success()
+             : checkOutputPath("plan", writtenPlanPath, location);
+}
+
+LogicalResult writePlan(const Plan &plan, StringRef path, Location location) {
+  PlanFormat format = getFormat(path) == ReportFormat::Json ? PlanFormat::Json
+                                                            : PlanFormat::Yaml;
+  return writeOutput(path, printPlan(plan, format, isStream(path) ? "" : path),
+                     location);
+}
+
+LogicalResult print(const FailureOr<std::string> &text) {
+  if (succeeded(text))
+    llvm::outs() << *text;
+  return text;
+}
+
 LogicalResult run(MLIRContext *context) {
   Location nowhere = UnknownLoc::get(context);
-  if (failed(verifyNotEmpty({&planPath, &bundlePath})))
+  if (failed(verifyNotEmpty({&planPath, &bundlePath, &writtenPlanPath})))
     return failure();
-  if (bundlePath.empty() && reportPaths.empty() && explained.empty())
+  if (bundlePath.empty() && reportPaths.empty() && explained.empty() &&
+      writtenPlanPath.empty() && !compares)
     reportPaths.push_back("-");
-  for (StringRef path : reportPaths)
-    if (failed(checkReportPath(path, nowhere)))
-      return failure();
+  if (failed(checkOutputPaths(nowhere)))
+    return failure();
 
   FailureOr<Compilation> compilation = compile(context);
   if (failed(compilation))
     return failure();
-  for (StringRef name : explained) {
-    FailureOr<std::string> chain = compilation->explain(name);
-    if (failed(chain))
+  for (StringRef name : explained)
+    if (failed(print(compilation->explain(name))))
       return failure();
-    llvm::outs() << *chain;
-  }
+  if (compares && failed(print(compilation->compare())))
+    return failure();
   if (!bundlePath.empty() && failed(compilation->writeBundle(bundlePath)))
+    return failure();
+  if (!writtenPlanPath.empty() &&
+      failed(writePlan(compilation->getPlan(), writtenPlanPath, nowhere)))
     return failure();
   for (StringRef path : reportPaths) {
     FailureOr<std::string> text = compilation->renderReport(getFormat(path));

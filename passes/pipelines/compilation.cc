@@ -34,11 +34,6 @@ private:
   Clock::time_point last = Clock::now();
 };
 
-/// For stages that run a second time, and have given their warnings before.
-LogicalResult dropWarning(Diagnostic &diagnostic) {
-  return success(diagnostic.getSeverity() == DiagnosticSeverity::Warning);
-}
-
 } // namespace
 
 FailureOr<Compilation> Compilation::create(StringRef model, StringRef modelName,

@@ -35,6 +35,10 @@ public:
   /// How the argument or result `name` came by its sharding.
   mlir::FailureOr<std::string> explain(llvm::StringRef name) const;
 
+  /// This plan beside the one that the search finds for as many devices, with
+  /// the lines to change.
+  mlir::FailureOr<std::string> compare() const;
+
   /// Writes the whole bundle or nothing.
   mlir::LogicalResult writeBundle(llvm::StringRef folder);
 
@@ -46,6 +50,12 @@ private:
 
   /// Compiles with just what the plan says, and checks none of its limits.
   mlir::LogicalResult compile();
+
+  /// For stages that run a second time, and have given their warnings before.
+  static mlir::LogicalResult dropWarning(mlir::Diagnostic &diagnostic) {
+    return mlir::success(diagnostic.getSeverity() ==
+                         mlir::DiagnosticSeverity::Warning);
+  }
 
   /// A new copy of the model, made into the step.
   mlir::OwningOpRef<mlir::ModuleOp> copyStep() const;

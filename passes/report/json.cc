@@ -1,5 +1,7 @@
 #include "shardwright/passes/report/report.h"
 
+#include "shardwright/passes/report/search.h"
+
 #include "llvm/Support/JSON.h"
 
 using namespace mlir;
@@ -104,9 +106,14 @@ void printJson(const Report &report, raw_ostream &os) {
     if (report.seconds)
       json.attributeObject("seconds", [&] {
         json.attribute("import", report.seconds->import);
+        if (report.seconds->search)
+          json.attribute("search", *report.seconds->search);
         json.attribute("shard", report.seconds->shard);
         json.attribute("lower", report.seconds->lower);
       });
+    if (report.search)
+      json.attributeObject("search",
+                           [&] { writeSearch(*report.search, json); });
     if (!report.stages.empty())
       writeStages(json, report);
     writeList(json, "tensors", report.tensors);

@@ -29,6 +29,11 @@ function quantity(value, unit = "B") {
   return `${scaled.toFixed(scaled < 10 ? 2 : 1)} ${"kMGTPE"[power - 1]}${unit}`;
 }
 
+function timeSpan(seconds) {
+  const [scale, unit] = seconds >= 0.9995 ? [1, "s"] : seconds >= 0.9995e-3 ? [1e3, "ms"] : [1e6, "µs"];
+  return `${Number((seconds * scale).toPrecision(3))} ${unit}`;
+}
+
 function sum(items, valueOf) {
   return items.reduce((total, item) => total + valueOf(item), 0);
 }
@@ -117,6 +122,74 @@ function showSchedule() {
   });
   const idle = `${(100 * report.idle_share).toFixed(1)}% idle. Time is counted in the arithmetic of matrix products.`;
   show("schedule", element("p", "key", ...colours.legend(), element("span", "dim", idle)));
+}
+
+/** Maps `values` onto the range `from` to `to` by their logarithms, with about five round ticks. */
+function logarithmicAxis(values, from, to) {
+  const logs = values.filter((value) => value > 0).map(Math.log10);
+  const least = logs.length ? Math.min(...logs) : 0, most = logs.length ? Math.max(...logs) : 0;
+  const margin = 0.05 + 0.05 * (most - least), low = least - margin, high = most + margin;
+  const ticks = [];
+  if (high - low < 1) {
+    const rough = (10 ** high - 10 ** low) / 6, power = 10 ** Math.floor(Math.log10(rough));
+    const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
+    for (let count = Math.ceil(10 ** low / step); count * step <= 10 ** high; ++count) ticks.push(count * step);
+  } else {
+    for (let power = Math.floor(low); power <= high; power += Math.ceil((high - low) / 7))
+      for (const factor of high - low < 2.3 ? [1, 2, 5] : [1]) ticks.push(factor * 10 ** power);
+  }
+  const place = (value) => from + (to - from) * Math.max(0, (Math.log10(value) - low) / (high - low));
+  return {place, ticks: ticks.filter((tick) => Math.log10(tick) >= low && Math.log10(tick) <= high)};
+}
+
+function plotSearch({points, best, memory_limit: limit}) {
+  const WIDTH = 560, HEIGHT = 320, LEFT = 60, BOTTOM = HEIGHT - 36, RIGHT = WIDTH - 20, TOP = 20;
+  const [BLUE, ORANGE, GREEN, RED] = PALETTE;
+  const all = [...points, ...best];
+  const x = logarithmicAxis([limit, ...all.map((each) => each.total_bytes_per_device)], LEFT, RIGHT);
+  const y = logarithmicAxis(all.map((each) => each.step_seconds), BOTTOM, TOP);
+  const chart = shape("svg", {viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": "Step time against memory"});
+  const label = (text, across, down, anchor) => chart.appendChild(shape("text", {x: across, y: down, "text-anchor": anchor})).append(text);
+  const line = (d, stroke = "#8883") => chart.append(shape("path", {d, stroke}));
+  for (const tick of x.ticks) {
+    line(`M${x.place(tick)} ${TOP}V${BOTTOM}`);
+    label(quantity(tick), x.place(tick), BOTTOM + 15, "middle");
+  }
+  for (const tick of y.ticks) {
+    line(`M${LEFT} ${y.place(tick)}H${RIGHT}`);
+    label(timeSpan(tick), LEFT - 6, y.place(tick) + 4, "end");
+  }
+  label("step time", LEFT - 6, TOP - 9, "end");
+  label("memory per device", (LEFT + RIGHT) / 2, HEIGHT - 4, "middle");
+  const wall = x.place(limit);
+  chart.append(shape("rect", {x: wall, y: TOP, width: RIGHT - wall, height: BOTTOM - TOP, fill: RED, opacity: 0.1}));
+  line(`M${wall} ${TOP}V${BOTTOM}`, RED);
+  label(`limit ${quantity(limit)}`, wall, TOP - 9, wall > (LEFT + RIGHT) / 2 ? "end" : "start");
+
+  const mark = (plan, fill, r) => {
+    const dot = shape("circle", {cx: x.place(plan.total_bytes_per_device), cy: y.place(plan.step_seconds), r, fill, stroke: "Canvas"});
+    dot.appendChild(shape("title", {})).append(`${plan.summary}\n${timeSpan(plan.step_seconds)}, ${quantity(plan.total_bytes_per_device)}`);
+    chart.append(dot);
+  };
+  for (const plan of points) mark(plan, plan.total_bytes_per_device > limit ? GREY : BLUE, 3.5);
+  for (const plan of best.slice(1)) mark(plan, ORANGE, 4.5);
+  for (const plan of best.slice(0, 1)) mark(plan, GREEN, 7);
+  const legend = [[GREEN, "chosen"], [ORANGE, "runner-up"], [BLUE, "fits"], [GREY, "does not fit"]];
+  show("plot", chart, element("p", "", ...legend.map((entry) => legendEntry(...entry))));
+}
+
+function showSearch() {
+  const {search} = report;
+  if (!search) return;
+  document.getElementById("search").hidden = false;
+  const ruledOut = Object.entries(search.ruled_out).map(([reason, count]) => `${reason}: ${count}`).join("; ");
+  show("search-summary", `Plans weighed for ${search.hardware}: ${search.considered}.`, ruledOut && ` Ruled out: ${ruledOut}.`);
+  plotSearch(search);
+  show("found", search.plan);
+  const row = (tag, ...cells) => element("tr", "", ...cells.map((text, column) => element(tag, column < 2 ? "number" : "", text)));
+  show("runners-up", element("table", "", row("th", "Step", "Memory", "Figures", "Verdict", "Plan"),
+    ...search.best.map((plan) => row("td", timeSpan(plan.step_seconds), quantity(plan.total_bytes_per_device),
+      plan.compiled ? "compiled" : "forecast", plan.verdict || "chosen", plan.summary))));
 }
 
 function showMemory() {
@@ -214,6 +287,7 @@ function showGraph() {
 
 const kindColours = new Colours();
 showTotals();
+showSearch();
 showBars("by-axis", (each) => each.axes.join(" × "), kindColours);
 showBars("by-layer", (each) => each.layer || "outside the layers", kindColours);
 showSchedule();

@@ -1,5 +1,7 @@
 #include "shardwright/passes/report/report.h"
 
+#include "shardwright/passes/report/search.h"
+
 #include "llvm/ADT/MapVector.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Unicode.h"
@@ -13,13 +15,6 @@ namespace shardwright::report {
 namespace {
 
 using Cells = std::vector<std::string>;
-
-/// A name from the model must not steer the terminal.
-std::string sanitize(std::string text) {
-  if (llvm::sys::unicode::columnWidthUTF8(text) < 0)
-    std::ranges::replace_if(text, std::not_fn(llvm::isPrint), '?');
-  return text;
-}
 
 /// Rows with a count and bytes, in which those of different layers add up.
 class Table {
@@ -233,6 +228,8 @@ void printTable(const Report &report, raw_ostream &os) {
   printCollectives(report, os);
   printStages(report, os);
   printTotals(report, os);
+  if (report.search)
+    printSearch(*report.search, os);
 }
 
 } // namespace shardwright::report
