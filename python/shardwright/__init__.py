@@ -7,7 +7,7 @@ from shardwright import installation
 from shardwright.errors import Error
 
 if TYPE_CHECKING:
-    from shardwright.api import compile, export
+    from shardwright.api import compile, export, plan
     from shardwright.custom_op import register_op
     from shardwright.generation.bundles import save_decoder
     from shardwright.layer_drop import LayerDrop
@@ -33,6 +33,7 @@ __all__ = [
     "join_checkpoint",
     "linear_cross_entropy",
     "parallelize",
+    "plan",
     "register_op",
     "save_decoder",
 ]
@@ -50,6 +51,7 @@ _MODULES = {
     "join_checkpoint": "native.files",
     "linear_cross_entropy": "loss",
     "parallelize": "parallel.api",
+    "plan": "api",
     "register_op": "custom_op",
     "save_decoder": "generation.bundles",
 }

@@ -1,4 +1,4 @@
-"""sw.compile and sw.export."""
+"""sw.compile, sw.plan and sw.export."""
 
 import json
 import os
@@ -12,18 +12,19 @@ from typing import Any
 import safetensors.torch
 import torch
 
+from shardwright.cached_program import search_plan
 from shardwright.errors import Error
-from shardwright.importer import Inputs, Model, Purpose, import_module
+from shardwright.following import follow_step
+from shardwright.importer import Inputs, Purpose, import_module
 from shardwright.importer.results import Loss
-from shardwright.native.compiler import matches
-from shardwright.native.gpus import architectures_at_hand
 from shardwright.program import Target
-from shardwright.runner import Runner, RunOptions, named_tensors
+from shardwright.runner import Runner, RunOptions, join_job, named_tensors
+from shardwright.searching import Found, copy_plan, count_devices, may_search
 from shardwright.state.generator import Seed
 from shardwright.state.optimizer import OptimizerLink, Optimizers
-from shardwright.step import Layout, PathLike, Step
+from shardwright.step import PathLike, Step
 from shardwright.tp_plan import TpPlan, add_tp_plan
-from shardwright.variants import Tracer, Variants, to_json
+from shardwright.variants import Tracer, Variants, complete_plan, to_json
 
 # A rule file, or rules by op name.
 Rules = PathLike | Mapping[str, str]
@@ -37,18 +38,21 @@ def compile(
     args: Sequence[Any] = (),
     kwargs: Mapping[str, Any] | None = None,
     *,
+    devices: int | None = None,
+    hardware: str | Mapping[str, Any] | None = None,
+    auto: bool | None = None,
     mesh: Mapping[str, int] | None = None,
     shard: Mapping[str, Any] | None = None,
     tp_plan: TpPlan | None = None,
     tp_axis: str | None = None,
     fsdp: str | Sequence[str] | None = None,
-    stages: str | Mapping[str, Any] | None = None,
-    regather: bool = True,
+    stages: str | Mapping[str, Any] | Sequence[str] | None = None,
+    regather: bool | None = None,
     grad: bool = False,
     loss: Loss = None,
     optimizer: Optimizers | None = None,
     clip_norm: float | None = None,
-    microbatches: int = 1,
+    microbatches: int | None = None,
     precision: str | torch.dtype | Mapping[str, str | torch.dtype] | None = None,
     rules: Rules | Sequence[Rules] | None = None,
     recompute: bool | str | Sequence[str] | None = None,
@@ -65,42 +69,26 @@ def compile(
 
     docs/pytorch.md describes the arguments. Further keywords are the other keys of a plan.
     """
-    _check_module(module)
-    _check_choice("inputs", inputs, ("whole", "local"))
-    _check_choice("target", target, ("cpu", "cuda"))
-    if grad and optimizer is not None:
-        raise Error("grad=True returns gradients and optimizer= applies them; choose one")
+    if inputs not in ("whole", "local"):
+        raise Error(f"inputs= must be 'whole' or 'local', not {inputs!r}")
     _check_type("state", state, Step, "another step")
-    _check_type("mesh", mesh, Mapping, "a dictionary")
-    _check_type("loss", loss, (str, Callable), "a result's name or a function")
-    _check_type("shard", shard, Mapping, "a dictionary")
     _check_type("runtime", runtime, Mapping, "a dictionary")
     _check_type("weights", weights, (str, os.PathLike), "a path")
     if weights is not None and state is not None:
         raise Error("weights= would overwrite the parameters that state= shares; give only state=")
     if weights is not None and not Path(weights).exists():
         raise Error(f"weights= names '{weights}', which does not exist")
-
-    mesh = mesh or (state.report()["mesh"] if state else mesh)
-    split = {"mesh": mesh, "shard": shard, "fsdp": fsdp, "stages": stages}
-    shard = add_tp_plan(module, split, tp_plan, tp_axis)["shard"]
-    link = None if optimizer is None else OptimizerLink(optimizer, module)
-    if link:
-        link.plan()  # Its refusals come before the time that a trace takes.
-    training = grad or link is not None
-    purpose = Purpose(training or loss is not None, loss, training, returns_stored=True)
-    source = state._runner if state else None
-    lock = source.lock if source else _locks.setdefault(id(module), threading.RLock())
-    with lock:
-        tracer = Tracer(module, purpose)
-        model = tracer.trace((args, kwargs or {}))
-    if state is not None:
-        _check_state(state._runner.options.module, module, trains=link is not None)
-        report = state.report()
-        if list((mesh or {}).items()) == list(report["mesh"].items()):
-            shard = _follow(state, {t["name"] for t in report["tensors"]}, model, shard or {})
-            stages = _follow_stages(report, stages)
+    if state and not mesh:
+        theirs = state.report()["mesh"]
+        if devices in (None, count_devices({"mesh": theirs})):
+            mesh, devices = theirs, None
+    # A program that passes local inputs relies on how they are split, unless it asks for a search.
+    if inputs == "local" and devices is None and auto is None:
+        auto = False
     plan |= {
+        "devices": devices,
+        "hardware": hardware,
+        "auto": auto,
         "mesh": mesh,
         "shard": shard,
         "fsdp": fsdp,
@@ -114,21 +102,66 @@ def compile(
         "rules": rules,
         "seed": seed,
     }
-    if target == "cuda" and not architectures:
-        architectures = architectures_at_hand()
-    gpus = architectures if isinstance(architectures, str) else ",".join(map(str, architectures))
-    variants = Variants(tracer, model, link, plan, Target(target, gpus))
+    plan = _read_keys(module, plan, tp_plan, tp_axis)
+    back_end = Target.choose(target, architectures)
+    link, purpose = _choose_purpose(module, grad, loss, optimizer)
+    source = state._runner if state else None
+    lock = source.lock if source else _find_lock(module)
+    with lock:
+        tracer = Tracer(module, purpose)
+        model = tracer.trace((args, kwargs or {}))
+    found = None
+    if state is not None:
+        _check_state(state._runner.options.module, module, trains=link is not None)
+        plan, found = follow_step(state, model, plan, updates=link is not None)
+    run_options = json.loads(to_json(runtime or {}, "runtime"))
+    searches = not found and may_search(plan)
+    job = join_job(count_devices(plan), back_end, run_options) if searches else None
+    variants = Variants(tracer, model, link, plan, back_end, found, job)
     options = RunOptions(
         module=module,
         optimizer=link,
-        runtime=json.loads(to_json(runtime or {}, "runtime")),
-        hardware=(tuple((mesh or {}).items()), target),
+        runtime=run_options,
+        hardware=(tuple(variants.plan.get("mesh", {}).items()), target),
         local_inputs=inputs == "local",
         seed=Seed.choose(None if seed is None else int(seed)),
         weights=None if weights is None else Path(weights).absolute(),
         state=source,
     )
     return Step(Runner(variants, options, lock), returns_gradients=grad)
+
+
+def plan(
+    module: torch.nn.Module,
+    args: Sequence[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    tp_plan: TpPlan | None = None,
+    tp_axis: str | None = None,
+    grad: bool = False,
+    loss: Loss = None,
+    optimizer: Optimizers | None = None,
+    target: str = "cpu",
+    architectures: Sequence[str] = (),
+    **keys: Any,
+) -> dict[str, Any]:
+    """Searches for what `keys`, such as `devices` and `hardware`, leave open of a plan.
+
+    Returns them with what it found, as keywords of `sw.compile`. It generates no code and starts no
+    ranks, so the module may be on the meta device.
+    """
+    for name in ("weights", "state", "inputs", "runtime"):
+        if name in keys:
+            raise Error(f"sw.plan takes no {name}=; pass it to sw.compile, beside the plan")
+    auto = True if keys.get("auto") is None else keys["auto"]
+    keys = _read_keys(module, keys | {"auto": auto, "grad": grad}, tp_plan, tp_axis)
+    back_end = Target.choose(target, architectures)
+    link, purpose = _choose_purpose(module, grad, loss, optimizer)
+    with _find_lock(module):
+        model = Tracer(module, purpose).trace((args, kwargs or {}))
+    whole = to_json(complete_plan(keys, link, tf32=back_end.allows_tf32()))
+    decided = search_plan(model.ir, whole, back_end.name, back_end.architectures)
+    return copy_plan(Found.beside(keys, decided).added_to(keys))
 
 
 def export(
@@ -165,6 +198,33 @@ def export(
         raise Error(f"cannot write '{path}': {error}") from None
 
 
+def _read_keys(
+    module: torch.nn.Module, keys: Mapping[str, Any], tp_plan: TpPlan | None, tp_axis: str | None
+) -> dict[str, Any]:
+    """The plan as JSON data, with only the keys that were given."""
+    _check_module(module)
+    for key in ("mesh", "shard"):
+        _check_type(key, keys.get(key), Mapping, "a dictionary")
+    return add_tp_plan(module, json.loads(to_json(keys)), tp_plan, tp_axis)
+
+
+def _choose_purpose(
+    module: torch.nn.Module, grad: bool, loss: Loss, optimizer: Optimizers | None
+) -> tuple[OptimizerLink | None, Purpose]:
+    if grad and optimizer is not None:
+        raise Error("grad=True returns gradients and optimizer= applies them; choose one")
+    _check_type("loss", loss, (str, Callable), "a result's name or a function")
+    link = None if optimizer is None else OptimizerLink(optimizer, module)
+    if link:
+        link.plan()  # Its refusals come before the time that a trace takes.
+    training = grad or link is not None
+    return link, Purpose(training or loss is not None, loss, training, returns_stored=True)
+
+
+def _find_lock(module: torch.nn.Module) -> threading.RLock:
+    return _locks.setdefault(id(module), threading.RLock())
+
+
 def _check_state(source: torch.nn.Module, module: torch.nn.Module, *, trains: bool) -> None:
     """The tensors of another module than `source` stand for those of the same names there."""
     theirs = named_tensors(source)
@@ -182,43 +242,9 @@ def _check_state(source: torch.nn.Module, module: torch.nn.Module, *, trains: bo
             )
 
 
-def _follow(state: Step, known: set[str], model: Model, shard: Mapping[str, Any]) -> dict[str, Any]:
-    """`shard`, with the tensors that `state` has pinned to the shardings that they have there."""
-    shared = [tensor for tensor in model.tensors if tensor.name in known]
-    names = [name for tensor in shared for name in (tensor.name, *tensor.aliases)]
-    own = {key: dims for key, dims in shard.items() if not any(matches(key, n) for n in names)}
-    return own | {tensor.name: _user_sharding(state.layout(tensor.name)) for tensor in shared}
-
-
-def _follow_stages(
-    report: Mapping[str, Any], stages: str | Mapping[str, Any] | None
-) -> str | Mapping[str, Any] | None:
-    """`stages` if it maps the layers itself, and else the mapping in another step's `report`."""
-    maps_layers = isinstance(stages, Mapping) and isinstance(stages.get("layers"), Mapping)
-    if maps_layers or "stages" not in report:
-        return stages
-    layers = {name: i for i, stage in enumerate(report["stages"]) for name in stage["layers"]}
-    return {"axis": report["stage_axis"], "layers": layers}
-
-
-def _user_sharding(layout: Layout) -> list[list[str] | None]:
-    """Of the two dimensions that a fused one is viewed as, keeps the one that annotations name."""
-    dims = [list(axes) or None for axes in layout.sharding]
-    if layout.view_shape != layout.shape:
-        pairs = zip(layout.shape, layout.view_shape, strict=False)
-        fused = next(dim for dim, (size, viewed) in enumerate(pairs) if size != viewed)
-        del dims[fused + 1 if layout.parts else fused]
-    return dims
-
-
 def _check_module(module: object) -> None:
     if not isinstance(module, torch.nn.Module):
         raise Error(f"expected a torch.nn.Module, not a {type(module).__name__}")
-
-
-def _check_choice(name: str, value: str, choices: Sequence[str]) -> None:
-    if value not in choices:
-        raise Error(f"{name}= must be {' or '.join(map(repr, choices))}, not {value!r}")
 
 
 def _check_type(name: str, value: object, kind: Any, wanted: str) -> None:

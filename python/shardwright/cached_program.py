@@ -1,7 +1,6 @@
 """A model's report and bundle, from the cache of compiled programs or else from the compiler."""
 
 import contextlib
-import functools
 import hashlib
 import io
 import json
@@ -12,7 +11,7 @@ import zipfile
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from shardwright.compiler_identity import CompilerIdentity
 from shardwright.disk_cache import DiskCache
@@ -23,7 +22,7 @@ _FOLDER_VARIABLE = "SHARDWRIGHT_PROGRAM_CACHE"
 _SIZE_VARIABLE = "SHARDWRIGHT_PROGRAM_CACHE_MB"
 _DEFAULT_MEGABYTES = 1000
 # Part of every key. Raise it when `_Entry` changes.
-_ENTRY_VERSION = 1
+_ENTRY_VERSION = 2
 # The keys of an optimizer's group that only give state its initial value.
 _GROUP_NUMBERS = ("lr", "weight_decay", "dampening", "betas", "eps")
 
@@ -33,6 +32,8 @@ class _Entry:
     """All that is kept of a compile."""
 
     plan: str
+    # What a search has added to it.
+    decided: dict[str, Any]
     table: str
     warnings: list[str]
     # The path and the SHA-256 of each file that the compiler read.
@@ -67,63 +68,24 @@ class _Entry:
             return replace(self, plan=plan, bundle=_pack(folder))
 
 
-class CachedProgram:
-    """Shards at once unless the cache has the program, and generates kernels when first asked."""
+class _Slot:
+    """The cache's place for one `kind` of entry, of one IR and plan."""
 
-    def __init__(self, ir: str, plan: str, target: str, architectures: str):
-        """`plan` is JSON."""
-        start = time.perf_counter()
-        self._shard = functools.partial(ShardedProgram, ir, plan, target, architectures)
-        self._plan = plan
+    def __init__(self, kind: str, ir: str, plan: str, target: str, architectures: str):
         cache = _find_cache()
         self._compiler = CompilerIdentity(cache, target) if cache else None
         compiler = self._compiler and self._compiler.text
         self._cache = cache if compiler else None
         # Rules may name files by relative paths.
         folder = os.getcwd() if "rules" in json.loads(plan) else None
-        context = [_ENTRY_VERSION, compiler, target, architectures, folder, structure_of(plan)]
+        context = [_ENTRY_VERSION, kind, compiler, target, architectures, folder, structure_of(plan)]
         self._key = hashlib.sha256(json.dumps(context).encode() + os.fsencode(ir)).digest()
-        self._entry = self._look_up()
-        self._lookup_seconds = time.perf_counter() - start
-        self._sharded = None if self._entry else self._shard()
-        for note in self._entry.warnings if self._entry else ():
-            warn(note)
 
-    def report(self, form: str) -> str:
-        if self._sharded or not self._entry or form not in ("json", "table"):
-            return self._require_sharded().report(form)
-        if form == "table":
-            return self._entry.table
-        report = json.loads(zipfile.ZipFile(io.BytesIO(self._entry.bundle)).read("report.json"))
-        seconds = {"import": self._lookup_seconds, "shard": 0.0, "lower": 0.0}
-        return json.dumps(report | {"seconds": seconds})
-
-    def explain(self, name: str) -> str:
-        return self._require_sharded().explain(name)
-
-    def unpacked(self) -> contextlib.AbstractContextManager[Path]:
-        """The bundle, in a folder that lasts as long as the `with` block."""
-        self._entry = self._entry or self._generate()
-        return self._entry.unpacked()
-
-    def _look_up(self) -> _Entry | None:
+    def read(self) -> _Entry | None:
         stored = self._cache.read(self._key) if self._cache else None
-        if stored is None or not (entry := _Entry.decode(stored)).is_current():
-            return None
-        try:
-            return entry.with_initial_values(self._plan)
-        except Error:
-            # If a number of the plan is at fault, the compiler will say so.
-            return None
+        return entry if stored and (entry := _Entry.decode(stored)).is_current() else None
 
-    def _generate(self) -> _Entry:
-        sharded = self._require_sharded()
-        with _temporary_bundle() as folder:
-            sharded.write_bundle(folder)
-            bundle = _pack(folder)
-        entry = _Entry(
-            self._plan, sharded.report("table"), [*sharded.warnings], sharded.files_read(), bundle
-        )
+    def write(self, entry: _Entry) -> None:
         if self._cache and self._compiler and self._compiler.is_confirmed() and entry.is_current():
             try:
                 self._compiler.keep()
@@ -135,13 +97,89 @@ class CachedProgram:
                         f"cannot keep compiled programs in '{self._cache.folder}': "
                         f"{error.strerror}; set {_FOLDER_VARIABLE} to another folder, or to 'off'"
                     )
+
+
+def search_plan(ir: str, plan: str, target: str, architectures: str) -> dict[str, Any]:
+    """The keys that the search adds to `plan`. The compile that uses them gives the warnings."""
+    slot = _Slot("plan", ir, plan, target, architectures)
+    if not (entry := slot.read()):
+        sharded = ShardedProgram(ir, plan, target, architectures, quiet=True)
+        slot.write(entry := _Entry(plan, sharded.decided(), "", [], sharded.files_read(), b""))
+    return entry.decided
+
+
+class CachedProgram:
+    """Shards at once unless the cache has the program, and generates kernels when first asked."""
+
+    def __init__(self, ir: str, plan: str, target: str, architectures: str):
+        """`plan` is JSON."""
+        start = time.perf_counter()
+        self._ir, self._plan, self._target = ir, plan, (target, architectures)
+        self._slot = _Slot("program", ir, plan, target, architectures)
+        self._entry = self._look_up()
+        self._lookup_seconds = time.perf_counter() - start
+        self._sharded = None if self._entry else ShardedProgram(ir, plan, *self._target)
+        for note in self._entry.warnings if self._entry else ():
+            warn(note)
+
+    def decided(self) -> dict[str, Any]:
+        """The keys that a search has added to the plan."""
+        return self._entry.decided if self._entry else self._require_sharded().decided()
+
+    def settled_plan(self) -> dict[str, Any]:
+        """Gives this program again, whatever a new search would find."""
+        plan: dict[str, Any] = json.loads(self._plan)
+        plan.pop("devices", None)
+        return plan | self.decided() | {"auto": False}
+
+    def report(self, form: str) -> str:
+        if self._sharded or not self._entry or form not in ("json", "table"):
+            return self._require_sharded().report(form)
+        if form == "table":
+            return self._entry.table
+        report = json.loads(zipfile.ZipFile(io.BytesIO(self._entry.bundle)).read("report.json"))
+        skipped = ["search", "shard", "lower"] if "search" in report else ["shard", "lower"]
+        seconds = {"import": self._lookup_seconds} | dict.fromkeys(skipped, 0.0)
+        return json.dumps(report | {"seconds": seconds})
+
+    def explain(self, name: str) -> str:
+        return self._require_sharded().explain(name)
+
+    def compare(self) -> str:
+        return self._require_sharded().compare()
+
+    def unpacked(self) -> contextlib.AbstractContextManager[Path]:
+        """The bundle, in a folder that lasts as long as the `with` block."""
+        self._entry = self._entry or self._generate()
+        return self._entry.unpacked()
+
+    def _look_up(self) -> _Entry | None:
+        entry = self._slot.read()
+        try:
+            return entry and entry.with_initial_values(self._plan)
+        except Error:
+            # If a number of the plan is at fault, the compiler will say so.
+            return None
+
+    def _generate(self) -> _Entry:
+        sharded = self._require_sharded()
+        with _temporary_bundle() as folder:
+            sharded.write_bundle(folder)
+            bundle = _pack(folder)
+        table, warnings = sharded.report("table"), [*sharded.warnings]
+        entry = _Entry(self._plan, sharded.decided(), table, warnings, sharded.files_read(), bundle)
+        self._slot.write(entry)
         return entry
 
     def _require_sharded(self) -> ShardedProgram:
         """Explanations and the report's page need the IR, which the cache does not keep."""
         if self._sharded is None:
             assert self._entry
-            sharded = self._shard(quiet=True)
+            sharded = ShardedProgram(self._ir, self._plan, *self._target, quiet=True)
+            # The machine may have been measured anew, or the cache filled on another.
+            if sharded.decided() != self._entry.decided:
+                plan = json.dumps(self.settled_plan(), ensure_ascii=False)
+                sharded = ShardedProgram(self._ir, plan, *self._target, quiet=True)
             for file in sharded.files_read():
                 if file not in self._entry.files_read:
                     raise Error(f"'{file[0]}' has changed since the compile; compile again")

@@ -1,16 +1,18 @@
 """One IR with one plan: sharded at once, and given kernels and devices when first needed."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 
 from shardwright.cached_program import CachedProgram, structure_of
+from shardwright.errors import Error
 from shardwright.native.compiler import copy_bundle
 from shardwright.native.devices import Ranks
+from shardwright.native.gpus import architectures_at_hand
 from shardwright.native.runtime import LoadedProgram
 
 
@@ -18,6 +20,15 @@ from shardwright.native.runtime import LoadedProgram
 class Target:
     name: str
     architectures: str
+
+    @classmethod
+    def choose(cls, name: str, gpus: Sequence[str]) -> Self:
+        """From the keywords `target` and `architectures`."""
+        if name not in ("cpu", "cuda"):
+            raise Error(f"target= must be 'cpu' or 'cuda', not {name!r}")
+        if name == "cuda" and not gpus:
+            gpus = architectures_at_hand()
+        return cls(name, gpus if isinstance(gpus, str) else ",".join(map(str, gpus)))
 
     def allows_tf32(self) -> bool:
         """Whether PyTorch's setting asks for TF32. The plan's own key overrides it."""
@@ -49,7 +60,8 @@ class Program:
         """`settings` overrides keys of the plan that give initial values, such as the seed."""
         plan = json.dumps(json.loads(self._plan) | dict(settings), ensure_ascii=False)
         if structure_of(plan) != structure_of(self._plan):
-            Program(self.ir, plan, self._target).write_bundle(path, {})
+            settled = json.dumps(self.sharded.settled_plan() | dict(settings), ensure_ascii=False)
+            Program(self.ir, settled, self._target).write_bundle(path, {})
             return
         with self.sharded.unpacked() as bundle:
             copy_bundle(bundle, self._plan, path, plan)

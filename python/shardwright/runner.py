@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import itertools
+import json
 import math
 import threading
 from collections.abc import Collection, Iterator, Mapping
@@ -21,7 +22,7 @@ from shardwright.modes import unobserved
 from shardwright.native.devices import Ranks
 from shardwright.native.runtime import LoadedProgram
 from shardwright.native.runtime_library import count_launched_processes
-from shardwright.program import Program
+from shardwright.program import Program, Target
 from shardwright.state.binding import Binding
 from shardwright.state.cell import Cell, holding
 from shardwright.state.generator import SEED, Generator, Seed
@@ -334,6 +335,20 @@ class Runner:
         cells = filter(None, map(Cell.find, self._module_tensors().values()))
         known = (place.ranks for cell in cells for place in cell.places)
         return _ranks_of_job.get(key) or next((x for x in known if x.key == key), None)
+
+
+def join_job(count: int, target: Target, runtime: Mapping[str, Any]) -> Ranks | None:
+    """Ranks on which the processes can meet before there is a mesh, if `count` devices are theirs."""
+    if count == 1 or count != count_launched_processes() or not runtime.get("processes", True):
+        return None
+    options = {key: runtime[key] for key in _RANK_OPTIONS if key in runtime}
+    if (key := repr([target.name, options])) not in _ranks_of_job:
+        ir = f'func.func @main(%x: tensor<{count}xf32> {{spmd.name = "x"}}) {{\n  return\n}}\n'
+        plan = {"mesh": {"all": count}, "shard": {"x": ["all"]}}
+        program = Program(ir, json.dumps(plan), target)
+        _ranks_of_job[key] = program.load(options, None).ranks
+        program.unload()
+    return _ranks_of_job[key]
 
 
 def named_tensors(module: torch.nn.Module) -> dict[str, torch.Tensor]:

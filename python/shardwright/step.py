@@ -16,6 +16,7 @@ from shardwright.importer.effects import STORED
 from shardwright.importer.results import METRICS, with_prefix
 from shardwright.native.host_tensors import DTYPES
 from shardwright.runner import Runner
+from shardwright.searching import copy_plan
 from shardwright.state import checkpoint, extras
 from shardwright.state.generator import SEED, Generator
 from shardwright.state.optimizer import OptimizerLink
@@ -115,6 +116,15 @@ class Step:
         """The chain from an annotation to the sharding of an input, a parameter or a result."""
         with self._current() as variant:
             return variant.program.sharded.explain(name)
+
+    def plan(self) -> dict[str, Any]:
+        """The plan's keys, with those that the search has found, as keywords of `sw.compile`."""
+        return copy_plan(self._runner.variants.plan)
+
+    def compare(self) -> str:
+        """The step's time and memory beside those of the search's plan, and the lines to change."""
+        with self._current() as variant:
+            return variant.program.sharded.compare()
 
     def save(self, path: PathLike) -> None:
         """Writes the bundle, which holds the program and no weights."""

@@ -110,6 +110,8 @@ def _find_dimension(role: str, owner: torch.nn.Module, rank: int) -> int | None:
 def _choose_axis(plan: Mapping[str, Any], axis: str | None, weights: Mapping[str, int]) -> str:
     """By default the mesh's only axis, or the only one that is not for inputs, FSDP or stages."""
     mesh = list(plan.get("mesh") or ())
+    if not mesh:
+        raise Error("tp_plan= needs a mesh= with an axis to split over; devices= needs no tp_plan=")
     if axis is not None:
         if axis not in mesh:
             raise Error(f"tp_axis= is {axis!r}, but the mesh has the axes {mesh}")

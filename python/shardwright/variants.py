@@ -18,7 +18,9 @@ from shardwright.bounds import SizeHistory, crop_results, pad_inputs, shapes_of
 from shardwright.errors import Error
 from shardwright.importer import Inputs, Model, Purpose, import_module
 from shardwright.importer.sizes.symbols import Dimension, Shapes, Values
+from shardwright.native.devices import Ranks
 from shardwright.program import Program, Target
+from shardwright.searching import Found, may_search, search_in_first
 from shardwright.state.optimizer import OptimizerLink
 
 Call = tuple[Sequence[Any], Mapping[str, Any]]
@@ -154,11 +156,18 @@ class Variants:
         link: OptimizerLink | None,
         plan: Mapping[str, Any],
         target: Target,
+        found: Found | None,
+        job: Ranks | None,
     ):
-        """`model` is the first trace. `plan` has no optimizer: `link` adds it at each compile."""
+        """`model` is the first trace. `plan` has no optimizer: `link` adds it at each compile.
+
+        Unless something is `found` already, the first compile may search, for all of the `job`.
+        """
         self._tracer = tracer
         self._link = link
-        self._plan = json.loads(to_json(plan))
+        self._plan = dict(plan)
+        self.found = found
+        self._job = job
         self._target = target
         self._compiles_in_a_row = 0
         self._sizes = SizeHistory(shapes_of(model.inputs.examples))
@@ -168,6 +177,11 @@ class Variants:
     @property
     def current(self) -> Variant:
         return self.all[0]
+
+    @property
+    def plan(self) -> Mapping[str, Any]:
+        """The user's keys, and those that were found."""
+        return self.found.added_to(self._plan) if self.found else self._plan
 
     def select(
         self, call: Call | None = None, measure: Measure = lambda shapes: (shapes, ())
@@ -250,22 +264,58 @@ class Variants:
     def _compile(self, variant: Variant, bounds: Values) -> Program:
         model, symbols = variant.model, variant.model.symbols
         ir = symbols.fill(model.ir, bounds) if symbols else model.ir
-        plan = ({"tf32": True} if variant.tf32 else {}) | self._plan
-        if self._link:
-            plan |= {"optimizer": self._link.plan()}
+        plan = complete_plan(self._plan, self._link, tf32=variant.tf32)
         # A new trace often gives the same IR as an earlier one, whose program then serves.
         for other in self.all:
             if (other.groups, other.tf32) == (variant.groups, variant.tf32):
                 for program in other.programs.values():
                     if program.ir == ir:
                         return program
+        if not self.found and may_search(plan):
+            return self._search(ir, plan)
         shapes = shapes_of(model.inputs.examples)
         if symbols:
             shapes = {name: symbols.shape_at(x, bounds) for name, x in symbols.inputs.items()}
         rows = next((shape[0] for shape in shapes.values() if shape), None)
-        if self.all and rows:  # A short batch may have fewer rows than there are microbatches.
-            plan |= {"microbatches": min(plan.get("microbatches", 1), rows)}
-        return Program(ir, to_json(plan), self._target)
+
+        def compile_with(keys: dict[str, Any]) -> Program:
+            # A short batch may have fewer rows than there are microbatches.
+            if (self.all or self.found) and rows and isinstance(keys.get("microbatches"), int):
+                keys["microbatches"] = min(keys["microbatches"], rows)
+            return Program(ir, to_json(keys), self._target)
+
+        if not self.found:
+            return compile_with(plan)
+        try:
+            return compile_with(self.found.fitted_to(model).added_to(plan))
+        except Error as error:
+            cause = str(error)
+        # The user has not chosen those keys, so they must not be what stops the step.
+        program = compile_with(self.found.reduced_for(model).added_to(plan))
+        _warn(
+            "the plan that was found does not suit this call, which keeps only its mesh and "
+            f"shardings; compile a step of its own for it. The cause:\n{cause}"
+        )
+        return program
+
+    def _search(self, ir: str, plan: Mapping[str, Any]) -> Program:
+        """The process that searches keeps its program, whose report tells of the search."""
+        program = None
+
+        def search() -> Mapping[str, Any]:
+            nonlocal program
+            program = Program(ir, to_json(plan), self._target)
+            return program.sharded.decided()
+
+        self.found = search_in_first(self._job, plan, search)
+        return program or Program(ir, to_json(self.found.added_to(plan)), self._target)
+
+
+def complete_plan(
+    plan: Mapping[str, Any], link: OptimizerLink | None, *, tf32: bool
+) -> dict[str, Any]:
+    """With the keys that follow from PyTorch's present state."""
+    return ({"tf32": True} if tf32 else {}) | dict(plan) | ({"optimizer": link.plan()} if link else {})
 
 
 def _warn(message: str) -> None:

@@ -172,8 +172,8 @@ class Session:
                 for name, shape, _ in cache.types
                 if name.startswith(SELF)
             }
-            whole = self._shared.processes.settings.plan
-            plan = {key: whole.get(key) for key in ("mesh", "replicas")}
+            whole = self._shared.processes.plan
+            plan = {key: whole.get(key) for key in ("mesh", "replicas")} | {"auto": False}
             text = to_json(plan | {"shard": self._steps.layouts_for(geometry, types)})
             digest = hashlib.sha256(f"{types}{key}{text}".encode()).hexdigest()[:24]
             self._movers[key] = _Runnable(

@@ -66,7 +66,7 @@ class Steps:
         return Pair(turn, (), self._processes.settings.target.allows_tf32())
 
     def note_layouts(self, geometry: Geometry, program: Program) -> None:
-        if "mesh" in self._processes.settings.plan:
+        if "mesh" in self._processes.plan:
             layouts = self._layouts.setdefault(geometry, {})
             for tensor in json.loads(program.sharded.report("json"))["tensors"]:
                 if tensor["name"].startswith(markers.CACHE):
@@ -78,7 +78,7 @@ class Steps:
 
     def _split_batch(self, inputs: Mapping[str, torch.Tensor]) -> dict[str, Any]:
         """The decoder's tokens, or embeddings, take the plan's split of the rows of `input_ids`."""
-        shard = self._processes.settings.plan.get("shard", {})
+        shard = self._processes.plan.get("shard", {})
         name, tokens = next(iter(inputs.items()))
         rows = [dimensions_of(x)[:1] for key, x in shard.items() if matches(key, "input_ids")]
         if not rows or any(matches(key, name) for key in shard):

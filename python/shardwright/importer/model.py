@@ -59,6 +59,12 @@ class Model:
     caches: dict[str, tuple[tuple[int, ...], torch.dtype]]
     seconds: float = 0
 
+    @property
+    def modules(self) -> set[str]:
+        """The paths of `scopes`, and of the modules around them."""
+        paths = (scope.split(".") for scope in self.scopes)
+        return {".".join(x[:end]) for x in paths for end in range(1, len(x) + 1)}
+
     def edited_constants(self) -> set[int]:
         """The ids of the tensors that were compiled in, and now have other values."""
         return _find_edited(self.compiled_in)

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import json
 import os
 import warnings
 import weakref
@@ -30,6 +31,8 @@ def _api() -> ctypes.CDLL:
             "swCompilerDestroy": [None, c_void_p],
             "swCompilerShard": [c_int, c_void_p, *[c_char_p] * 6],
             "swCompilerReport": [c_char_p, c_void_p, c_char_p],
+            "swCompilerPlan": [c_char_p, c_void_p, c_char_p, c_char_p],
+            "swCompilerCompare": [c_char_p, c_void_p],
             "swCompilerExplain": [c_char_p, c_void_p, c_char_p],
             "swCompilerWriteBundle": [c_int, c_void_p, c_char_p],
             "swCompilerCopyBundle": [c_int, c_void_p, *[c_char_p] * 4],
@@ -91,6 +94,16 @@ class ShardedProgram(_Compiler):
         super().__init__(quiet=quiet)
         # The user never sees these two texts. Without names, errors cite none of their lines.
         self.call(_api().swCompilerShard, ir, "", plan, "", target, architectures)
+        self._plan = plan
+
+    def decided(self) -> dict[str, Any]:
+        """The keys that a search has added to the plan, which was JSON, or has extended."""
+        given = json.loads(self._plan)
+        whole = json.loads(self.call(_api().swCompilerPlan, "json", ""))
+        return {key: value for key, value in whole.items() if given.get(key) != value}
+
+    def compare(self) -> str:
+        return str(self.call(_api().swCompilerCompare), "utf-8")
 
     def report(self, form: str) -> str:
         return str(self.call(_api().swCompilerReport, form), "utf-8")

@@ -12,7 +12,6 @@ import torch
 from shardwright.errors import Error
 from shardwright.generation.hosts import find_hosts
 from shardwright.importer.wrappers import refuse_wrapper
-from shardwright.native.gpus import architectures_at_hand
 from shardwright.parallel.forward import ParallelForward
 from shardwright.parallel.meta_start import find_initial_values, make_whole
 from shardwright.parallel.processes import OneProcess, Settings, count_processes
@@ -66,7 +65,8 @@ def parallelize[Module: torch.nn.Module](
     if not isinstance(seed, int | None):
         raise Error(f"seed= takes an integer, not a {type(seed).__name__}")
     options = json.loads(to_json(runtime or {}, "runtime"))
-    settings = Settings(plan, _choose_target(module, target, architectures), options, seed)
+    target = target or ("cuda" if any(x.is_cuda for x in module.parameters()) else "cpu")
+    settings = Settings(plan, Target.choose(target, architectures), options, seed)
     if options.get("processes", True) and count_processes() > 1:
         # DTensor takes a second to import.
         from shardwright.parallel.job import Job
@@ -97,15 +97,6 @@ def _check_plan(keywords: Mapping[str, Any]) -> dict[str, Any]:
         if not isinstance(given.get(key, {}), Mapping):
             raise Error(f"{key}= takes a dictionary, not a {type(given[key]).__name__}")
     return dict(json.loads(to_json(given)))
-
-
-def _choose_target(module: torch.nn.Module, name: str | None, gpus: Sequence[str]) -> Target:
-    name = name or ("cuda" if any(x.is_cuda for x in module.parameters()) else "cpu")
-    if name not in ("cpu", "cuda"):
-        raise Error(f"target= must be 'cpu' or 'cuda', not {name!r}")
-    if name == "cuda" and not gpus:
-        gpus = architectures_at_hand()
-    return Target(name, gpus if isinstance(gpus, str) else ",".join(map(str, gpus)))
 
 
 def _replace_forward(module: torch.nn.Module, parallel: ParallelForward) -> None:

@@ -48,7 +48,7 @@ class Job(OneProcess):
         tensors = persistent_tensors(module)
         parameters = [tensor for tensor in tensors if tensor.role == "parameter"]
         _refuse_distributed(parameters)
-        plan = {"mesh": {"data": count_processes()}, **settings.plan}
+        plan = _with_mesh(settings.plan)
         replicas = find_replica_axes(plan, _ranks_by_name(tensors))
         plan["replicas"] = {"axes": replicas, "fsdp": plan.pop("fsdp", [])}
         runtime = {**settings.runtime, "processes": True}
@@ -189,7 +189,8 @@ class Job(OneProcess):
         settings, ranks = self.settings, _ranks_by_name(parameters)
         shard = settings.plan.get("shard", {})
         own = {key: x for key, x in shard.items() if fits_any(key, x, ranks)}
-        ir, plan = _declare(parameters), {**settings.plan, "shard": own, "recompute": None}
+        ir = _declare(parameters)
+        plan = {**settings.plan, "shard": own, "recompute": None, "auto": False}
         plan = _pin(plan, self._find_pins(ir, plan), parameters)
         key = repr([plan["mesh"], settings.target.name, settings.runtime])
         program = Program(ir, to_json(plan), settings.target)
@@ -258,6 +259,19 @@ class Job(OneProcess):
                 "build it alike in all, and draw only with PyTorch's functions"
             )
         return values
+
+
+def _with_mesh(plan: Mapping[str, Any]) -> dict[str, Any]:
+    """The mesh says which processes pass the same batch, so no search can choose it."""
+    count, keys = count_processes(), dict(plan)
+    if "devices" in keys:
+        if keys.pop("devices") != count or "mesh" in keys or keys.get("auto") is False:
+            raise Error(
+                f"devices= must be the job's number of processes, {count}, and stand without "
+                "mesh= or auto=False"
+            )
+        keys["auto"] = True
+    return {"mesh": {"data": count}, **keys}
 
 
 def _find_parameters(module: torch.nn.Module) -> Iterator[tuple[dict[str, Any], str, Any]]:

@@ -14,7 +14,7 @@ from shardwright.importer.results import with_prefix
 from shardwright.parallel.executable import Executable, Residuals, State, identify
 from shardwright.parallel.processes import COTANGENT, GRAD, HAS_GRAD, OneProcess
 from shardwright.parallel.programs import Pair, Programs
-from shardwright.parallel.turns import Traced, Turn
+from shardwright.parallel.turns import Turn
 from shardwright.state.generator import SEED, STEP
 
 
@@ -41,7 +41,7 @@ class Passes:
         self._turn = turn
         processes = shared.processes
         self.is_own = processes.rank in turn.reals
-        roots = _guess_roots(turn.traced, shared.last_roots)
+        roots = turn.traced.guess_roots(shared.last_roots)
         self._pair = Pair(turn, roots, processes.settings.target.allows_tf32())
         self.has_gradients = bool(self._pair.results)
         self.tensors = processes.tensors_of(turn.traced.model)
@@ -150,12 +150,3 @@ def draw_generator(processes: OneProcess) -> dict[str, torch.Tensor]:
     drawn = torch.randint(2**63 - 1, (), device="cpu")
     seed = processes.share_within_replica("drawing a seed", int(drawn))
     return {SEED: torch.full_like(drawn, seed), STEP: torch.zeros_like(drawn)}
-
-
-def _guess_roots(traced: Traced, last: tuple[str, ...]) -> tuple[str, ...]:
-    """Those of last time; or else the loss, or all scalars, or the first result."""
-    ranks = traced.model.differentiable
-    if last and all(name in ranks for name in last):
-        return last
-    scalars = tuple(name for name, rank in ranks.items() if rank == 0)
-    return ("loss",) if "loss" in ranks else scalars or tuple(ranks)[:1]

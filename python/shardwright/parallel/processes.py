@@ -14,6 +14,7 @@ from shardwright.native.devices import Ranks
 from shardwright.native.runtime import LoadedProgram
 from shardwright.native.runtime_library import count_launched_processes
 from shardwright.program import Target
+from shardwright.searching import Found, may_search
 from shardwright.state.generator import Seed
 
 # The prefixes of the backward call's results and inputs.
@@ -43,11 +44,19 @@ def count_processes() -> int:
 class OneProcess:
     """The module's tensors are whole, and there is nobody to agree with. job.py overrides this."""
 
-    def __init__(self, settings: Settings):
+    def __init__(self, settings: Settings, found: Found | None = None):
         self.settings = settings
+        # None until the first call has searched.
+        self.found = found or (None if may_search(settings.plan) else Found({}))
         # Made by the first program that is loaded.
         self.ranks: Ranks | None = None
         self.rank = 0
+
+    @property
+    def plan(self) -> Mapping[str, Any]:
+        """The user's keys, and those that the first call has found."""
+        assert self.found
+        return self.found.added_to(self.settings.plan)
 
     @property
     def is_job(self) -> bool:
@@ -59,7 +68,7 @@ class OneProcess:
 
     def for_copy(self) -> "OneProcess":
         """What a deep copy of the module runs on."""
-        return OneProcess(self.settings)
+        return OneProcess(self.settings, self.found)
 
     def traceable(self, module: torch.nn.Module) -> contextlib.AbstractContextManager[object]:
         """To be entered while the module is traced, or a trace's guards are checked."""

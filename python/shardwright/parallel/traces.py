@@ -3,21 +3,25 @@
 import hashlib
 import inspect
 import itertools
+import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 
 from shardwright.bounds import SizeHistory, shapes_of
+from shardwright.cached_program import search_plan
 from shardwright.errors import Error
 from shardwright.importer import Inputs, Model, Purpose
 from shardwright.importer.results import is_cache
 from shardwright.importer.sizes.symbols import Shapes
 from shardwright.native.compiler import matches
 from shardwright.parallel.processes import OneProcess
+from shardwright.parallel.programs import Pair
 from shardwright.parallel.progress import announcing
 from shardwright.parallel.turns import Traced, Turn, arrange_turns
-from shardwright.variants import Call, Tracer, read_autocast
+from shardwright.searching import Found, search_in_first
+from shardwright.variants import Call, Tracer, read_autocast, to_json
 
 _MAX_TRACES = 64
 
@@ -118,9 +122,23 @@ class Traces:
             model.guards.add_entry(vars(child), "training", f"the mode of '{path}'")
         if torch.is_grad_enabled():
             _refuse_outside_gradients(model)
-        plan = self._processes.complete_plan(model, self._plan_for(model))
+        processes, plan = self._processes, self._plan_for(model)
+        if not processes.found:
+            processes.found = self._search(Traced(model, "", plan, differentiated, None))
+        plan = processes.complete_plan(model, processes.found.fitted_to(model).added_to(plan))
         digest = hashlib.sha256(f"{model.ir}{plan}".encode()).hexdigest()
         return Traced(model, digest, plan, differentiated, _read_modes())
+
+    def _search(self, traced: Traced) -> Found:
+        """For the first call, and its backward call if it has one."""
+        target, sizes = self._processes.settings.target, shapes_of(traced.model.inputs.examples)
+        turn = Turn(traced, traced.admit(sizes) or (), {})
+        pair = Pair(turn, traced.guess_roots(()), target.allows_tf32())
+        # Stages and microbatches need the whole step in one program.
+        plan = json.loads(pair.describe("backward")) | {"stages": [], "microbatches": 1}
+        plan["shard"] = plan["shard"] or None
+        given = turn.ir, to_json(plan), target.name, target.architectures
+        return search_in_first(self._processes.ranks, traced.plan, lambda: search_plan(*given))
 
     def _plan_for(self, model: Model) -> dict[str, Any]:
         """Without the patterns for arguments that this call leaves out, such as `labels`.
@@ -133,9 +151,7 @@ class Traces:
         present = {*given, *(name for x in model.tensors for name in (x.name, *x.aliases))}
         if self._is_of_part:
             known |= {"logits", "loss", *dict(self._module.named_modules())}
-            paths = (scope.split(".") for scope in model.scopes)
-            present |= {".".join(x[:end]) for x in paths for end in range(1, len(x) + 1)}
-            present |= set(model.result_names)
+            present |= {*model.modules, *model.result_names}
 
         def is_for_absent(pattern: str) -> bool:
             return any(matches(pattern, name) for name in known) and not any(

@@ -38,6 +38,15 @@ class Traced:
             return self.model.symbols.admit(shapes)
         return () if shapes == shapes_of(self.model.inputs.examples) else None
 
+    def guess_roots(self, last: tuple[str, ...]) -> tuple[str, ...]:
+        """The results that backward() will start from: those of `last` time; or else the loss, or
+        all scalars, or the first result."""
+        ranks = self.model.differentiable
+        if last and all(name in ranks for name in last):
+            return last
+        scalars = tuple(name for name, rank in ranks.items() if rank == 0)
+        return ("loss",) if "loss" in ranks else scalars or tuple(ranks)[:1]
+
 
 @dataclass(frozen=True)
 class Turn:
