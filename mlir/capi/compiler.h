@@ -59,7 +59,7 @@ const char *swCompilerReport(SwCompiler *compiler, const char *format);
 
 /// The plan, with all that the search has decided, or null on failure. It gives
 /// the same program without a search. `format` is "yaml" or "json". `planName`
-/// is the file that it is meant for, from whose folder it names rule files.
+/// is the file that it is meant for, from whose folder it names other files.
 const char *swCompilerPlan(SwCompiler *compiler, const char *format,
                            const char *planName);
 

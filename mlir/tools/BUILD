@@ -53,6 +53,7 @@ mlir_binary(
         "//mlir:registration",
         "//passes/import/input",
         "//passes/pipelines",
+        "//passes/plan",
         "//rules",
         "//runtime/support",
     ],

@@ -79,7 +79,8 @@ LogicalResult checkOutputPath(StringRef what, StringRef path,
   if (path == "-")
     return success();
   auto refuse = [&] {
-    return emitError(location) << "cannot write the " << what << " '" << path << "': ";
+    return emitError(location)
+           << "cannot write the " << what << " '" << path << "': ";
   };
   auto isOutput = [&](StringRef input) { return fs::equivalent(path, input); };
   if (isOutput(modelPath) || isOutput(planPath) ||

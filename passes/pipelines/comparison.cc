@@ -24,7 +24,8 @@ static std::string describe(report::Candidate own, report::Candidate found,
                             const report::Search &search, StringRef changes) {
   // Less than this is lost in the estimate's error, and not worth an edit.
   constexpr double kLeastGain = 0.01;
-  double gain = own.stepSeconds > 0 ? 1 - found.stepSeconds / own.stepSeconds : 0;
+  double gain =
+      own.stepSeconds > 0 ? 1 - found.stepSeconds / own.stepSeconds : 0;
   bool fits = own.totalBytes <= search.memoryLimit;
   if (!fits)
     own.verdict = "does not fit";

@@ -132,23 +132,24 @@ bool invitesSearch(const Plan &plan) {
 
 fs::path findFolder(StringRef file) {
   std::error_code error;
-  fs::path folder = fs::current_path(error) / fs::path(file.str()).parent_path();
+  fs::path folder =
+      fs::current_path(error) / fs::path(file.str()).parent_path();
   return fs::weakly_canonical(folder / ".", error);
 }
 
-/// Makes the paths among `rules` lead to the same files from a plan at `path`.
-void rebaseRuleFiles(Node &rules, StringRef path) {
-  if (rules.kind == Node::Kind::List)
-    for (Node &item : rules.items)
-      rebaseRuleFiles(item, path);
-  if (rules.kind != Node::Kind::Scalar || fs::path(rules.text).is_absolute())
+/// Makes the paths in `value` lead to the same files from a plan at `path`.
+void rebaseFiles(Node &value, StringRef path) {
+  if (value.kind == Node::Kind::List)
+    for (Node &item : value.items)
+      rebaseFiles(item, path);
+  if (value.kind != Node::Kind::Scalar || fs::path(value.text).is_absolute())
     return;
   // A plan that is no file has locations without a line.
-  auto place = dyn_cast<FileLineColLoc>(rules.location);
+  auto place = dyn_cast<FileLineColLoc>(value.location);
   fs::path from =
       findFolder(place && place.getLine() ? place.getFilename().strref() : "");
   if (fs::path to = findFolder(path); from != to)
-    rules.text = (from.lexically_relative(to) / rules.text).string();
+    value.text = (from.lexically_relative(to) / value.text).string();
 }
 
 Node describePlan(const Plan &plan, StringRef path) {
@@ -163,8 +164,9 @@ Node describePlan(const Plan &plan, StringRef path) {
     if (isAboutLayout(key.text) || value.kind == Node::Kind::Null)
       continue;
     add(root, key.text, value);
-    if (key.text == "rules")
-      rebaseRuleFiles(root.items.back(), path);
+    bool namesFile = value.text.find_first_of("./") != std::string::npos;
+    if (key.text == "rules" || (key.text == "hardware" && namesFile))
+      rebaseFiles(root.items.back(), path);
   }
   return root;
 }
@@ -172,7 +174,8 @@ Node describePlan(const Plan &plan, StringRef path) {
 /// Empty if the map lacks the key.
 std::string printEntry(const Node &map, StringRef key) {
   const Node *value = find(map, key);
-  return value ? printYamlEntry(makeText(key), *value, {"shard", "layers"}) : "";
+  return value ? printYamlEntry(makeText(key), *value, {"shard", "layers"})
+               : "";
 }
 
 std::string printYaml(const Node &map) {

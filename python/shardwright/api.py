@@ -39,7 +39,7 @@ def compile(
     kwargs: Mapping[str, Any] | None = None,
     *,
     devices: int | None = None,
-    hardware: str | Mapping[str, Any] | None = None,
+    hardware: PathLike | Mapping[str, Any] | None = None,
     auto: bool | None = None,
     mesh: Mapping[str, int] | None = None,
     shard: Mapping[str, Any] | None = None,

@@ -76,9 +76,19 @@ class _Slot:
         self._compiler = CompilerIdentity(cache, target) if cache else None
         compiler = self._compiler and self._compiler.text
         self._cache = cache if compiler else None
-        # Rules may name files by relative paths.
-        folder = os.getcwd() if "rules" in json.loads(plan) else None
-        context = [_ENTRY_VERSION, kind, compiler, target, architectures, folder, structure_of(plan)]
+        # These keys may name files by relative paths.
+        keys = json.loads(plan)
+        names_files = "rules" in keys or not str(keys.get("hardware", "cpu")).isalnum()
+        folder = os.getcwd() if names_files else None
+        context = [
+            _ENTRY_VERSION,
+            kind,
+            compiler,
+            target,
+            architectures,
+            folder,
+            structure_of(plan),
+        ]
         self._key = hashlib.sha256(json.dumps(context).encode() + os.fsencode(ir)).digest()
 
     def read(self) -> _Entry | None:

@@ -28,29 +28,24 @@ def follow_step(
 
     pins = {tensor.name: _user_sharding(state.layout(tensor.name)) for tensor in shared}
     followed = {"auto": False, **plan, "shard": without_shared(plan.get("shard", {})) | pins}
-    if stages := _follow_stages(report, plan.get("stages")):
-        followed["stages"] = stages
-    if not (found := state._runner.variants.found):
-        return followed, None
-    keys = {key: value for key, value in found.keys.items() if key not in plan}
+    found = state._runner.variants.found
+    keys = {key: x for key, x in (found.keys if found else {}).items() if key not in plan}
     if "shard" in keys:
         keys["shard"] = without_shared(keys["shard"])
-    if "stages" in keys:
-        keys["stages"] = followed.pop("stages")
     if not updates:
         keys.pop("shard_optimizer", None)
-    return followed, Found(keys)
+    owner = keys if "stages" in keys else followed
+    if "stages" in report:
+        owner["stages"] = _follow_stages(report, owner.get("stages"))
+    return followed, Found(keys) if found else None
 
 
-def _follow_stages(
-    report: Mapping[str, Any], stages: str | Mapping[str, Any] | None
-) -> str | Mapping[str, Any] | None:
-    """`stages` if it maps the layers itself, and else the mapping in another step's `report`."""
-    maps_layers = isinstance(stages, Mapping) and isinstance(stages.get("layers"), Mapping)
-    if maps_layers or "stages" not in report:
+def _follow_stages(report: Mapping[str, Any], stages: object) -> object:
+    """`stages` if it is none or maps the layers itself, and else the mapping in `report`."""
+    own = stages if isinstance(stages, Mapping) else {}
+    if stages == [] or isinstance(own.get("layers"), Mapping):
         return stages
     layers = {name: i for i, stage in enumerate(report["stages"]) for name in stage["layers"]}
-    own = stages if isinstance(stages, Mapping) else {}
     return {**own, "axis": report["stage_axis"], "layers": layers}
 
 

@@ -315,7 +315,9 @@ def complete_plan(
     plan: Mapping[str, Any], link: OptimizerLink | None, *, tf32: bool
 ) -> dict[str, Any]:
     """With the keys that follow from PyTorch's present state."""
-    return ({"tf32": True} if tf32 else {}) | dict(plan) | ({"optimizer": link.plan()} if link else {})
+    return (
+        ({"tf32": True} if tf32 else {}) | dict(plan) | ({"optimizer": link.plan()} if link else {})
+    )
 
 
 def _warn(message: str) -> None:
