@@ -1,4 +1,4 @@
-"""Shards a GPT over four CPU ranks and compares it with one device."""
+"""Finds a plan for a GPT on four CPU ranks, and compares its training with one device's."""
 
 import argparse
 import copy
@@ -39,22 +39,20 @@ def sample_batch(text: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     return windows[:, :-1], windows[:, 1:]
 
 
-def run_forward(model: SmallGpt, tokens: torch.Tensor, plan: dict[str, Any]) -> float:
-    step = sw.compile(model.eval(), (tokens,), **plan)
-    show("What the compiler made of it, for the forward pass", step.format_report())
+def compile_training(model: SmallGpt, text: torch.Tensor, **plan: Any) -> sw.Step:
+    optimizer = torch.optim.AdamW(model.parameters(), lr=3e-3)
+    return sw.compile(model, sample_batch(text), optimizer=optimizer, clip_norm=1.0, **plan)
+
+
+def run_forward(model: SmallGpt, tokens: torch.Tensor, trained: sw.Step) -> float:
+    step = sw.compile(model.eval(), (tokens,), state=trained)
     error = relative_error(step(tokens), model(tokens))
-    show(f"The logits of a batch of {BATCH} differ from PyTorch's by {error:.1e} of the largest.")
+    print(f"The trained model's logits differ from PyTorch's by {error:.1e} of the largest.")
     return error
 
 
-def train(model: SmallGpt, text: torch.Tensor, plan: dict[str, Any], steps: int) -> float:
-    def compile_copy(**keys: Any) -> sw.Step:
-        twin = copy.deepcopy(model).train()
-        optimizer = torch.optim.AdamW(twin.parameters(), lr=3e-3)
-        return sw.compile(twin, sample_batch(text), optimizer=optimizer, clip_norm=1.0, **keys)
-
-    one, four = compile_copy(), compile_copy(**plan)
-    print(f"Training with dropout and AdamW\n\n  step  {'1 rank':<29}4 ranks", flush=True)
+def train(one: sw.Step, four: sw.Step, text: torch.Tensor, steps: int) -> float:
+    print(f"\nTraining with dropout and AdamW\n\n  step  {'1 rank':<29}4 ranks", flush=True)
     losses = torch.empty(steps, 2)
     for number in range(steps):
         batch = sample_batch(text)
@@ -73,8 +71,11 @@ def train(model: SmallGpt, text: torch.Tensor, plan: dict[str, Any], steps: int)
 def small_gpt_demo() -> float:
     model = SmallGpt(length=LENGTH)
     text = torch.tensor(list((EXAMPLES / "plans" / "small_gpt.yaml").read_bytes()))
-    plan = read_plan("small_gpt.yaml")
-    errors = [run_forward(model, sample_batch(text)[0], plan), train(model, text, plan, steps=40)]
+    one = compile_training(copy.deepcopy(model), text)
+    four = compile_training(model, text, devices=4)
+    report = four.format_report()
+    show("sw.compile(model, batch, optimizer=optimizer, devices=4)", report[report.index("Per dev") :])
+    errors = [train(one, four, text, steps=40), run_forward(model, sample_batch(text)[0], four)]
     return torch.tensor(errors).max().item()  # Python's max() can drop a NaN.
 
 

@@ -13,6 +13,8 @@ namespace shardwright::document {
 namespace {
 
 constexpr size_t kColumns = 100;
+/// YAML's limit.
+constexpr size_t kLongestImplicitKey = 1024;
 
 bool needsQuotes(const Node &scalar) {
   static const llvm::Regex kName("^[A-Za-z_][A-Za-z0-9_.-]*$");
@@ -55,7 +57,10 @@ public:
 
   std::string print(const Node &key, const Node &value,
                     const std::string &indent) const {
-    std::string text = indent + printInline(key) + ":", inner = indent + "  ";
+    std::string name = printInline(key), inner = indent + "  ";
+    if (name.size() > kLongestImplicitKey)
+      name = "? " + name + "\n" + indent;
+    std::string text = indent + name + ":";
     if (suitsBlock(value.text)) {
       text += " |-\n";
       for (StringRef line : llvm::split(value.text, '\n'))

@@ -96,10 +96,13 @@ class ShardedProgram(_Compiler):
         self.call(_api().swCompilerShard, ir, "", plan, "", target, architectures)
         self._plan = plan
 
+    def plan(self, form: str) -> str:
+        return str(self.call(_api().swCompilerPlan, form, ""), "utf-8")
+
     def decided(self) -> dict[str, Any]:
         """The keys that a search has added to the plan, which was JSON, or has extended."""
         given = json.loads(self._plan)
-        whole = json.loads(self.call(_api().swCompilerPlan, "json", ""))
+        whole = json.loads(self.plan("json"))
         return {key: value for key, value in whole.items() if given.get(key) != value}
 
     def compare(self) -> str:

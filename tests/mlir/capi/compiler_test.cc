@@ -54,6 +54,21 @@ TEST_F(CompilerApi, KeepsItsProgramAfterAFailure) {
               HasSubstr(R"('result0' is sharded [{"x"}])"));
 }
 
+TEST_F(CompilerApi, GivesThePlanThatItFoundAndComparesWithIt) {
+  EXPECT_EQ(swCompilerPlan(compiler, "yaml", nullptr), nullptr);
+  EXPECT_EQ(swCompilerCompare(compiler), nullptr);
+  ASSERT_TRUE(shard("{devices: 2, hardware: h100}")) << errors();
+  EXPECT_EQ(swCompilerPlan(compiler, "toml", nullptr), nullptr);
+  EXPECT_THAT(errors(), HasSubstr("not 'toml'"));
+  EXPECT_THAT(swCompilerPlan(compiler, "json", nullptr),
+              HasSubstr(R"("hardware": "h100")"));
+
+  std::string found = swCompilerPlan(compiler, "yaml", nullptr);
+  EXPECT_THAT(found, HasSubstr("mesh: {"));
+  ASSERT_TRUE(shard(found.c_str())) << errors();
+  EXPECT_THAT(swCompilerCompare(compiler), HasSubstr("Nothing to change"));
+}
+
 TEST_F(CompilerApi, TakesANullStringAsEmpty) {
   EXPECT_NE(swCompilerShard(compiler, nullptr, nullptr, nullptr, nullptr,
                             nullptr, nullptr),

@@ -12,12 +12,16 @@ from shardwright.native.compiler import ShardedProgram
 NAMES = ["größe.😀", "a: b #c", "null", "x" * 1500, "q\"'\\/", "-", "[0]", "tab\there"]
 
 
-def report(text):
+def shard(text):
     spelled = ["".join(f"\\{byte:02X}" for byte in name.encode()) for name in NAMES]
     arguments = [f'%a{i}: tensor<4x6xf32> {{spmd.name = "{s}"}}' for i, s in enumerate(spelled)]
     model = f"func.func @main({', '.join(arguments)}) -> tensor<4x6xf32> {{"
     model += "return %a0 : tensor<4x6xf32> }"
-    parts = json.loads(ShardedProgram(model, text, "cpu", "").report("json"))
+    return ShardedProgram(model, text, "cpu", "", quiet=True)
+
+
+def report(text):
+    parts = json.loads(shard(text).report("json"))
     return parts["mesh"], parts["tensors"]
 
 
@@ -55,6 +59,20 @@ def test_a_plan_means_the_same_in_every_style(write):
         plan = {"mesh": {"rows": 2, "columns": 2}, "shard": shard, "strict": True}
         text = write(plan, choose).replace("\n", choose.choice(["\n", "\r\n"]))
         assert report(choose.choice(["", "\ufeff"]) + text) == report(json.dumps(plan)), text
+
+
+@pytest.mark.parametrize(("form", "load"), [("yaml", yaml.safe_load), ("json", json.loads)])
+def test_a_written_plan_keeps_any_text(form, load):
+    choose = random.Random(0)
+    odd = [*NAMES, "no", "None", "~", "1e3", "007", "a\nb", " a", "\x7f\x85\u2028\ufeff", "&a", "<<"]
+    for _ in range(30):
+        a, b = choose.sample(odd, 2)
+        shardings = [[a, None], [None, b], [[a, b], "?"], {"dims": [[b, "?"], a], "priority": 2}]
+        entries = {name: choose.choice(shardings) for name in choose.sample(NAMES, 4)}
+        plan = {"mesh": {a: 2, b: 3}, "shard": entries, "links": {b: {"latency": 0.5}}}
+        written = shard(json.dumps(plan)).plan(form)
+        assert load(written) == plan, written
+        assert report(written) == report(json.dumps(plan))
 
 
 def test_a_flood_of_brackets_is_refused_before_it_is_parsed():

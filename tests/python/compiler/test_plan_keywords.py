@@ -58,6 +58,12 @@ MISTAKES = [
     ({"forbid": {"kind": "permute", "axes": ["row"]}}, "forbid['axes'][0]"),
     ({"forbid": ["all_reduce"], "shard": {"input": ["rows", None]}}, "forbid[0]"),
     ({"shards": {}}, "shards"),
+    ({"auto": "perhaps"}, "auto"),
+    ({"devices": 2}, "devices"),
+    ({"devices": 0, "mesh": None}, "devices"),
+    ({"devices": "all", "mesh": None}, "devices"),
+    ({"devices": 2, "mesh": None, "auto": False}, "devices"),
+    ({"hardware": "h1000"}, "hardware"),
 ]
 
 

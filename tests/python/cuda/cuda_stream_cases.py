@@ -85,7 +85,7 @@ def test_gpu_tensors_are_refused_where_they_cannot_be_copied():
         place = caller.upload(x)
         for options, given, message in [
             ({"runtime": {"devices": [1]}}, x, "it is on cuda:0, but the rank is on cuda:1"),
-            ({"mesh": {"data": 2}}, x, "runs several ranks takes only host memory"),
+            ({"mesh": {"data": 2}, "auto": False}, x, "runs several ranks takes only host memory"),
             ({}, x.int(), "where it must be f32, not i32"),
             ({}, x[:5], r"must be f32\[6\], not f32\[5\]"),
         ]:

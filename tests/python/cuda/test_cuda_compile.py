@@ -230,6 +230,6 @@ class TestRefusals:
     def test_a_machine_that_does_not_suit(self, model, tmp_path, machine, flags, message):
         env = simulated(**{f"SIMULATED_CUDA_{key}": value for key, value in machine.items()})
         bundle = compile_bundle(
-            model, tmp_path, {"mesh": {"x": 2}}, "--architectures=sm_90", env=env
+            model, tmp_path, {"mesh": {"x": 2}, "auto": False}, "--architectures=sm_90", env=env
         )
         assert message in self.refusal("spmd-run", bundle, "--describe", *flags, env=env)

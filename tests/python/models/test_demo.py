@@ -1,5 +1,6 @@
 """The demo compares its own results, and fails if they are off."""
 
+import re
 import subprocess
 import sys
 
@@ -15,7 +16,7 @@ def run_demo(*arguments):
 def test_small_gpt_learns():
     output = run_demo()
     losses = [float(line.split()[1]) for line in output.splitlines() if line.endswith("#")]
-    assert "all_reduce" in output
+    assert re.search(r"The plan that was found for cpu.*\n(.*auto.*\n)? +mesh: \{", output)
     assert losses[-1] < 0.6 * losses[0]
 
 

@@ -428,7 +428,7 @@ def test_masks_follow_pytorchs_seed():
         step = sw.compile(model, (X,), **options)
         return [step(X).item() for _ in range(2)]
 
-    assert losses(1) == losses(1, mesh={"idle": 2}) == losses(2, seed=1)
+    assert losses(1) == losses(1, mesh={"idle": 2}, auto=False) == losses(2, seed=1)
     assert len({*losses(1), *losses(2), *losses(2**64 - 1)}) == 6
 
     step = sw.compile(model, (X,))
