@@ -13,7 +13,7 @@ from shardwright.native import compiler
 
 RANK = int(os.environ["OMPI_COMM_WORLD_RANK"])
 # The processes disagree on the hardware, as two machines' measurements do.
-HARDWARE = {"preset": "h100", "f32_flops": 1e8 if RANK == 0 else 1e18}
+HARDWARE = {"preset": "h100", "flops": {"f32": 1e8 if RANK == 0 else 1e15}}
 
 
 def count_searches():

@@ -30,7 +30,7 @@ from shardwright.native import compiler, runtime
 from shardwright.searching import Found, may_search
 
 # Arithmetic is so slow here that even a tiny model is worth splitting.
-SLOW = {"preset": "h100", "f32_flops": 1e8}
+SLOW = {"preset": "h100", "flops": {"f32": 1e8}}
 FOUR = {"devices": 4, "hardware": SLOW}
 
 
