@@ -154,7 +154,9 @@ void rebaseFiles(Node &value, StringRef path) {
 
 Node describePlan(const Plan &plan, StringRef path) {
   Node root = makeNode(Node::Kind::Map), layout = describeLayout(plan);
-  if (invitesSearch(plan))
+  // The user's `auto: false` also says that an idle axis is meant.
+  const Node *given = plan.source ? find(*plan.source, "auto") : nullptr;
+  if (invitesSearch(plan) || (given && parseBoolean(given->text) == false))
     add(root, "auto", makeBoolean(false));
   for (auto [key, value] : llvm::zip(layout.keys, layout.items))
     add(root, key.text, std::move(value));

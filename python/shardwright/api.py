@@ -82,9 +82,6 @@ def compile(
         theirs = state.report()["mesh"]
         if devices in (None, count_devices({"mesh": theirs})):
             mesh, devices = theirs, None
-    # A program that passes local inputs relies on how they are split, unless it asks for a search.
-    if inputs == "local" and devices is None and auto is None:
-        auto = False
     plan |= {
         "devices": devices,
         "hardware": hardware,
@@ -116,6 +113,10 @@ def compile(
         plan, found = follow_step(state, model, plan, updates=link is not None)
     run_options = json.loads(to_json(runtime or {}, "runtime"))
     searches = not found and may_search(plan)
+    if searches and inputs == "local" and devices is None and auto is None:
+        # A program that has not asked for the search may rely on which slices it passes.
+        whole = {name: [None] * x.dim() for name, x in model.inputs.examples.items()}
+        plan |= {"shard": whole, "auto": True}
     job = join_job(count_devices(plan), back_end, run_options) if searches else None
     variants = Variants(tracer, model, link, plan, back_end, found, job)
     options = RunOptions(

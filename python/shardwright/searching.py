@@ -1,6 +1,6 @@
 """Has the compiler search for a plan once, and gives what it found to all later programs."""
 
-import json
+import copy
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -54,31 +54,24 @@ class Found:
         whole = {**self.keys, **own, **self.keys}
         if "shard" in whole:
             whole["shard"] = {**own.get("shard", {}), **self.keys.get("shard", {})}
-        return whole | {"auto": False} if may_search(whole) else whole
+        # The key also says that an idle axis is meant, and needs no warning.
+        is_meant = self.keys or "auto" in plan
+        return whole | {"auto": False} if is_meant or may_search(whole) else whole
 
     def fitted_to(self, model: Model) -> "Found":
-        """Without the patterns for what this trace lacks, such as `labels`, or a head."""
-        return self._without_absent(model, model.modules)
-
-    def reduced_for(self, model: Model) -> "Found":
-        """Only how the tensors are split, for a trace that the rest does not suit."""
-        general = {key: value for key, value in self.keys.items() if key in _GENERAL}
-        return Found(general)._without_absent(model, set())
-
-    def _without_absent(self, model: Model, modules: set[str]) -> "Found":
+        """Without the patterns for what this trace lacks, such as `labels`, or some layers."""
         ranks = {name: x.dim() for name, x in model.inputs.examples.items()}
         ranks |= {name: x.value.dim() for x in model.tensors for name in (x.name, *x.aliases)}
-
-        def names_module(pattern: str) -> bool:
-            return any(matches(pattern, path) for path in modules)
-
-        keys = dict(self.keys)
+        keys, paths = dict(self.keys), model.modules
         if "shard" in keys:
-            entries = keys["shard"].items()
-            keys["shard"] = {k: x for k, x in entries if fits_any(k, x, ranks) or names_module(k)}
-        if isinstance(keys.get("recompute"), list):
-            keys["recompute"] = list(filter(names_module, keys["recompute"]))
+            keys["shard"] = {k: x for k, x in keys["shard"].items() if fits_any(k, x, ranks)}
+        if isinstance(layers := keys.get("recompute"), list):
+            keys["recompute"] = [x for x in layers if any(matches(x, path) for path in paths)]
         return Found(keys)
+
+    def reduced(self) -> "Found":
+        """Only how the tensors are split, for a trace that the rest does not suit."""
+        return Found({key: value for key, value in self.keys.items() if key in _GENERAL})
 
 
 def search_in_first(
@@ -101,4 +94,5 @@ def search_in_first(
 
 def copy_plan(plan: Mapping[str, Any]) -> dict[str, Any]:
     """For the user, who passes `grad=` again, as they do `optimizer=`."""
-    return dict(json.loads(json.dumps({k: x for k, x in plan.items() if k != "grad"})))
+    keys = {key: copy.deepcopy(x) for key, x in plan.items() if key not in ("auto", "grad")}
+    return keys | {"auto": False} if may_search(keys) else keys

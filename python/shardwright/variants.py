@@ -286,12 +286,13 @@ class Variants:
 
         if not self.found:
             return compile_with(plan)
+        found = self.found.fitted_to(model)
         try:
-            return compile_with(self.found.fitted_to(model).added_to(plan))
+            return compile_with(found.added_to(plan))
         except Error as error:
             cause = str(error)
         # The user has not chosen those keys, so they must not be what stops the step.
-        program = compile_with(self.found.reduced_for(model).added_to(plan))
+        program = compile_with(found.reduced().added_to(plan))
         _warn(
             "the plan that was found does not suit this call, which keeps only its mesh and "
             f"shardings; compile a step of its own for it. The cause:\n{cause}"

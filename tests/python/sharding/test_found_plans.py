@@ -143,17 +143,23 @@ def test_plan_takes_a_meta_module_and_gives_keywords(monkeypatch, searches):
         ({"mesh": {"a": 2}, "fsdp": "a"}, False),
         ({"mesh": {"a": 2}, "fsdp": "a", "auto": True}, True),
         ({"mesh": {"a": 2}, "auto": False}, False),
-        ({"mesh": {"a": 2}, "inputs": "local"}, False),
-        ({"devices": 2, "inputs": "local"}, True),
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*idle")
 def test_when_it_searches_and_what_it_is_told(searches, keys, is_searched):
     step = sw.compile(Layers(), pair(), grad=True, hardware=SLOW, **keys)
-    told = {k: x for k, x in keys.items() if k != "inputs"} | {"grad": True, "hardware": SLOW}
+    told = keys | {"grad": True, "hardware": SLOW}
     assert searches == [told] * is_searched
     for key in keys.keys() & {"mesh", "fsdp", "stages", "recompute"}:
         assert step.plan()[key] == keys[key]
+
+
+def test_local_inputs_are_split_only_on_request():
+    keys = {"mesh": {"a": 2}, "hardware": SLOW, "inputs": "local"}
+    unasked, asked = (sw.compile(Layers(), pair(512), auto=x, **keys) for x in (None, True))
+    assert "search" in unasked.report()
+    assert unasked.layout("x").sharding == ((), ())
+    assert asked.layout("x").sharding == (("a",), ())
 
 
 def test_one_search_serves_other_sizes_and_an_evaluation(searches):
