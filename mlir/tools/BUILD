@@ -68,6 +68,7 @@ mlir_binary(
         "//check",
         "//check/random",
         "//check/rules",
+        "//check/search",
         "//mlir:diagnostics",
         "//passes/import/input",
         "//rules",

@@ -4,6 +4,7 @@
 #include "shardwright/passes/codegen/bundle/target.h"
 #include "shardwright/passes/plan/plan.h"
 #include "shardwright/passes/report/report.h"
+#include "shardwright/runtime/bundle/manifest.h"
 
 #include "mlir/IR/OwningOpRef.h"
 
@@ -50,6 +51,7 @@ private:
 
   /// Compiles with just what the plan says, and checks none of its limits.
   mlir::LogicalResult compile();
+  mlir::LogicalResult addEstimate(const runtime::Manifest &manifest);
 
   /// For stages that run a second time, and have given their warnings before.
   static mlir::LogicalResult dropWarning(mlir::Diagnostic &diagnostic) {
