@@ -1,6 +1,7 @@
 #include "shardwright/passes/pipelines/compilation.h"
 
 #include "shardwright/dialects/spmd/ops.h"
+#include "shardwright/passes/pipelines/flow.h"
 #include "shardwright/passes/pipelines/hardware.h"
 #include "shardwright/passes/plan/print.h"
 #include "shardwright/passes/report/search.h"

@@ -53,12 +53,6 @@ private:
   mlir::LogicalResult compile();
   mlir::LogicalResult addEstimate(const runtime::Manifest &manifest);
 
-  /// For stages that run a second time, and have given their warnings before.
-  static mlir::LogicalResult dropWarning(mlir::Diagnostic &diagnostic) {
-    return mlir::success(diagnostic.getSeverity() ==
-                         mlir::DiagnosticSeverity::Warning);
-  }
-
   /// A new copy of the model, made into the step.
   mlir::OwningOpRef<mlir::ModuleOp> copyStep() const;
   mlir::LogicalResult printHtml(llvm::raw_ostream &os) const;
