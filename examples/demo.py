@@ -74,7 +74,8 @@ def small_gpt_demo() -> float:
     one = compile_training(copy.deepcopy(model), text)
     four = compile_training(model, text, devices=4)
     report = four.format_report()
-    show("sw.compile(model, batch, optimizer=optimizer, devices=4)", report[report.index("Per dev") :])
+    totals = report[report.index("Per device and step") :]
+    show("sw.compile(model, batch, optimizer=optimizer, devices=4)", totals)
     errors = [train(one, four, text, steps=40), run_forward(model, sample_batch(text)[0], four)]
     return torch.tensor(errors).max().item()  # Python's max() can drop a NaN.
 

@@ -338,7 +338,7 @@ class Runner:
 
 
 def join_job(count: int, target: Target, runtime: Mapping[str, Any]) -> Ranks | None:
-    """Ranks on which the processes can meet before there is a mesh, if `count` devices are theirs."""
+    """Ranks on which a job of `count` processes can meet before it has a mesh, if this is one."""
     if count == 1 or count != count_launched_processes() or not runtime.get("processes", True):
         return None
     options = {key: runtime[key] for key in _RANK_OPTIONS if key in runtime}

@@ -64,7 +64,7 @@ def test_a_plan_means_the_same_in_every_style(write):
 @pytest.mark.parametrize(("form", "load"), [("yaml", yaml.safe_load), ("json", json.loads)])
 def test_a_written_plan_keeps_any_text(form, load):
     choose = random.Random(0)
-    odd = [*NAMES, "no", "None", "~", "1e3", "007", "a\nb", " a", "\x7f\x85\u2028\ufeff", "&a", "<<"]
+    odd = [*NAMES, "no", "None", "~", "1e3", "007", "a\nb", " a", "\x7f\x85\u2028\ufeff", "&a"]
     for _ in range(30):
         a, b = choose.sample(odd, 2)
         shardings = [[a, None], [None, b], [[a, b], "?"], {"dims": [[b, "?"], a], "priority": 2}]

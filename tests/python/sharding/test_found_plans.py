@@ -1,4 +1,4 @@
-"""What a user sees of the search: the plans that it finds give PyTorch's values, and it runs once."""
+"""What a user sees of the search: its plans give PyTorch's values, and it runs once."""
 
 import copy
 import json
@@ -192,13 +192,13 @@ def test_no_key_that_the_search_chose_stops_a_later_call(monkeypatch):
     evaluate = sw.compile(model, (x,), state=training.step)
     assert_close(evaluate(x), training.twin(x))
     assert [stage["layers"] for stage in evaluate.report()["stages"]] == [["h.0"], ["h.1"]]
-    with pytest.warns(UserWarning) as notes:  # noqa: PT030
+    with pytest.warns(UserWarning) as notes:
         split = sw.compile(model, (x,), state=training.step, shard={"x": ["stage", None]})
     assert any("does not suit this call" in str(note.message) for note in notes)
     assert_close(split(x), training.twin(x))
 
     model.uses_extra = training.twin.uses_extra = True
-    with pytest.warns(UserWarning) as notes:  # noqa: PT030
+    with pytest.warns(UserWarning) as notes:
         assert_close(evaluate(x), training.twin(x))
     assert any("'extra' is mapped to no stage" in str(note.message) for note in notes)
 
@@ -237,8 +237,9 @@ def test_a_parallelized_module_searches_at_its_first_call(monkeypatch, searches)
     for rows in (8, 5):
         model.zero_grad()
         model(*(batch := pair(rows))).backward()
-        gradients = {name: x.grad for name, x in model.h.named_parameters("h")}
-        assert_close(gradients, {k: x for k, x in pytorch_gradients(plain, *batch)[1].items() if k in gradients})
+        expected = pytorch_gradients(plain, *batch)[1]
+        for name, parameter in model.h.named_parameters("h"):
+            assert_close(parameter.grad, expected[name])
     with torch.no_grad():
         assert_close(copy.deepcopy(model)(batch[0]), plain(batch[0]))
     compiles = count_calls(monkeypatch, compiler.ShardedProgram, "__init__")
