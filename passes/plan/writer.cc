@@ -26,15 +26,17 @@ bool needsQuotes(const Node &scalar) {
          text.equals_insensitive("null") || text == "None";
 }
 
+std::string quote(StringRef text) {
+  std::string escaped = llvm::yaml::escape(text, /*EscapePrintable=*/false);
+  // That leaves the one control character that is not below a space.
+  return '"' + llvm::join(llvm::split(escaped, '\x7f'), "\\x7F") + '"';
+}
+
 std::string printInline(const Node &node) {
   if (node.kind == Node::Kind::Null)
     return "null";
   if (node.kind == Node::Kind::Scalar)
-    return needsQuotes(node)
-               ? '"' +
-                     llvm::yaml::escape(node.text, /*EscapePrintable=*/false) +
-                     '"'
-               : node.text;
+    return needsQuotes(node) ? quote(node.text) : node.text;
   bool isMap = node.kind == Node::Kind::Map;
   std::vector<std::string> items;
   for (auto [index, item] : llvm::enumerate(node.items))

@@ -52,7 +52,7 @@ MISTAKES = [
     ({"rules": {"nn.relu": "x(a) y(a)"}}, "rules['nn.relu']"),
     ({"rules": [{"nn.rleu": "x(...) -> y(...)"}]}, "rules[0]['nn.rleu']"),
     ({"strict": "very"}, "strict"),
-    ({"budget": {"total_bytes_per_device": 1}}, "budget['total_bytes_per_device']"),
+    ({"budget": {"total_bytes_per_device": 1}, "auto": False}, "budget['total_bytes_per_device']"),
     ({"budget": {"bytes": 1}}, "budget['bytes']"),
     ({"forbid": ["all_reduse"]}, "forbid[0]"),
     ({"forbid": {"kind": "permute", "axes": ["row"]}}, "forbid['axes'][0]"),

@@ -44,7 +44,7 @@ def main():
 
     with pytest.raises(sw.Error, match="the job's number of processes, 2"):
         sw.parallelize(copy.deepcopy(plain), devices=4)
-    model = sw.parallelize(copy.deepcopy(plain), devices=2, hardware=HARDWARE)
+    model = sw.parallelize(copy.deepcopy(plain), devices=2, hardware="h100")
     model(x.chunk(2)[RANK]).sum().backward()
     torch.testing.assert_close(2 * model[0].weight.grad.full_tensor(), expected)
     assert len(searches) == (0 if RANK else 2)
