@@ -166,7 +166,7 @@ std::string SearchSpace::summarize(ArrayRef<Way> ways,
       continue;
     const Way &way = ways[piece.way];
     std::string use = getUse(outline, ways, piece).str();
-    if (use == "model" && way.classes.size() > way.numLeading)
+    if (use == "model" && !way.getFillers().empty())
       use += " and sequence";
     axes.push_back(llvm::formatv("{0}={1}", name, piece.size));
     if (use != name && !way.given && (piece.axis != kNone || use != "data"))

@@ -155,6 +155,10 @@ double Forecast::send(LayoutChange kind, const Group &group, double bytes,
                                                    : (devices - 1) / devices;
   sending += share * bytes;
   double calls = isBucketed ? std::min(1.0, bytes / kBucketBytes) : 1;
+  // The pieces of an all-to-all are packed before it, or unpacked after it.
+  if (kind == LayoutChange::AllToAll)
+    return hardware.getKernelSeconds(2 * bytes) +
+           hardware.getCollectiveSeconds(kind, runs, share * bytes);
   return calls == 0 ? 0
                     : calls * hardware.getCollectiveSeconds(
                                   kind, runs, share * bytes / calls);
@@ -186,10 +190,12 @@ double Forecast::priceRing(const Exchange &exchange, const Group &group,
   double seconds = send(LayoutChange::AllToAll, swapping, bytes);
   if (exchange.isMirrored)
     seconds += send(LayoutChange::Permute, ring, bytes / 2);
+  // Each turn's part of a result is merged into the others', in f32.
+  double turns = countDevices(ring) - 1, before = sending;
+  seconds += turns * hardware.getKernelSeconds(2 * bytes);
   if (!exchange.travels)
     return seconds;
   // The shifts run beside the op's own work, where anything can.
-  double turns = countDevices(ring) - 1, before = sending;
   double shift = send(LayoutChange::Permute, ring, bytes);
   sending += (turns - 1) * (sending - before);
   return seconds + turns * shift * (hardware.overlaps ? 0.5 : 1);

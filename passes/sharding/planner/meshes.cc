@@ -103,9 +103,12 @@ bool Meshes::allows(unsigned index, int64_t size) const {
 }
 
 bool Meshes::areRivals(unsigned first, unsigned second) const {
-  return llvm::any_of(ways[first].classes, [&](unsigned id) {
-    return !outline.classes[id].isOfInputs &&
-           llvm::is_contained(ways[second].classes, id);
+  const Way &a = ways[first], &b = ways[second];
+  return llvm::any_of(a.classes, [&](unsigned id) {
+    return outline.classes[id].isOfInputs
+               ? llvm::is_contained(a.getFillers(), id) &&
+                     llvm::is_contained(b.getFillers(), id)
+               : llvm::is_contained(b.classes, id);
   });
 }
 

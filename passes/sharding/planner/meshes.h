@@ -39,7 +39,8 @@ private:
   void addAxis(unsigned index, int64_t stride);
   void pin(Piece piece, Axis axis);
   bool allows(unsigned way, int64_t size) const;
-  /// Whether two ways would split the same parameters.
+  /// Whether two ways would split the same parameters, or fill in with the same
+  /// class: a tensor could not have the minor axis there without the major.
   bool areRivals(unsigned first, unsigned second) const;
   /// Finds room for `shares` in the mesh, if there is any.
   std::optional<Pieces> place(Pieces shares) const;

@@ -8,8 +8,7 @@ namespace shardwright::spmd::planner {
 
 /// Whether the class only gets the axis where the way's others leave it free.
 static bool isFiller(const Outline &outline, const Way &way, unsigned id) {
-  return llvm::is_contained(ArrayRef(way.classes).drop_front(way.numLeading),
-                            id) &&
+  return llvm::is_contained(way.getFillers(), id) &&
          !outline.classes[id].isDestination;
 }
 

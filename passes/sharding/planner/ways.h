@@ -67,6 +67,10 @@ struct Way {
   double traffic = 0;
   /// The op's rows go to devices along the axis.
   bool routes = false;
+
+  llvm::ArrayRef<unsigned> getFillers() const {
+    return llvm::ArrayRef(classes).drop_front(numLeading);
+  }
 };
 
 /// Fills in what follows from the way's classes and its given axis.

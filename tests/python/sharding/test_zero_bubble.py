@@ -103,7 +103,12 @@ def test_the_lag_counts_only_stages_that_wait_for_a_gradient():
     model.layers[0].requires_grad_(False)
     layers = {f"layers.{i}": i for i in range(4)}
     plan = staged(4, 5) | {"stages": STAGES | {"layers": layers}}
-    assert count_deferred(assert_gradients_match(model, (torch.randn(9, 128),), **plan)) == [0, 0, 2, 3]
+    assert count_deferred(assert_gradients_match(model, (torch.randn(9, 128),), **plan)) == [
+        0,
+        0,
+        2,
+        3,
+    ]
 
 
 def test_inference_defers_nothing():
