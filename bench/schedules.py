@@ -49,7 +49,15 @@ def _export_cases(path: Path) -> Iterator[tuple[str, Plan]]:
 def beside_1f1b() -> None:
     table = Table(
         f"zero_bubble over 1F1B, on {STAGES} stages with {MICROBATCHES} microbatches",
-        ["", "Idle in 1F1B", "Idle", "Idle / 1F1B", "Memory / 1F1B", "Temporary / 1F1B", "Deferred"],
+        [
+            "",
+            "Idle in 1F1B",
+            "Idle",
+            "Idle / 1F1B",
+            "Memory / 1F1B",
+            "Temporary / 1F1B",
+            "Deferred",
+        ],
         first_width=20,
     )
     with tempfile.TemporaryDirectory() as folder:

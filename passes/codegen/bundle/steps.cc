@@ -341,9 +341,10 @@ LogicalResult StepWriter::describePipeline(scf::ForOp loop,
   auto lag = loop->getAttrOfType<IntegerAttr>(exec::kLagAttr);
   pipeline.lag = lag ? lag.getInt() : 0;
   return success(llvm::all_of(*loop.getBody(), [&](Operation &op) {
-    runtime::Pipeline::Pass &pass =
-        op.isBeforeInBlock(turn) ? pipeline.forward
-        : lag && last->isBeforeInBlock(&op) ? pipeline.deferred : pipeline.backward;
+    runtime::Pipeline::Pass &pass = op.isBeforeInBlock(turn) ? pipeline.forward
+                                    : lag && last->isBeforeInBlock(&op)
+                                        ? pipeline.deferred
+                                        : pipeline.backward;
     return isa<exec::TransferOp>(op) || succeeded(describeOp(&op, pass.steps));
   }));
 }

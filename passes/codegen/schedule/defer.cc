@@ -88,8 +88,8 @@ struct DeferPass : impl::DeferPassBase<DeferPass> {
     for (auto [position, stage] : llvm::enumerate(stages)) {
       SmallVector<scf::ForOp> loops = findReturningLoops(stage);
       hops = loops.empty() ? 0 : hops + 1;
-      int64_t room = fullest + (fullest / kSpareDivisor) -
-                     countHeldBytes(stage, position);
+      int64_t room =
+          fullest + (fullest / kSpareDivisor) - countHeldBytes(stage, position);
       for (scf::ForOp loop : loops)
         deferWithin(room, loop, hops, symbols);
     }
@@ -121,15 +121,16 @@ struct DeferPass : impl::DeferPassBase<DeferPass> {
     };
     // What leaves the backward pass also shortens the other stages' waits.
     auto getGain = [&](int64_t jobs, int64_t depth) {
-      return depth == 0 ? 0 : work.getFlops(jobs) * static_cast<double>(depth + 1);
+      return depth == 0 ? 0
+                        : work.getFlops(jobs) * static_cast<double>(depth + 1);
     };
 
     // Either all jobs for as many microbatches as fit, or some for one more.
     int64_t deepest =
         std::min(hops + 1, *getConstantIntValue(loop.getUpperBound()));
     int64_t jobs = all, depth = findMost(deepest, [&](int64_t tried) {
-      return fits(all, tried);
-    });
+                          return fits(all, tried);
+                        });
     if (depth < deepest) {
       int64_t some = findMost(
           all - 1, [&](int64_t tried) { return fits(tried, depth + 1); });

@@ -40,7 +40,8 @@ private:
   FailureOr<Ids> visitBlock(Block &block, Operation *handover = nullptr);
   /// Moves the terminator's operands that are ready before `op`, and not yet
   /// among `exits`.
-  void moveResults(Operation *op, SmallVector<std::optional<LifetimeId>> &exits);
+  void moveResults(Operation *op,
+                   SmallVector<std::optional<LifetimeId>> &exits);
   LogicalResult separateDeferred(scf::ForOp loop, ArrayRef<LifetimeId> entries,
                                  ArrayRef<LifetimeId> exits);
   LogicalResult visitOp(Operation *op);

@@ -228,22 +228,22 @@ struct OverlapPass : impl::OverlapPassBase<OverlapPass> {
 } // namespace
 
 void schedule::overlap(func::FuncOp function) {
-      // The guards of stages must stay in their order with the transfers.
-      auto guards = llvm::to_vector(function.getOps<exec::GuardOp>());
-      if (!guards.empty() && !function->hasAttr(exec::kStageAttr))
-        postpone(guards.back(), function);
-      auto unit = UnitAttr::get(function.getContext());
-      for (exec::GuardOp guard : guards)
-        guard->setAttr(schedule::kOnDeviceAttr, unit);
-      for (Operation &op : function.getOps())
-        if (op.hasAttr(exec::kLeadAttr))
-          op.setAttr(schedule::kOverlapsAttr, unit);
-      function.walk([](Block *block) {
-        Prefetcher(*block).run();
-        WaitPlacer placer;
-        for (Operation &op : *block)
-          placer.visit(&op);
-      });
+  // The guards of stages must stay in their order with the transfers.
+  auto guards = llvm::to_vector(function.getOps<exec::GuardOp>());
+  if (!guards.empty() && !function->hasAttr(exec::kStageAttr))
+    postpone(guards.back(), function);
+  auto unit = UnitAttr::get(function.getContext());
+  for (exec::GuardOp guard : guards)
+    guard->setAttr(schedule::kOnDeviceAttr, unit);
+  for (Operation &op : function.getOps())
+    if (op.hasAttr(exec::kLeadAttr))
+      op.setAttr(schedule::kOverlapsAttr, unit);
+  function.walk([](Block *block) {
+    Prefetcher(*block).run();
+    WaitPlacer placer;
+    for (Operation &op : *block)
+      placer.visit(&op);
+  });
 }
 
 } // namespace shardwright

@@ -199,9 +199,9 @@ bool Bufferizer::overlaps(const PipelinedLoop &loop) const {
 }
 
 /// A buffer that one pass leaves for a later one needs a slot for each
-/// microbatch between the two. It, and one that is sent while the next microbatch
-/// arrives, are in use throughout the loop. If the loop overlaps, a buffer has
-/// one more slot to be received early, and one more to be sent late.
+/// microbatch between the two. It, and one that is sent while the next
+/// microbatch arrives, are in use throughout the loop. If the loop overlaps, a
+/// buffer has one more slot to be received early, and one more to be sent late.
 int64_t Bufferizer::countSlots(LifetimeId id, const PipelinedLoop &loop,
                                Allocation &allocation) const {
   if (allocation.first <= loop.begin || allocation.last >= loop.end)

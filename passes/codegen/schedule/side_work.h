@@ -23,8 +23,8 @@ public:
   double getFlops(size_t count) const;
 
   /// The ops of the first `count` jobs, and those that then keep nothing more
-  /// alive, such as a bias's gradient. They are in their order, and may all move
-  /// to the end of the loop's body.
+  /// alive, such as a bias's gradient. They are in their order, and may all
+  /// move to the end of the loop's body.
   llvm::SmallVector<mlir::Operation *> select(size_t count) const;
 
   struct Job {

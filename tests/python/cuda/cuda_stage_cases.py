@@ -7,7 +7,7 @@ import torch
 from cuda_support import require_gpus
 from staged_jobs import PLANS, assert_same_figures, compile_job, on_one_device, train
 from support import Function, assert_close, gpt2_plan, pytorch_gradients, tiny_gpt2, token_batch
-from zero_bubble import STAGES, Stack, count_deferred
+from zero_bubble import STAGES, Stack, assert_random_graph_trains, count_deferred
 
 import shardwright as sw
 
@@ -129,3 +129,9 @@ def test_a_deferred_pass_scatters_its_gradients():
     expected = pytorch_gradients(model, **token_batch())
     for actual, wanted in zip(step(**token_batch()), expected, strict=True):
         assert_close(actual, wanted)
+
+
+@pytest.mark.multigpu
+@pytest.mark.parametrize("seed", range(2))
+def test_random_graphs_defer_beside_their_transfers(seed):
+    assert_random_graph_trains(seed, target="cuda")

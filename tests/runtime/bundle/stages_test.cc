@@ -117,7 +117,8 @@ TEST(Stages, WaitAThirdAsLongWithDeferredPasses) {
       for (int64_t lag = 0; lag < stages; ++lag) {
         Bundle bundle = deferringChain(stages, microbatches, lag);
         ASSERT_TRUE(succeeds(verifyBundle(bundle)));
-        std::vector<std::vector<Activity>> played = *playStages(bundle.manifest);
+        std::vector<std::vector<Activity>> played =
+            *playStages(bundle.manifest);
         int64_t unfilled = stages - 1 - std::min(lag, microbatches - 1);
         EXPECT_EQ(played[0].back().end,
                   2 * (3 * microbatches + stages - 1 + unfilled));
@@ -205,7 +206,8 @@ TEST(Stages, EachPlantedFaultIsRefused) {
        [](Manifest &m) { addTransfer(m, 0, Send, 3); }},
       {"is no message between two stages",
        [](Manifest &m) { addTransfer(m, 1, Send, 1); }},
-      {"cannot have a lag of -1", [](Manifest &m) { pipelineOf(m, 1).lag = -1; }},
+      {"cannot have a lag of -1",
+       [](Manifest &m) { pipelineOf(m, 1).lag = -1; }},
       {"cannot have a lag of 3", [](Manifest &m) { pipelineOf(m, 1).lag = 3; }},
       {"a deferred pass cannot have messages",
        [](Manifest &m) {
