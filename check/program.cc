@@ -37,8 +37,8 @@ void eraseAnnotations(ModuleOp module, bool keepsMesh) {
   });
   auto sharding = StringAttr::get(module.getContext(), spmd::kShardingAttr);
   for (auto function : module.getOps<func::FuncOp>()) {
-    for (StringRef name :
-         {spmd::kFsdpAttr, spmd::kRegatherAttr, spmd::kMicrobatchesAttr})
+    for (StringRef name : {spmd::kFsdpAttr, spmd::kShardOptimizerAttr,
+                           spmd::kRegatherAttr, spmd::kMicrobatchesAttr})
       function->removeDiscardableAttr(name);
     for (unsigned index : llvm::seq(function.getNumArguments()))
       function.removeArgAttr(index, sharding);
@@ -114,6 +114,7 @@ OwningOpRef<ModuleOp> compileForOneDevice(ModuleOp model, Plan plan) {
   if (!keepsMesh)
     plan.mesh.reset();
   plan.fsdp.clear();
+  plan.shardOptimizer.clear();
   plan.stages.reset();
   plan.microbatches.reset();
   plan.shard.clear();

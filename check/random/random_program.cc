@@ -88,23 +88,30 @@ void planTraining(ProgramWriter &w, json::Object &plan) {
                                      {"reduce", dice.pick({"f32", "bf16"})}};
 }
 
+/// One axis, or a list of two.
+json::Value pickAxes(ProgramWriter &w) {
+  std::string first = w.module.mesh.pickAxis();
+  std::string second = w.module.mesh.pickAxis();
+  if (second != first && w.dice.chance(0.5))
+    return json::Array{first, second};
+  return first;
+}
+
 json::Object pickPlan(ProgramWriter &w, int64_t batch) {
   bool trains = w.module.trains;
   json::Object plan;
   if (trains)
     planTraining(w, plan);
   if (w.dice.chance(trains ? 0.35 : 0.1)) {
-    std::string first = w.module.mesh.pickAxis();
-    std::string second = w.module.mesh.pickAxis();
-    plan["fsdp"] = first;
-    if (second != first && w.dice.chance(0.5))
-      plan["fsdp"] = json::Array{first, second};
+    plan["fsdp"] = pickAxes(w);
     plan["regather"] = w.dice.chance(0.5);
   }
   if (batch > 1 && w.dice.chance(trains ? 0.35 : 0.1))
     plan["microbatches"] = w.dice.between(2, std::min<int64_t>(batch, 4));
   if (w.dice.chance(0.4))
     plan["bucket_bytes"] = w.dice.pick({0, 256, 1 << 20});
+  if (plan.get("optimizer") && w.dice.chance(0.5))
+    plan["shard_optimizer"] = pickAxes(w);
   return plan;
 }
 

@@ -8,6 +8,7 @@
 #include "shardwright/passes/report/html.h"
 #include "shardwright/passes/report/limits.h"
 #include "shardwright/passes/report/schedule.h"
+#include "shardwright/passes/report/waste.h"
 #include "shardwright/passes/sharding/annotate/passes.h"
 #include "shardwright/passes/sharding/propagate/explain.h"
 #include "shardwright/runtime/bundle/bundle.h"
@@ -67,6 +68,8 @@ Compilation::create(std::shared_ptr<OwningOpRef<ModuleOp>> model, Plan plan,
   if (failed(self.compile()) ||
       failed(report::enforceLimits(self.report, self.plan)))
     return failure();
+  if (!self.report.search && self.plan.search != false)
+    report::warnOfIdleAxes(*self.report.waste, self.plan, self.model->get());
   return self;
 }
 
@@ -81,7 +84,11 @@ LogicalResult Compilation::compile() {
   module.walk([&](Operation *) { ++ops; });
   seconds.import = stopwatch.lap();
 
-  if (failed(shard(module, plan, nullptr, target.get())))
+  report::Waste waste;
+  auto inspect = [&](ModuleOp sharded) {
+    waste = report::findWaste(sharded, plan);
+  };
+  if (failed(shard(module, plan, inspect, target.get())))
     return failure();
   seconds.shard = stopwatch.lap();
 
@@ -94,6 +101,7 @@ LogicalResult Compilation::compile() {
 
   report = std::move(*measured);
   report.temporaryBytes = getTemporaryBytes(module);
+  report.waste = std::move(waste);
   report.ops = ops;
   report.seconds = seconds;
   runtime::Bundle bundle;

@@ -96,15 +96,17 @@ LogicalResult readShard(const Node &node, Plan &plan) {
       });
 }
 
-LogicalResult readFsdp(const Node &node, Plan &plan) {
-  if (failed(words(plan.fsdp, kAnAxis)(node)))
-    return failure();
-  llvm::StringSet<> seen;
-  for (const Word &axis : plan.fsdp)
-    if (!seen.insert(axis.text).second)
-      return emitError(axis.location)
-             << "'fsdp' has the axis \"" << axis.text << "\" twice";
-  return success();
+Reader distinctAxes(std::vector<Word> &axes, StringRef key) {
+  return [&axes, key](const Node &node) -> LogicalResult {
+    if (failed(words(axes, kAnAxis)(node)))
+      return failure();
+    llvm::StringSet<> seen;
+    for (const Word &axis : axes)
+      if (!seen.insert(axis.text).second)
+        return emitError(axis.location)
+               << "'" << key << "' has the axis \"" << axis.text << "\" twice";
+    return success();
+  };
 }
 
 LogicalResult readStageAxis(const Node &node, Plan::Stages &stages) {
@@ -401,6 +403,7 @@ LogicalResult verifyApart(const Node &root, const Plan &plan, StringRef key) {
   std::pair<StringRef, bool> rivals[] = {
       {"grad", plan.step.grad},
       {"optimizer", plan.step.optimizer.has_value()},
+      {"shard_optimizer", !plan.shardOptimizer.empty()},
       {"stages", plan.stages.has_value()},
       {"microbatches", plan.microbatches.value_or(1) > 1}};
   for (auto [rival, isGiven] : rivals)
@@ -467,7 +470,8 @@ FailureOr<Plan> parsePlan(StringRef contents, StringRef fileName,
       {"hardware", into(plan, readHardware)},
       {"mesh", into(plan, readMesh)},
       {"shard", into(plan, readShard)},
-      {"fsdp", into(plan, readFsdp)},
+      {"fsdp", distinctAxes(plan.fsdp, "fsdp")},
+      {"shard_optimizer", distinctAxes(plan.shardOptimizer, "shard_optimizer")},
       {"stages", into(plan, readStages)},
       {"regather", boolean(plan.regather)},
       {"bucket_bytes", present(plan.bucketBytes, byteSize)},

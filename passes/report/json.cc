@@ -49,6 +49,19 @@ static void write(OStream &json, const Stage::Work &work) {
   json.attribute("end", work.end);
 }
 
+static void write(OStream &json, const IdleAxis &axis) {
+  json.attribute("axis", axis.name);
+  json.attribute("size", axis.size);
+}
+
+static void write(OStream &json, const Repetition &repetition) {
+  json.attribute("module", repetition.source.module);
+  json.attribute("location", repetition.source.line);
+  json.attribute("axes", repetition.axes);
+  json.attribute("group_size", repetition.groupSize);
+  json.attribute("share", repetition.share);
+}
+
 template <typename T>
 static void writeList(OStream &json, StringRef key,
                       const std::vector<T> &items) {
@@ -109,6 +122,10 @@ void printJson(const Report &report, raw_ostream &os) {
       });
     if (!report.stages.empty())
       writeStages(json, report);
+    if (report.waste) {
+      writeList(json, "idle_axes", report.waste->idleAxes);
+      writeList(json, "repeated_arithmetic", report.waste->repetitions);
+    }
     writeList(json, "tensors", report.tensors);
     writeList(json, "collectives", report.collectives);
   });

@@ -76,6 +76,16 @@ function showTotals() {
     total(quantity(report.total_bytes_per_device), "of memory per device"));
 }
 
+function showWaste() {
+  const {idle_axes: idle = [], repeated_arithmetic: repeated = []} = report;
+  document.getElementById("waste").hidden = !idle.length && !repeated.length;
+  for (const {axis, size} of idle) show("waste", element("p", "", element("b", "", axis), ` is idle: its ${size} devices all do the same work.`));
+  if (!repeated.length) return;
+  const row = (tag, ...cells) => element("tr", "", ...cells.map((text, column) => element(tag, column < 2 ? "number" : "", text)));
+  show("waste", element("table", "", row("th", "Of the products", "Times", "Over", "Module", "Source"),
+    ...repeated.map((each) => row("td", `${(100 * each.share).toFixed(1)}%`, String(each.group_size), each.axes.join(", "), each.module, each.location.split("/").pop()))));
+}
+
 const bytesOf = (collectives) => sum(collectives, (each) => each.bytes_sent);
 
 function showBars(id, keyOf, colours) {
@@ -214,6 +224,7 @@ function showGraph() {
 
 const kindColours = new Colours();
 showTotals();
+showWaste();
 showBars("by-axis", (each) => each.axes.join(" × "), kindColours);
 showBars("by-layer", (each) => each.layer || "outside the layers", kindColours);
 showSchedule();

@@ -113,7 +113,7 @@ void printMesh(const Report &report, raw_ostream &os) {
 void printTensors(const Report &report, raw_ostream &os) {
   Table table({"count", "per device", "tensor", "role", "type", "sharding",
                "local shape", report.stages.empty() ? "" : "stages"});
-  // The state is sharded like its parameter, or is a scalar.
+  // The state would repeat each parameter's row, and is in the totals.
   for (const Tensor &tensor : report.tensors)
     if (tensor.role != "state")
       table.add({tensor.name, tensor.role, tensor.type + spell(tensor.shape),
@@ -225,6 +225,35 @@ void printTotals(const Report &report, raw_ostream &os) {
                   formatQuantity(report.worstRouting->flops, "FLOP"));
 }
 
+void printWaste(const Waste &waste, raw_ostream &os) {
+  constexpr size_t kMaxRows = 8;
+  if (!waste.idleAxes.empty())
+    os << "\n";
+  for (const IdleAxis &axis : waste.idleAxes)
+    os << formatv("Idle axis {0}: its {1} devices all do the same work\n",
+                  sanitize(axis.name), axis.size);
+  ArrayRef<Repetition> all = waste.repetitions;
+  if (all.empty())
+    return;
+  auto addUp = [](ArrayRef<Repetition> some) {
+    double share = 0;
+    for (const Repetition &repetition : some)
+      share += repetition.share;
+    return 100 * share;
+  };
+  os << formatv("\nRepeated arithmetic: {0:F1}% of the products\n", addUp(all));
+  for (const Repetition &row : all.take_front(kMaxRows))
+    os << formatv("  {0,5:F1}%  {1}", addUp(row),
+                  formatMessage({sanitize(row.source.withoutFolder().line),
+                                 sanitize(row.source.module)},
+                                formatv("{0} times, over {1}", row.groupSize,
+                                        sanitize(llvm::join(row.axes, ", ")))
+                                    .str()));
+  if (all.size() > kMaxRows)
+    os << formatv("  {0,5:F1}%  in {1} more\n", addUp(all.drop_front(kMaxRows)),
+                  all.size() - kMaxRows);
+}
+
 } // namespace
 
 void printTable(const Report &report, raw_ostream &os) {
@@ -233,6 +262,8 @@ void printTable(const Report &report, raw_ostream &os) {
   printCollectives(report, os);
   printStages(report, os);
   printTotals(report, os);
+  if (report.waste)
+    printWaste(*report.waste, os);
 }
 
 } // namespace shardwright::report

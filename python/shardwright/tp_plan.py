@@ -115,7 +115,8 @@ def _choose_axis(plan: Mapping[str, Any], axis: str | None, weights: Mapping[str
             raise Error(f"tp_axis= is {axis!r}, but the mesh has the axes {mesh}")
         return axis
     stages = plan.get("stages")
-    uses = [plan.get("fsdp"), stages.get("axis") if isinstance(stages, Mapping) else stages]
+    uses = [plan.get("fsdp"), plan.get("shard_optimizer")]
+    uses += [stages.get("axis") if isinstance(stages, Mapping) else stages]
     shard = plan.get("shard") or {}
     uses += [dimensions_of(x) for key, x in shard.items() if not fits_any(key, x, weights)]
     free = mesh if len(mesh) == 1 else [x for x in mesh if x not in set(name_axes(uses))]

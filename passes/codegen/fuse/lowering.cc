@@ -18,6 +18,11 @@ static bool isEmpty(Value value) {
   return countElements(nn::getShape(value)) == 0;
 }
 
+static bool isViewOfCollective(const Expression *expression) {
+  return expression && expression->isView() && expression->buffer->value &&
+         expression->buffer->value.getDefiningOp<exec::CollectiveOp>();
+}
+
 LogicalResult Lowering::run() {
   for (BlockArgument argument : function.getArguments())
     bind(argument, argument);
@@ -34,6 +39,12 @@ LogicalResult Lowering::lowerBlock(Block &block) {
     builder.setInsertionPoint(&op);
     if (failed(lowerOp(&op)))
       return failure();
+    // Or what was gathered would be kept until the function returns.
+    if (op.hasOneUse() && isa<func::ReturnOp>(*op.user_begin()))
+      if (Value result = op.getResult(0);
+          isViewOfCollective(values.lookup(result)) &&
+          !fillsInRowMajorOrder(get(result), nn::getShape(result)))
+        values[result] = copy(result, getRowMajorOrder(nn::getRank(result)));
   }
   return success();
 }

@@ -9,6 +9,7 @@ pass_library(
         "//dialects/exec",
         "//passes/codegen/bundle",
         "//passes/codegen/cuda",
+        "//passes/codegen/schedule",
         "//passes/common",
     ],
 )

@@ -1,6 +1,7 @@
 #include "shardwright/passes/codegen/pack/step_graph.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "shardwright/passes/codegen/schedule/next_values.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -70,6 +71,16 @@ std::vector<Step> buildStepGraph(ArrayRef<Operation *> ops) {
         for (unsigned reader : ArrayRef(all).take_front(position))
           order(reader, user);
     }
+
+  // An argument's next value may be made without it, as by a gather. It is
+  // written in place only if no reader is left.
+  for (auto [writer, step] : llvm::enumerate(steps))
+    for (Value result : step.op->getResults())
+      if (Value argument = schedule::findUpdatedArgument(result);
+          argument && !llvm::is_contained(users.lookup(argument), writer))
+        for (unsigned reader : users.lookup(argument))
+          if (reader < writer)
+            order(reader, writer);
   return steps;
 }
 

@@ -3,6 +3,7 @@
 #include "shardwright/dialects/exec/program_ops.h"
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/codegen/schedule/marks.h"
+#include "shardwright/passes/codegen/schedule/next_values.h"
 #include "shardwright/passes/codegen/schedule/passes.h"
 
 using namespace mlir;
@@ -18,9 +19,26 @@ static bool isFence(Operation *op) {
          isa<exec::ConditionOp, exec::GuardOp, exec::TransferOp>(op);
 }
 
+/// Whether `tensor` is used for nothing but arguments' next values, which it is
+/// or which kernels copy from it.
+static bool isOnlyStored(Value tensor) {
+  return schedule::findUpdatedArgument(tensor) ||
+         llvm::all_of(tensor.getUsers(), [](Operation *user) {
+           if (auto reshape = dyn_cast<exec::ReshapeOp>(user))
+             return isOnlyStored(reshape);
+           return isa<exec::LaunchOp>(user) &&
+                  llvm::all_of(user->getResults(),
+                               schedule::findUpdatedArgument);
+         });
+}
+
+/// Apart from that of an updated parameter, which must not start before the old
+/// value's last use, and for which no work waits.
 static bool isGather(Operation *op) {
   auto collective = dyn_cast<exec::CollectiveOp>(op);
-  return collective && collective.getKind() == exec::CollectiveKind::AllGather;
+  return collective &&
+         collective.getKind() == exec::CollectiveKind::AllGather &&
+         !isOnlyStored(op->getResult(0));
 }
 
 static int64_t getGatheredBytes(Operation *gather) {

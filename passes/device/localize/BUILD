@@ -12,5 +12,6 @@ pass_library(
         "//passes/common",
         "//passes/common/cost",
         "//passes/device/shards",
+        "//passes/sharding/layouts",
     ],
 )

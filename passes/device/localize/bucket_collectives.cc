@@ -9,6 +9,7 @@
 #include "shardwright/passes/common/cost/work.h"
 #include "shardwright/passes/common/parameters.h"
 #include "shardwright/passes/device/localize/passes.h"
+#include "shardwright/passes/device/localize/update_gathers.h"
 #include "shardwright/passes/device/shards/checks.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -164,6 +165,42 @@ public:
     }
   }
 
+  /// Moves the gathers of updated parameters up from the function's end, so
+  /// that their shares die early. Small ones wait for a later one, and merge.
+  void bucketUpdates(FunctionOpInterface function) {
+    struct Waiting {
+      SmallVector<const UpdateGather *> gathers;
+      int64_t bytes = 0;
+    };
+    auto close = [&](Waiting &bucket) {
+      SmallVector<Operation *> members;
+      for (const UpdateGather *gather : bucket.gathers) {
+        members.push_back(gather->collective);
+        for (Operation *op : gather->before)
+          op->moveBefore(bucket.gathers.back()->place);
+      }
+      for (const UpdateGather *gather : bucket.gathers)
+        for (Operation *op : gather->rest)
+          op->moveBefore(bucket.gathers.back()->place);
+      if (members.size() > 1)
+        flatten(members);
+      bucket = {};
+    };
+    std::vector<UpdateGather> gathers = findUpdateGathers(function);
+    llvm::MapVector<Key, Waiting> open;
+    for (const UpdateGather &gather : gathers) {
+      int64_t bytes = getBytes(gather.collective);
+      Waiting alone;
+      Waiting &bucket = bytes < limit ? open[getKey(gather.collective)] : alone;
+      if (bucket.bytes + bytes > limit)
+        close(bucket);
+      bucket.gathers.push_back(&gather);
+      bucket.bytes += bytes;
+      close(alone);
+    }
+    llvm::for_each(llvm::make_second_range(open), close);
+  }
+
 private:
   /// The ops that a matrix product, a branch or a loop waits for.
   static DenseSet<Operation *> findUrgentOps(Block &block) {
@@ -276,13 +313,14 @@ struct BucketCollectivesPass
       if (plain.wasInterrupted())
         return signalPassFailure();
       int64_t limit = getBucketLimit(function);
-      if (limit == 0)
-        continue;
       Bucketer bucketer(limit);
-      function.walk([&](Block *block) {
-        bucketer.bucketGathers(*block);
-        bucketer.bucketReductions(*block);
-      });
+      if (limit > 0)
+        function.walk([&](Block *block) {
+          bucketer.bucketGathers(*block);
+          bucketer.bucketReductions(*block);
+        });
+      if (function->hasAttr(spmd::kShardOptimizerAttr))
+        bucketer.bucketUpdates(function);
     }
     if (failed(verifyElementTypes(getOperation())))
       signalPassFailure();

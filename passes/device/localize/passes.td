@@ -19,6 +19,9 @@ def BucketCollectivesPass
     `spmd.bucket_bytes` (4 MiB by default; 0 turns this off). With
     `spmd.regather` a bucket holds little more than the largest parameter, so
     that flattening does not undo the saving in memory.
+
+    With `spmd.shard_optimizer`, the gathers of the updated parameters move up
+    to soon after their updates, and small ones are joined too.
   }];
   let buildsDialects = ["::shardwright::nn::NNDialect"];
 }

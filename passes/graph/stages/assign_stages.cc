@@ -275,7 +275,8 @@ LogicalResult verifyAxisIsUnused(func::FuncOp main, const Plan &plan) {
            << "\"" << name
            << "\" is the stage axis, so it cannot split a tensor";
   };
-  for (const Word &axis : plan.fsdp)
+  for (const Word &axis :
+       llvm::concat<const Word>(plan.fsdp, plan.shardOptimizer))
     if (axis.text == name)
       return refuse(axis.location);
   for (const Plan::Annotation &annotation : plan.shard)

@@ -9,6 +9,7 @@ pass_library(
         "//dialects/spmd",
         "//passes/common",
         "//passes/plan",
+        "//passes/sharding/layouts",
         "//runtime/support:spelling",
     ],
 )

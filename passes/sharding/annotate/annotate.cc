@@ -3,6 +3,7 @@
 #include "shardwright/passes/common/tensors.h"
 #include "shardwright/passes/sharding/annotate/outputs.h"
 #include "shardwright/passes/sharding/annotate/passes.h"
+#include "shardwright/passes/sharding/layouts/data_flow.h"
 
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/Verifier.h"
@@ -58,6 +59,9 @@ LogicalResult verifyAxes(const Plan &plan, const Mesh &mesh) {
   for (const Word &axis : plan.fsdp)
     if (failed(verifyAxis(mesh, axis, "'fsdp'")))
       return failure();
+  for (const Word &axis : plan.shardOptimizer)
+    if (failed(verifyAxis(mesh, axis, "'shard_optimizer'")))
+      return failure();
   for (const Plan::Link &link : plan.links)
     if (failed(verifyAxis(mesh, link.axis, "'links'")))
       return failure();
@@ -66,6 +70,17 @@ LogicalResult verifyAxes(const Plan &plan, const Mesh &mesh) {
       if (failed(verifyAxis(mesh, axis, "'forbid'")))
         return failure();
   return success();
+}
+
+LogicalResult verifyHasOptimizer(func::FuncOp main, const Plan &plan) {
+  if (plan.shardOptimizer.empty() ||
+      llvm::any_of(llvm::seq(main.getNumResults()), [&](unsigned result) {
+        return getUpdatedParameter(main, result);
+      }))
+    return success();
+  return emitError(plan.shardOptimizer.front().location)
+         << "there is no optimizer's state to split; give an 'optimizer', or "
+            "split the parameters themselves with 'fsdp'";
 }
 
 void setLinks(MeshOp mesh, ArrayRef<Plan::Link> links) {
@@ -86,13 +101,17 @@ void setLinks(MeshOp mesh, ArrayRef<Plan::Link> links) {
 
 void setStrategy(func::FuncOp function, const Plan &plan) {
   Builder builder(function);
-  if (!plan.fsdp.empty()) {
-    auto names = llvm::map_to_vector(plan.fsdp, [&](const Word &axis) {
+  auto setAxes = [&](StringRef key, ArrayRef<Word> axes) {
+    auto names = llvm::map_to_vector(axes, [&](const Word &axis) {
       return Attribute(builder.getStringAttr(axis.text));
     });
-    function->setAttr(kFsdpAttr, names.size() == 1
-                                     ? names.front()
-                                     : builder.getArrayAttr(names));
+    function->setAttr(key, names.size() == 1 ? names.front()
+                                             : builder.getArrayAttr(names));
+  };
+  if (!plan.shardOptimizer.empty())
+    setAxes(kShardOptimizerAttr, plan.shardOptimizer);
+  if (!plan.fsdp.empty()) {
+    setAxes(kFsdpAttr, plan.fsdp);
     if (plan.regather)
       function->setAttr(kRegatherAttr, builder.getUnitAttr());
     else
@@ -128,7 +147,9 @@ LogicalResult annotate(ModuleOp module, const Plan &plan) {
   if (failed(meshOp))
     return failure();
   Mesh mesh(FlatSymbolRefAttr::get(*meshOp), meshOp->getMesh());
-  if (failed(verifyAxes(plan, mesh)) || failed(attachRules(module, plan.rules)))
+  if (failed(verifyAxes(plan, mesh)) ||
+      failed(verifyHasOptimizer(main, plan)) ||
+      failed(attachRules(module, plan.rules)))
     return failure();
   setLinks(*meshOp, plan.links);
   setStrategy(main, plan);

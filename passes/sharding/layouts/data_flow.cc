@@ -1,5 +1,6 @@
 #include "shardwright/passes/sharding/layouts/data_flow.h"
 
+#include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/common/annotations.h"
 
 #include "mlir/Interfaces/CallInterfaces.h"
@@ -31,6 +32,16 @@ FunctionOpInterface getReturningFunction(Operation *op) {
   return op->hasTrait<OpTrait::ReturnLike>()
              ? dyn_cast<FunctionOpInterface>(op->getParentOp())
              : nullptr;
+}
+
+BlockArgument getUpdatedParameter(FunctionOpInterface function,
+                                  unsigned result) {
+  auto index = function.getResultAttrOfType<IntegerAttr>(result, kUpdatesAttr);
+  if (!index)
+    return nullptr;
+  BlockArgument argument =
+      function.getArgument(index.getValue().getZExtValue());
+  return isParameter(argument) ? argument : nullptr;
 }
 
 SmallVector<Flow> getFlows(Operation *op, SymbolTableCollection &symbols) {

@@ -26,6 +26,10 @@ mlir::FunctionOpInterface getCallee(mlir::Operation *op,
 /// The function that `op` returns from; null if it is no return.
 mlir::FunctionOpInterface getReturningFunction(mlir::Operation *op);
 
+/// The parameter whose next value a function's result is; null for any other.
+mlir::BlockArgument getUpdatedParameter(mlir::FunctionOpInterface function,
+                                        unsigned result);
+
 /// The flows of the tensor operands of a call or of control flow.
 llvm::SmallVector<Flow> getFlows(mlir::Operation *op,
                                  mlir::SymbolTableCollection &symbols);

@@ -66,11 +66,11 @@ static void explainDim(PropagationGraph &graph, DimRef last,
         llvm::formatv("dimension {0} of {1}", ref.dim, describe(value));
     std::string axes = printAxes(graph.getMesh(), dim.axes);
     if (!dim.through || isa<FunctionOpInterface>(dim.through)) {
-      steps.push_back(
-          {value.getLoc(),
-           llvm::formatv("{0} is {1} {2}", subject,
-                         dim.through ? "split by fsdp over" : "annotated",
-                         axes)});
+      std::string how =
+          dim.through ? "split by " + dim.key.split('.').second.str() + " over"
+                      : "annotated";
+      steps.push_back({value.getLoc(),
+                       llvm::formatv("{0} is {1} {2}", subject, how, axes)});
       break;
     }
     steps.push_back(

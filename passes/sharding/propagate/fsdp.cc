@@ -1,8 +1,17 @@
+// Stores tensors apart that the model uses whole: the parameters under
+// `spmd.fsdp`, and only their updates under `spmd.shard_optimizer`. Either
+// splits one dimension of each parameter, and floods from it through the ops
+// that keep a tensor's elements. The reshards between those ops and the model's
+// are then the gathers and the reduce-scatters.
+
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/common/annotations.h"
+#include "shardwright/passes/sharding/layouts/data_flow.h"
 #include "shardwright/passes/sharding/propagate/flood.h"
 #include "shardwright/passes/sharding/propagate/propagation.h"
 #include "shardwright/passes/sharding/search/strategy.h"
+
+#include "llvm/ADT/BitVector.h"
 
 using namespace mlir;
 
@@ -71,38 +80,144 @@ static unsigned chooseDim(const PropagationGraph &graph, unsigned index,
   return llvm::min_element(growth) - growth.begin();
 }
 
+static FailureOr<Axes> readAxes(const Mesh &mesh, FunctionOpInterface function,
+                                StringRef key) {
+  auto names =
+      llvm::map_to_vector(getAxisNames(function, key),
+                          [](StringAttr name) { return AxisAttr::get(name); });
+  if (failed(mesh.verifyAxes(
+          names, [&] { return function.emitError("'" + key + "' "); })))
+    return failure();
+  return getNamedAxes(mesh, function, key);
+}
+
+/// Splits the node `index`, which is the parameter's or a copy of it, over
+/// those of `axes` that it lacks, and floods from there. `key` is the attribute
+/// that asks for this.
+static void splitFurther(PropagationGraph &graph, Value parameter,
+                         unsigned index, ArrayRef<Axis> axes, StringRef key,
+                         FloodFilter filter) {
+  Node &node = graph.nodes[index];
+  Axes unused = llvm::filter_to_vector<2>(axes, [&](Axis axis) {
+    return !overlapsAny(axis, node.partial) &&
+           llvm::none_of(node.dims, [&](const Node::Dim &dim) {
+             return overlapsAny(axis, dim.axes);
+           });
+  });
+  if (node.dims.empty() || !node.type.hasStaticShape() || unused.empty())
+    return;
+  // On one dimension, they take one collective.
+  DimRef ref{index, chooseDim(graph, graph.getNode(parameter), unused)};
+  if (graph[ref].axes.empty()) {
+    graph[ref].through = parameter.getParentBlock()->getParentOp();
+    graph[ref].key = key;
+  }
+  graph[ref].axes.append(unused);
+  node.changed = true;
+  flood(graph, ref, graph[ref].axes, filter);
+}
+
 LogicalResult splitParameters(PropagationGraph &graph,
                               FunctionOpInterface function) {
-  const Mesh &mesh = graph.getMesh();
-  auto names = llvm::map_to_vector(getFsdpNames(function), [](StringAttr name) {
-    return AxisAttr::get(name);
-  });
-  if (failed(mesh.verifyAxes(
-          names, [&] { return function.emitError("'spmd.fsdp' "); })))
+  FailureOr<Axes> axes = readAxes(graph.getMesh(), function, kFsdpAttr);
+  if (failed(axes))
     return failure();
-  Axes all = getFsdpAxes(mesh, function);
+  for (Value argument : function.getArguments())
+    if (isParameter(argument) && isTensor(argument))
+      splitFurther(graph, argument, graph.getNode(argument), *axes, kFsdpAttr,
+                   keepsElements);
+  return success();
+}
 
-  for (Value argument : function.getArguments()) {
-    if (!isParameter(argument) || !isTensor(argument))
+static bool isState(FunctionOpInterface function, Value value) {
+  auto argument = dyn_cast<BlockArgument>(value);
+  if (!argument || argument.getOwner() != &function.front())
+    return false;
+  auto role =
+      function.getArgAttrOfType<StringAttr>(argument.getArgNumber(), kRoleAttr);
+  return role && role == kStateRole;
+}
+
+/// The nodes that the forward and backward passes need as they are: the
+/// arguments, and all that leads to a product of the model. An optimizer's own
+/// products are those that depend on state other than scalars.
+static llvm::BitVector findModelNodes(const PropagationGraph &graph,
+                                      FunctionOpInterface function) {
+  llvm::BitVector fromState(graph.nodes.size()), ofModel(graph.nodes.size());
+  auto getOperands = [](const Site &site) {
+    return ArrayRef(site.nodes).take_front(site.rule->numOperands);
+  };
+  auto getResults = [](const Site &site) {
+    return ArrayRef(site.nodes).drop_front(site.rule->numOperands);
+  };
+  auto any = [](const llvm::BitVector &set, ArrayRef<unsigned> nodes) {
+    return llvm::any_of(
+        nodes, [&](unsigned node) { return node != kNoNode && set[node]; });
+  };
+  auto add = [](llvm::BitVector &set, ArrayRef<unsigned> nodes) {
+    for (unsigned node : nodes)
+      if (node != kNoNode)
+        set.set(node);
+  };
+  // State shares its parameter's node, so only an op's operands tell them
+  // apart.
+  auto readsState = [&](const Site &site) {
+    return any(fromState, getOperands(site)) ||
+           llvm::any_of(site.op->getOperands(), [&](Value operand) {
+             return isState(function, operand) && isTensor(operand) &&
+                    cast<ShapedType>(operand.getType()).getRank() > 0;
+           });
+  };
+  auto sites = llvm::make_filter_range(graph.sites, [](const Site &site) {
+    return !getReturningFunction(site.op);
+  });
+  for (const Site &site : sites)
+    if (readsState(site))
+      add(fromState, getResults(site));
+  for (const Site &site : llvm::reverse(sites))
+    if (any(ofModel, getResults(site)) ||
+        (site.rule->isProduct() && !readsState(site)))
+      add(ofModel, getOperands(site));
+  for (Value argument : function.getArguments())
+    if (isTensor(argument))
+      ofModel.set(graph.getNode(argument));
+  return ofModel;
+}
+
+LogicalResult splitUpdates(PropagationGraph &graph,
+                           FunctionOpInterface function) {
+  FailureOr<Axes> axes =
+      readAxes(graph.getMesh(), function, kShardOptimizerAttr);
+  if (failed(axes) || axes->empty())
+    return axes;
+  llvm::BitVector ofModel = findModelNodes(graph, function);
+  auto staysInUpdate = [&](const Site &site, unsigned from, unsigned to) {
+    return site.nodes[to] != kNoNode && !ofModel[site.nodes[to]] &&
+           keepsElements(site, from, to);
+  };
+
+  // A share is a copy of its parameter's node, with the same uses.
+  DenseMap<unsigned, unsigned> shares;
+  for (unsigned result : llvm::seq(function.getNumResults())) {
+    Value parameter = getUpdatedParameter(function, result);
+    if (!parameter || !isTensor(parameter))
       continue;
-    unsigned index = graph.getNode(argument);
-    Node &node = graph.nodes[index];
-    Axes unused = llvm::filter_to_vector<2>(all, [&](Axis axis) {
-      return !overlapsAny(axis, node.partial) &&
-             llvm::none_of(node.dims, [&](const Node::Dim &dim) {
-               return overlapsAny(axis, dim.axes);
-             });
-    });
-    if (node.dims.empty() || !node.type.hasStaticShape() || unused.empty())
-      continue;
-    // On one dimension, they take one collective.
-    DimRef ref{index, chooseDim(graph, index, unused)};
-    if (graph[ref].axes.empty())
-      graph[ref].through = function;
-    graph[ref].axes.append(unused);
-    node.changed = true;
-    flood(graph, ref, graph[ref].axes, keepsElements);
+    unsigned whole = graph.getNode(parameter), share = graph.nodes.size();
+    graph.nodes.push_back(Node(graph.nodes[whole]));
+    shares[whole] = share;
+    splitFurther(graph, parameter, share, *axes, kShardOptimizerAttr,
+                 staysInUpdate);
   }
+
+  DenseMap<Value, unsigned> homes;
+  for (Value argument : function.getArguments())
+    if (isState(function, argument) && isTensor(argument))
+      if (auto share = shares.find(graph.getNode(argument));
+          share != shares.end()) {
+        homes[argument] = share->second;
+        graph.nodes[share->second].value = argument;
+      }
+  graph.rehome(function, homes);
   return success();
 }
 

@@ -237,6 +237,16 @@ LogicalResult PropagationGraph::addOps(ArrayRef<Operation *> ops) {
   return success();
 }
 
+void PropagationGraph::rehome(FunctionOpInterface function,
+                              const DenseMap<Value, unsigned> &homes) {
+  for (auto [argument, node] : homes)
+    valueNodes[argument] = node;
+  for (auto [index, node] : llvm::enumerate(resultNodes[function]))
+    if (auto updated =
+            function.getResultAttrOfType<IntegerAttr>(index, kUpdatesAttr))
+      node = homes.lookup_or(function.getArgument(updated.getInt()), node);
+}
+
 ShardingAttr PropagationGraph::getAttr(unsigned index) {
   if (index == kNoNode)
     return nullptr;

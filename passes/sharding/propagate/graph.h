@@ -23,9 +23,10 @@ struct Node {
     bool open = true;
     int64_t priority = 0;
     /// Where its last axes came from, and through which op. The op is null for
-    /// an annotation, and the function for its `spmd.fsdp`.
+    /// an annotation, and the function for its attribute `key`.
     DimRef source;
     mlir::Operation *through = nullptr;
+    llvm::StringRef key;
   };
 
   /// A place among a site's tensors.
@@ -71,6 +72,11 @@ public:
   addFunctions(llvm::ArrayRef<mlir::FunctionOpInterface> functions);
   /// Covers `ops` alone. The values that they use from elsewhere are frozen.
   mlir::LogicalResult addOps(llvm::ArrayRef<mlir::Operation *> ops);
+
+  /// Gives arguments, and the results that update them, other nodes.
+  /// Sites keep the old ones, so no later flood reaches them.
+  void rehome(mlir::FunctionOpInterface function,
+              const llvm::DenseMap<mlir::Value, unsigned> &homes);
 
   /// Puts the shardings that changed into the IR.
   void writeShardings();

@@ -9,7 +9,7 @@ def PropagatePass : PhasePass<"spmd-propagate", "Model", "Sharded", "Sharded"> {
     the one that costs less communication for the work that it splits.
 
     A function that is called from several places is copied for each. The pass
-    also carries out a function's `spmd.fsdp` and `spmd.microbatches`. A value
-    that nothing reaches gets no sharding.
+    also carries out a function's `spmd.fsdp`, `spmd.shard_optimizer` and
+    `spmd.microbatches`. A value that nothing reaches gets no sharding.
   }];
 }

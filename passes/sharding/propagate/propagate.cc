@@ -22,7 +22,8 @@ LogicalResult propagate(ModuleOp module, LayoutTable &layouts,
     return failure();
   floodAnnotations(graph);
   for (FunctionOpInterface function : functions) {
-    if (failed(splitParameters(graph, function)))
+    if (failed(splitParameters(graph, function)) ||
+        failed(splitUpdates(graph, function)))
       return failure();
     splitBatch(graph, layouts, function);
   }

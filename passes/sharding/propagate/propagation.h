@@ -15,6 +15,11 @@ mlir::LogicalResult specializeCalls(mlir::ModuleOp module);
 mlir::LogicalResult splitParameters(PropagationGraph &graph,
                                     mlir::FunctionOpInterface function);
 
+/// Splits the update of each parameter, its gradient and the state that is like
+/// it over the `spmd.shard_optimizer` axes. The parameter stays as it is.
+mlir::LogicalResult splitUpdates(PropagationGraph &graph,
+                                 mlir::FunctionOpInterface function);
+
 /// If the function has `spmd.microbatches`, puts an open constraint on each
 /// input that has the batch, to stand for one microbatch of it. The batch is
 /// the first dimension of the first input, and of others where it has that

@@ -2,6 +2,7 @@
 #include "shardwright/passes/common/annotations.h"
 #include "shardwright/passes/sharding/layouts/data_flow.h"
 #include "shardwright/passes/sharding/layouts/manual.h"
+#include "shardwright/passes/sharding/reshard/explain_updates.h"
 #include "shardwright/passes/sharding/reshard/move_reshards.h"
 #include "shardwright/passes/sharding/reshard/passes.h"
 #include "shardwright/rules/rule_table.h"
@@ -55,6 +56,7 @@ public:
       constraint.erase();
     }
     versions.eraseUnusedConstants();
+    explainUpdates(function, layouts);
     // The cache is keyed by address, and new ops may reuse those of erased
     // ones.
     module.chooser.getDependences() = {};

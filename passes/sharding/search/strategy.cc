@@ -83,20 +83,24 @@ bool isSplittableConstant(Operation *op, RuleCache &rules) {
   });
 }
 
-SmallVector<StringAttr> getFsdpNames(Operation *function) {
-  if (auto names = function->getAttrOfType<ArrayAttr>(kFsdpAttr))
+SmallVector<StringAttr> getAxisNames(Operation *function, StringRef key) {
+  if (auto names = function->getAttrOfType<ArrayAttr>(key))
     return llvm::to_vector(names.getAsRange<StringAttr>());
-  if (auto name = function->getAttrOfType<StringAttr>(kFsdpAttr))
+  if (auto name = function->getAttrOfType<StringAttr>(key))
     return {name};
   return {};
 }
 
-Axes getFsdpAxes(const Mesh &mesh, Operation *function) {
+Axes getNamedAxes(const Mesh &mesh, Operation *function, StringRef key) {
   Axes axes;
-  for (StringAttr name : getFsdpNames(function))
+  for (StringAttr name : getAxisNames(function, key))
     if (std::optional<Axis> axis = mesh.findAxis(name); axis && axis->size > 1)
       axes.push_back(*axis);
   return axes;
+}
+
+Axes getFsdpAxes(const Mesh &mesh, Operation *function) {
+  return getNamedAxes(mesh, function, kFsdpAttr);
 }
 
 namespace {
@@ -146,10 +150,11 @@ struct Score {
 class StrategySearch {
 public:
   StrategySearch(LayoutTable &layouts, ReshardPlanner &planner,
-                 const StrategyQuery &query, ArrayRef<Axis> fsdp)
+                 const StrategyQuery &query, ArrayRef<Axis> fsdp,
+                 ArrayRef<Axis> optimizer)
       : layouts(layouts), planner(planner), query(query), rule(*query.rule),
-        fsdp(fsdp), options(rule.factors.size()), factors(rule.factors.size()) {
-  }
+        fsdp(fsdp), optimizer(optimizer), options(rule.factors.size()),
+        factors(rule.factors.size()) {}
 
   Strategy run() {
     for (auto [tensor, state] : llvm::zip(rule.tensors, query.tensors)) {
@@ -157,7 +162,8 @@ public:
         continue;
       for (const Layout *layout : state.available)
         addOptions(tensor, *layout);
-      if (state.planned)
+      if (state.planned &&
+          !(state.available.empty() && isShare(*state.planned)))
         addOptions(tensor, *state.planned);
     }
     restrictWindows();
@@ -194,6 +200,21 @@ private:
             options[taker].push_back(share);
       }
     }
+  }
+
+  /// Whether `result` is the optimizer's share of a product that the operands
+  /// so far make partial. That is reduce-scattered, and no activation moves.
+  bool isShare(const Layout &result) const {
+    return rule.isProduct() && llvm::any_of(optimizer, [&](Axis axis) {
+             return result.splitsOver(axis) &&
+                    llvm::any_of(llvm::seq(options.size()), [&](size_t factor) {
+                      return rule.factors[factor].kind == FactorKind::Reduced &&
+                             llvm::any_of(options[factor],
+                                          [&](const Axes &axes) {
+                                            return overlapsAny(axis, axes);
+                                          });
+                    });
+           });
   }
 
   /// A window's factor takes only axes in their normal form, since sub-axes
@@ -543,7 +564,7 @@ private:
   ReshardPlanner &planner;
   const StrategyQuery &query;
   const OpRule &rule;
-  ArrayRef<Axis> fsdp;
+  ArrayRef<Axis> fsdp, optimizer;
   SmallVector<SmallVector<Axes>> options;
   FactorAxes factors;
   int candidates = 0;
@@ -555,6 +576,7 @@ private:
 
 void StrategyChooser::enter(Operation *function) {
   fsdp = getFsdpAxes(layouts.getMesh(), function);
+  optimizer = getNamedAxes(layouts.getMesh(), function, kShardOptimizerAttr);
   regather = function->hasAttr(kRegatherAttr);
 }
 
@@ -570,8 +592,9 @@ const Strategy &StrategyChooser::choose(const StrategyQuery &query) {
     return reinterpret_cast<uintptr_t>(pointer);
   };
   SmallVector<uintptr_t, 32> key{address(query.rule), query.mayExpand,
-                                 query.keepsSerial, fsdp.size()};
-  for (Axis axis : fsdp)
+                                 query.keepsSerial, fsdp.size(),
+                                 optimizer.size()};
+  for (Axis axis : llvm::concat<Axis>(fsdp, optimizer))
     key.push_back(axis.index);
   for (const TensorState &state : query.tensors) {
     key.append({state.available.size(), state.free, state.fromParameters,
@@ -583,7 +606,8 @@ const Strategy &StrategyChooser::choose(const StrategyQuery &query) {
   }
   if (auto found = known.find(key); found != known.end())
     return *found->second;
-  strategies.push_back(StrategySearch(layouts, planner, query, fsdp).run());
+  strategies.push_back(
+      StrategySearch(layouts, planner, query, fsdp, optimizer).run());
   known[ArrayRef(key).copy(keys)] = &strategies.back();
   return strategies.back();
 }

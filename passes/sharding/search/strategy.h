@@ -79,10 +79,13 @@ bool areInConflict(const OpRule &rule, unsigned first, Axis firstAxis,
 /// each user can have a copy in its own layout.
 bool isSplittableConstant(mlir::Operation *op, RuleCache &rules);
 
-/// The names in the function's `spmd.fsdp`.
-llvm::SmallVector<mlir::StringAttr> getFsdpNames(mlir::Operation *function);
+/// The names in the function's attribute `key`, such as `spmd.fsdp`.
+llvm::SmallVector<mlir::StringAttr> getAxisNames(mlir::Operation *function,
+                                                 llvm::StringRef key);
 
 /// Those of their axes that have several devices.
+Axes getNamedAxes(const Mesh &mesh, mlir::Operation *function,
+                  llvm::StringRef key);
 Axes getFsdpAxes(const Mesh &mesh, mlir::Operation *function);
 
 /// Answers each distinct query once.
@@ -110,6 +113,8 @@ private:
   Dependences dependences;
   /// The axes over which parameters are stored apart and gathered for use.
   Axes fsdp;
+  /// Those over which only their updates are split.
+  Axes optimizer;
   bool regather = false;
   llvm::DenseMap<llvm::ArrayRef<uintptr_t>, const Strategy *> known;
   llvm::BumpPtrAllocator keys;

@@ -28,6 +28,7 @@ _WAYS_OUT = {
     "grad": "call backward()",
     "loss": "call backward() on it",
     "optimizer": "call its step() after backward()",
+    "shard_optimizer": "split the parameters, and with them the optimizer's state, with fsdp=",
     "clip_norm": "call torch.nn.utils.clip_grad_norm_()",
     "frozen": "call requires_grad_(False) on those parameters",
     "microbatches": "call the module and backward() on each part of the batch",
