@@ -22,8 +22,6 @@ using namespace mlir;
 namespace shardwright {
 namespace {
 
-constexpr const char *kReportFile = "report.json";
-
 class Stopwatch {
 public:
   /// The seconds since the last lap.
@@ -185,7 +183,7 @@ LogicalResult Compilation::writeBundle(StringRef folder) {
   // Without the times, ranks that each compile a model get the same bundle.
   report::Report timeless = report;
   timeless.seconds.reset();
-  llvm::raw_string_ostream os(bundle.files[kReportFile]);
+  llvm::raw_string_ostream os(bundle.files[runtime::kReportFile]);
   report::printJson(timeless, os);
 
   if (runtime::Status status = runtime::writeBundle(bundle, folder.str());
