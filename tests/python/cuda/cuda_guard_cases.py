@@ -114,6 +114,15 @@ def test_only_a_branch_after_the_guard_leaves_it_to_the_host(microbatches, on_de
     train_between_failures(step, *rest, training(skips=True)[0])
 
 
+@pytest.mark.multigpu
+@pytest.mark.parametrize("bucket_bytes", [0, 256])
+@pytest.mark.parametrize("name", ["ranks", "stages of ranks"])
+def test_gathers_of_updated_parameters_come_after_the_check(name, bucket_bytes):
+    plan = PLANS[name] | {"shard_optimizer": "data", "bucket_bytes": bucket_bytes}
+    step, *rest = training(target="cuda", runtime={"graphs": True}, **plan)
+    train_between_failures(step, *rest, training()[0])
+
+
 def test_a_check_without_state_fails_from_one_replay(journal):
     model = Function(lambda m, ids: F.embedding(ids, m.table) @ m.table, table=torch.randn(4, 4))
     step = sw.compile(model, (IDS,), target="cuda")

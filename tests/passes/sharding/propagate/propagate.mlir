@@ -128,3 +128,21 @@ func.func @fsdp_splits_a_parameter_where_it_divides_and_no_activation(%a: tensor
   %0 = nn.matmul %a, %w : (tensor<4x6xf32>, tensor<6x8xf32>) -> tensor<4x8xf32>
   return %0 : tensor<4x8xf32>
 }
+
+// CHECK-LABEL: @shard_optimizer_splits_the_update_and_the_state_but_not_the_parameter
+// CHECK-SAME: %arg0: tensor<8x4xf32> {{[^%]*}}[{}, {"y"}]>
+// CHECK-SAME: %arg1: tensor<8x4xf32> {{[^%]*}}[{"x"}, {"y"}]>
+// CHECK: nn.exp %arg0 {{.*}}[{?}, {"y", ?}]
+// CHECK: nn.add {{.*}}[{"x", ?}, {"y", ?}]
+// CHECK: nn.sub {{.*}}[{"x", ?}, {"y", ?}]
+func.func @shard_optimizer_splits_the_update_and_the_state_but_not_the_parameter(
+    %w: tensor<8x4xf32> {spmd.role = "parameter", spmd.sharding = #spmd.sharding<@mesh, [{}, {"y"}]>},
+    %m: tensor<8x4xf32> {spmd.role = "state", spmd.like = 0}, %a: tensor<8x8xf32>)
+    -> (tensor<8x4xf32> {spmd.updates = 0}, tensor<8x4xf32> {spmd.updates = 1})
+    attributes {spmd.shard_optimizer = "x"} {
+  %e = nn.exp %w : (tensor<8x4xf32>) -> tensor<8x4xf32>
+  %g = nn.matmul %a, %e : (tensor<8x8xf32>, tensor<8x4xf32>) -> tensor<8x4xf32>
+  %next = nn.add %m, %g : (tensor<8x4xf32>, tensor<8x4xf32>) -> tensor<8x4xf32>
+  %moved = nn.sub %w, %next : (tensor<8x4xf32>, tensor<8x4xf32>) -> tensor<8x4xf32>
+  return %moved, %next : tensor<8x4xf32>, tensor<8x4xf32>
+}
