@@ -35,26 +35,16 @@ constexpr std::array kSignatureAttrs = {
 constexpr StringLiteral kRegionShardings = "spmd.region_shardings";
 /// The last four are those of the rules and of the sharding passes.
 constexpr auto kOpAttrs =
-    std::to_array<StringLiteral>({kShardingAttr,
-                                  kPartitionedAttr,
-                                  kFsdpAttr,
-                                  kShardOptimizerAttr,
-                                  kRegatherAttr,
-                                  kMicrobatchesAttr,
-                                  kBucketBytesAttr,
-                                  kCauseAttr,
-                                  kFromAttr,
-                                  kToAttr,
-                                  kScopeAttr,
-                                  kStageAttr,
-                                  kStageCountAttr,
-                                  kPhaseAttr,
-                                  kPositionAttr,
-                                  kSerialAxisAttr,
-                                  kRuleAttr,
-                                  "spmd.rules",
-                                  "spmd.expanded",
-                                  "spmd.annotated_outputs",
+    std::to_array<StringLiteral>({kShardingAttr,    kPartitionedAttr,
+                                  kFsdpAttr,        kShardOptimizerAttr,
+                                  kRegatherAttr,    kMicrobatchesAttr,
+                                  kBucketBytesAttr, kCauseAttr,
+                                  kFromAttr,        kToAttr,
+                                  kScopeAttr,       kStageAttr,
+                                  kStageCountAttr,  kPhaseAttr,
+                                  kPositionAttr,    kSerialAxisAttr,
+                                  kRuleAttr,        "spmd.rules",
+                                  "spmd.expanded",  "spmd.annotated_outputs",
                                   kRegionShardings});
 
 LogicalResult verifyKnown(StringRef name, ArrayRef<StringLiteral> known,
@@ -202,7 +192,9 @@ LogicalResult verifySignatureAttr(FunctionOpInterface function,
     if (!index || index.getValue().uge(function.getNumArguments()))
       return emitError() << "needs an argument's index in '" << name << "'";
     Type other = function.getArgumentTypes()[index.getValue().getZExtValue()];
-    if (failed(verifyCompatibleShape(type, other)))
+    // State may be split further than its parameter.
+    bool areShards = name == kLikeAttr && function->hasAttr(kPartitionedAttr);
+    if (!areShards && failed(verifyCompatibleShape(type, other)))
       return emitError() << "has the type " << type << ", but '" << name
                          << "' names an argument of type " << other;
   }

@@ -132,7 +132,8 @@ bool invitesSearch(const Plan &plan) {
 
 fs::path findFolder(StringRef file) {
   std::error_code error;
-  fs::path folder = fs::current_path(error) / fs::path(file.str()).parent_path();
+  fs::path folder =
+      fs::current_path(error) / fs::path(file.str()).parent_path();
   return fs::weakly_canonical(folder / ".", error);
 }
 
@@ -172,7 +173,8 @@ Node describePlan(const Plan &plan, StringRef path) {
 /// Empty if the map lacks the key.
 std::string printEntry(const Node &map, StringRef key) {
   const Node *value = find(map, key);
-  return value ? printYamlEntry(makeText(key), *value, {"shard", "layers"}) : "";
+  return value ? printYamlEntry(makeText(key), *value, {"shard", "layers"})
+               : "";
 }
 
 std::string printYaml(const Node &map) {

@@ -29,7 +29,8 @@ std::string printInline(const Node &node) {
     return "null";
   if (node.kind == Node::Kind::Scalar)
     return needsQuotes(node)
-               ? '"' + llvm::yaml::escape(node.text, /*EscapePrintable=*/false) +
+               ? '"' +
+                     llvm::yaml::escape(node.text, /*EscapePrintable=*/false) +
                      '"'
                : node.text;
   bool isMap = node.kind == Node::Kind::Map;
@@ -43,7 +44,8 @@ std::string printInline(const Node &node) {
 /// Whether the text has several lines, and a literal block would keep it.
 bool suitsBlock(StringRef text) {
   return text.contains('\n') && text == text.trim() &&
-         llvm::all_of(text, [](char c) { return c == '\n' || llvm::isPrint(c); });
+         llvm::all_of(text,
+                      [](char c) { return c == '\n' || llvm::isPrint(c); });
 }
 
 class YamlWriter {

@@ -34,6 +34,7 @@ void explainUpdates(FunctionOpInterface function, LayoutTable &layouts) {
         !cast<ShapedType>(parameter.getType()).hasStaticShape())
       continue;
     std::string name = describe(parameter);
+    gather->setLoc(gather.getInput().getLoc());
     setCause(gather, "with shard_optimizer, each device has updated only its "
                      "share of " +
                          name);

@@ -202,19 +202,18 @@ private:
     }
   }
 
-  /// Whether `result` is the optimizer's share of a product that the operands
+  /// Whether `result` is the optimizer's share of a gradient that the operands
   /// so far make partial. That is reduce-scattered, and no activation moves.
   bool isShare(const Layout &result) const {
-    return rule.isProduct() && llvm::any_of(optimizer, [&](Axis axis) {
-             return result.splitsOver(axis) &&
-                    llvm::any_of(llvm::seq(options.size()), [&](size_t factor) {
-                      return rule.factors[factor].kind == FactorKind::Reduced &&
-                             llvm::any_of(options[factor],
-                                          [&](const Axes &axes) {
-                                            return overlapsAny(axis, axes);
-                                          });
-                    });
-           });
+    return llvm::any_of(optimizer, [&](Axis axis) {
+      return result.splitsOver(axis) &&
+             llvm::any_of(llvm::seq(options.size()), [&](size_t factor) {
+               return rule.factors[factor].kind == FactorKind::Reduced &&
+                      llvm::any_of(options[factor], [&](const Axes &axes) {
+                        return overlapsAny(axis, axes);
+                      });
+             });
+    });
   }
 
   /// A window's factor takes only axes in their normal form, since sub-axes

@@ -60,13 +60,12 @@ def test_repeated_products_are_named_with_their_share():
     assert report["idle_axes"] == []
     # Each device has 4 rows, and a quarter of the head.
     assert report["flops_per_device"] == 2 * 4 * (512 + 128 + 1)
-    found = {x.pop("module"): x for x in report["repeated_arithmetic"]}
-    assert found.keys() == {"h.*.0", "h.*.2"}
-    for each in found.values():
-        assert "test_waste.py:" in each.pop("location")
-        assert each == {"axes": ["model"], "group_size": 4, "share": pytest.approx(256 / 641)}
+    (each,) = report["repeated_arithmetic"]
+    assert "test_waste.py:" in each.pop("location")
+    assert each.pop("share") == pytest.approx(512 / 641)
+    assert each == {"module": "h.*.*", "axes": ["model"], "group_size": 4}
     assert "Repeated arithmetic: 79.9% of the products" in step.format_report()
-    assert "4 times, over model (in h.*.0)" in step.format_report()
+    assert "4 times, over model (in h.*.*)" in step.format_report()
 
 
 def test_an_axis_that_only_stores_repeats_arithmetic():

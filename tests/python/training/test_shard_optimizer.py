@@ -98,8 +98,8 @@ def test_muon_follows_pytorch_and_its_momentum_is_split():
 def test_experts_follow_pytorch():
     plan = mixture_plan({"data": 2, "expert": 2}, "expert", shard_optimizer=["data", "expert"])
     step = follow_pytorch(perturbed(Mixture()), adamw, mixture_input(), clip_norm=0.1, **plan)
-    assert step.layout("up").sharding == (("expert",), (), ())
-    assert step.layout("optimizer.exp_avg.up").sharding == (("expert",), ("data",), ())
+    assert step.layout("down").sharding == (("expert",), (), ())
+    assert step.layout("optimizer.exp_avg.down").sharding == (("expert",), ("data",), ())
 
 
 GPT2_PLANS = {
@@ -144,7 +144,7 @@ def test_it_sends_what_data_parallelism_does_and_says_why(more):
     def report(**keys):
         model = tiny_gpt2(layers=1, vocabulary=1000)
         plan = gpt2_plan({"data": 4}, bucket_bytes=0, **more, **keys)
-        return sw.compile(model, (), token_batch(), optimizer=adamw(model), **plan).report()
+        return sw.compile(model, (), token_batch(length=16), optimizer=adamw(model), **plan).report()
 
     plain, split = report(), report(shard_optimizer="data")
     half = count_sent(plain)["all_reduce"] // 2
