@@ -116,6 +116,8 @@ OwningOpRef<ModuleOp> compileForOneDevice(ModuleOp model, Plan plan) {
   plan.fsdp.clear();
   plan.shardOptimizer.clear();
   plan.stages.reset();
+  plan.devices.reset();
+  plan.search = false;
   plan.microbatches.reset();
   plan.shard.clear();
   plan.links.clear();

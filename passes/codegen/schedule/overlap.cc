@@ -32,13 +32,15 @@ static bool isOnlyStored(Value tensor) {
          });
 }
 
-/// Apart from that of an updated parameter, which must not start before the old
-/// value's last use, and for which no work waits.
 static bool isGather(Operation *op) {
   auto collective = dyn_cast<exec::CollectiveOp>(op);
-  return collective &&
-         collective.getKind() == exec::CollectiveKind::AllGather &&
-         !isOnlyStored(op->getResult(0));
+  return collective && collective.getKind() == exec::CollectiveKind::AllGather;
+}
+
+/// No work waits for the gather of an updated parameter, and it must not start
+/// before the old value's last use.
+static bool mayStartEarly(Operation *op) {
+  return isGather(op) && !isOnlyStored(op->getResult(0));
 }
 
 static int64_t getGatheredBytes(Operation *gather) {
@@ -106,7 +108,7 @@ class Prefetcher {
 public:
   explicit Prefetcher(Block &block) {
     for (Operation &op : block)
-      if (isGather(&op)) {
+      if (mayStartEarly(&op)) {
         gathers.push_back(&op);
         budget = std::max(budget, 2 * getGatheredBytes(&op));
       }
@@ -135,10 +137,10 @@ private:
     for (Operation *op = gather->getPrevNode();
          op && exposed > 0 && !isFence(op); op = op->getPrevNode()) {
       double flops = countFlops(op);
-      if (isGather(op) || llvm::any_of(op->getResults(), [&](Value result) {
-            return needed.contains(result);
-          })) {
-        if (isGather(op))
+      if (mayStartEarly(op) ||
+          llvm::any_of(op->getResults(),
+                       [&](Value result) { return needed.contains(result); })) {
+        if (mayStartEarly(op))
           bytes += getGatheredBytes(op);
         else if (flops > 0 || exec::isCollective(op))
           break;
