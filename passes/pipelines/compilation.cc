@@ -85,8 +85,8 @@ Compilation::create(std::shared_ptr<OwningOpRef<ModuleOp>> model, Plan plan,
     *self = std::move(*better);
   if (failed(report::enforceLimits(self->report, self->plan)))
     return failure();
-  if (!self.report.search && self.plan.search != false)
-    report::warnOfIdleAxes(*self.report.waste, self.plan, self.model->get());
+  if (self->plan.search != false)
+    report::warnOfIdleAxes(*self->report.waste, self->plan, **model);
   return self;
 }
 
