@@ -21,6 +21,7 @@ from shardwright.importer.builder import Builder, Value, list_names, list_types
 from shardwright.importer.gradient_traps import KNOWN_BACKWARDS
 from shardwright.importer.ops import TRANSLATIONS, Result
 from shardwright.importer.sizes.size import varies
+from shardwright.importer.stack_traces import spell_frame
 from shardwright.importer.trace import Purpose, trace
 from shardwright.importer.translate import Translator
 
@@ -166,7 +167,7 @@ def _locate_at(function: Callable[..., Any], program: torch.export.ExportedProgr
     """torch.export records only the frames of `forward` methods."""
     if code := getattr(function, "__code__", None):
         for node in program.graph.nodes:
-            node.meta["stack_trace"] = f'File "{code.co_filename}", line {code.co_firstlineno},'
+            node.meta["stack_trace"] = spell_frame(code.co_filename, code.co_firstlineno)
 
 
 def _write_body(

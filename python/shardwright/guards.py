@@ -18,7 +18,8 @@ def is_plain(value: object) -> bool:
     """Whether the value is immutable, and says all about itself in its repr."""
     if type(value) in (tuple, torch.Size, frozenset):
         return all(map(is_plain, value))  # type: ignore[call-overload]
-    return isinstance(value, (*_PLAIN, numpy.generic))
+    # isinstance() would also read `__class__`, which is slow for an object that a trace watches.
+    return issubclass(type(value), (*_PLAIN, numpy.generic))
 
 
 def is_same(a: object, b: object) -> bool:

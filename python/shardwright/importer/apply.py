@@ -16,6 +16,7 @@ from shardwright.importer.complex_numbers import apply_to_complex, has_complex
 from shardwright.importer.decompose import decompose, record
 from shardwright.importer.markers import AUTOCAST_KEYS
 from shardwright.importer.mutating_ops import out_of_place, without_out
+from shardwright.importer.operands import list_operands, map_operands
 from shardwright.importer.ops import TRANSLATIONS, WRITE_BACKS, Result
 from shardwright.importer.ops.views import address_memory, write_through
 from shardwright.importer.syntax import UnsupportedError
@@ -27,7 +28,7 @@ _DROPOUTS = ("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropo
 
 
 def _read(tree: Any) -> Any:
-    return pytree.tree_map_only(Variable, Variable.read, tree)
+    return map_operands(Variable, Variable.read, tree)
 
 
 def _is_autocast(op: OpOverload, args: Sequence[Any]) -> bool:
@@ -36,7 +37,7 @@ def _is_autocast(op: OpOverload, args: Sequence[Any]) -> bool:
         if torch.is_autocast_enabled(device) and (
             torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), key)
         ):
-            operands = [x for x in pytree.tree_leaves(args) if isinstance(x, Variable)]
+            operands = [x for x in list_operands(args) if isinstance(x, Variable)]
             devices = {x.example.device.type for x in operands}
             if "meta" in devices:
                 raise UnsupportedError(
@@ -61,7 +62,7 @@ class OpApplier:
         self, op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any], examples: Any
     ) -> Any:
         """Returns Variables in the structure of `examples`, the op's result in fake tensors."""
-        if not all(map(has_known_shape, pytree.tree_leaves(examples))):
+        if not all(map(has_known_shape, list_operands(examples))):
             raise UnsupportedError("whose result's shape, or Python value, depends on the data")
         if op._schema.is_mutable and (function := without_out(op)):
             with torch._C._DisableAutocast():
@@ -177,7 +178,7 @@ class OpApplier:
         ir = self._ir
         if torch.Tag.pointwise in op.tags or op.overloadpacket.__name__ in _FILLS:
             args = [ir.compute(x) if isinstance(x, SYMBOLIC) else x for x in args]
-        return pytree.tree_map_only(SYMBOLIC, ir.convert, (args, kwargs))
+        return map_operands(SYMBOLIC, ir.convert, (args, kwargs))
 
     def _view(
         self,

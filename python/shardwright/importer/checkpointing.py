@@ -45,22 +45,26 @@ class Call(NamedTuple):
 
 class _Marker:
     def __init__(self, module: torch.nn.Module):
-        self._module = module
+        # Walking the module at each call would take time quadratic in its layers.
+        self._buffers = [x._buffers.values() for x in module.modules()]
         self._numbers = itertools.count()
         self._open: tuple[Call, ...] = ()
 
     @contextlib.contextmanager
     def marking(self, *, is_reentrant: bool) -> Iterator[None]:
         outer, call = self._open, Call(next(self._numbers), is_reentrant, _find_caller())
-        buffers = list(self._module.buffers())
+        buffers = self._list_buffers()
         self._open = (*outer, call)
         try:
             with preserve_node_meta(), annotate({CALLS: self._open}):
                 yield
         finally:
             self._open = outer
-        if list(map(id, buffers)) != list(map(id, self._module.buffers())):
+        if list(map(id, buffers)) != list(map(id, self._list_buffers())):
             call.refuse_buffer_write()
+
+    def _list_buffers(self) -> list[torch.Tensor | None]:
+        return list(itertools.chain.from_iterable(self._buffers))
 
     def call_reentrant(self, function: Callable[..., Any], _: bool, *args: Any) -> Any:
         """As CheckpointFunction.apply, whose gradient reaches only the tensors that it returns,

@@ -18,11 +18,12 @@ from shardwright.importer.aliases import Variable, View
 from shardwright.importer.builder import Intent, Value
 from shardwright.importer.complex_ops import REFUSAL, REWRITES, Pairs
 from shardwright.importer.decompose import Apply, record
+from shardwright.importer.operands import list_operands
 from shardwright.importer.syntax import UnsupportedError
 
 
 def has_complex(*trees: Any) -> bool:
-    leaves = (x.example if isinstance(x, Variable) else x for x in pytree.tree_leaves(trees))
+    leaves = (x.example if isinstance(x, Variable) else x for x in list_operands(trees))
     return any(x.is_complex() if torch.is_tensor(x) else isinstance(x, complex) for x in leaves)
 
 

@@ -14,7 +14,6 @@ import dis
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from types import CodeType
 from typing import Any
 
@@ -22,8 +21,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from shardwright.importer.markers import MARK_F32
+from shardwright.importer.sources import LIBRARIES
 
-_LIBRARIES = (f"{Path(torch.__file__).parent}/", f"{Path(__file__).parents[1]}/")
 _CONVERSIONS = (torch.Tensor.to, torch.Tensor.type, torch.Tensor.type_as)
 _F32_NAMES = ("float32", "float", "FloatTensor")
 
@@ -59,7 +58,7 @@ def _mark(x: Any, *, on_purpose: bool) -> Any:
 
 def _caller_names_f32() -> bool:
     frame = inspect.currentframe()
-    while frame and frame.f_code.co_filename.startswith(_LIBRARIES):
+    while frame and frame.f_code.co_filename.startswith(LIBRARIES):
         frame = frame.f_back
     return frame is not None and _call_names_f32(frame.f_code, frame.f_lasti)
 

@@ -6,11 +6,12 @@ ops of a teacher model, say, would then silently get gradients.
 """
 
 import contextlib
-from unittest import mock
 
 import torch
 from torch._export.passes import replace_set_grad_with_hop_pass as export_pass
 from torch.fx import Node
+
+from shardwright.importer.patches import replacing
 
 
 def _changes_grad_mode(piece: Node, omit_if_same_with_ambient: bool = False) -> bool:
@@ -26,4 +27,4 @@ def _changes_grad_mode(piece: Node, omit_if_same_with_ambient: bool = False) -> 
 
 def keeping_grad_modes() -> contextlib.AbstractContextManager[object]:
     """To be entered around torch.export.export."""
-    return mock.patch.object(export_pass, "_is_set_grad_enabled_sub_mod", _changes_grad_mode)
+    return replacing(export_pass, "_is_set_grad_enabled_sub_mod", _changes_grad_mode)

@@ -3,14 +3,13 @@
 import functools
 import re
 from dataclasses import dataclass
-from pathlib import Path
 
 import torch
 
+from shardwright.importer.sources import LIBRARIES
 from shardwright.importer.trace import user_name
 
 _FRAME = re.compile(r'^\s*File "(.*)", line (\d+),', re.MULTILINE)
-_LIBRARIES = (f"{Path(torch.__file__).parent}/", f"{Path(__file__).parents[1]}/")
 
 
 @dataclass(frozen=True)
@@ -35,5 +34,5 @@ def locate(node: torch.fx.Node) -> Location:
 @functools.lru_cache(maxsize=1024)
 def _innermost_user_frame(stack_trace: str) -> tuple[str, int]:
     frames = [(file, int(line)) for file, line in _FRAME.findall(stack_trace)]
-    user_frames = [frame for frame in frames if not frame[0].startswith(_LIBRARIES)]
+    user_frames = [frame for frame in frames if not frame[0].startswith(LIBRARIES)]
     return (user_frames or frames or [("", 0)])[-1]

@@ -17,6 +17,7 @@ from shardwright.guards import Guards
 from shardwright.importer.arguments import Inputs
 from shardwright.importer.effects import Effects
 from shardwright.importer.function import Function, PersistentTensor, can_inline
+from shardwright.importer.garbage import deferring_full_collections
 from shardwright.importer.gradient_traps import count_hooks
 from shardwright.importer.meta import mixing_devices, recreate_buffers
 from shardwright.importer.results import Template
@@ -64,6 +65,7 @@ class Model:
         return _find_edited(self.compiled_in)
 
 
+@deferring_full_collections()
 def import_module(
     module: torch.nn.Module, inputs: Inputs, purpose: Purpose, changing: Collection[int] = ()
 ) -> Model:

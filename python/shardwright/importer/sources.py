@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import inspect
+import itertools
+import operator
 import sys
 import sysconfig
 import traceback
@@ -14,6 +16,9 @@ import mpmath
 import numpy
 import sympy
 import torch
+
+# PyTorch and this package.
+LIBRARIES = (f"{Path(torch.__file__).parent}/", f"{Path(__file__).parents[1]}/")
 
 _PACKAGES = tuple({f"{sysconfig.get_path(kind)}/" for kind in ("purelib", "platlib")})
 _STANDARD_LIBRARY = (f"{Path(contextlib.__file__).parent}/", "<frozen ")
@@ -70,7 +75,7 @@ def is_importing() -> bool:
 
 def is_among(value: object, candidates: tuple[object, ...]) -> bool:
     """By identity, since comparing might run the user's code."""
-    return id(value) in map(id, candidates)
+    return any(map(operator.is_, candidates, itertools.repeat(value)))
 
 
 def line_of(function: Callable[..., Any]) -> str:

@@ -1,6 +1,7 @@
 """Spells types, strings and numbers as MLIR text."""
 
 import math
+import re
 import struct
 from collections.abc import Sequence
 
@@ -19,6 +20,7 @@ _TYPES = {
     torch.int32: "i32",
     torch.int64: "i64",
 }
+_SPECIAL = re.compile(rb'[^ -~]|["\\]')
 
 
 class UnsupportedError(Exception):
@@ -36,9 +38,8 @@ def tensor_type(shape: Sequence[int], dtype: torch.dtype) -> str:
 
 
 def string(text: str) -> str:
-    plain = range(0x20, 0x7F)
-    escaped = (chr(c) if c in plain and c not in b'"\\' else f"\\{c:02X}" for c in text.encode())
-    return f'"{"".join(escaped)}"'
+    escaped = _SPECIAL.sub(lambda match: b"\\%02X" % match[0][0], text.encode())
+    return f'"{escaped.decode()}"'
 
 
 def real(value: float) -> str:

@@ -35,11 +35,12 @@ from shardwright.importer.gradient_traps import (
 )
 from shardwright.importer.hidden_inputs import refusing_hidden_inputs
 from shardwright.importer.layer_drop import marking_coin_flips
+from shardwright.importer.lean_export import skipping_summaries, writing_no_code
 from shardwright.importer.meta import keeping_literals
 from shardwright.importer.module_casts import skipping_idle_casts
 from shardwright.importer.results import Loss, Template, flatten_result, select_loss
 from shardwright.importer.sources import current_line, is_infrastructure, line_of
-from shardwright.importer.stack_traces import locating_hooks
+from shardwright.importer.stack_traces import locating_ops
 from shardwright.importer.trees import named_leaves
 from shardwright.importer.watcher import Watcher
 from shardwright.importer.wrappers import refuse_wrapper
@@ -128,6 +129,7 @@ def _trace(
     forward_line = line_of(purpose.forward or module.forward)
     traced = Trace(watcher.guards, watcher.tensors, watcher.lines, forward_line)
     value_reads = _NoteValueReads(traced.read_tensors, blank)
+    after_forward = contextlib.ExitStack()
 
     def call(root: torch.nn.Module, tensors: Sequence[torch.Tensor]) -> dict[str, torch.Tensor]:
         args, kwargs, records = inputs.unflatten(tensors, watcher.follow)
@@ -198,6 +200,7 @@ def _trace(
             flat = [x.clone() if assigned else x for x in results.values()]
             for old, new in assigned:
                 old.copy_(new)
+            after_forward.enter_context(writing_no_code())
             return flat
 
     try:
@@ -206,7 +209,9 @@ def _trace(
             _keeping_attributes(module),
             torch.set_grad_enabled(purpose.enables_grad),
             keeping_grad_modes(),
-            locating_hooks(),
+            locating_ops(),
+            skipping_summaries(),
+            after_forward,
         ):
             for name in purpose.differentiated_inputs:
                 inputs.examples[name].requires_grad_()

@@ -63,6 +63,7 @@ class Watcher:
         self._attribute_names: set[str] = set()
         # Iterators found in containers, with their lengths. forward() may never advance them.
         self._iterators: dict[int, tuple[str, Any, int]] = {}
+        self._find_slots = functools.cache(_find_slots)
         self._is_busy = False
         self._hooks: list[tuple[str, object]] = []
         for path, module in self._modules.items():
@@ -134,6 +135,8 @@ class Watcher:
         """Guards `value`, and gives what it leads to at once."""
         if type(value) in weakref.ProxyTypes:  # It would pass for what it refers to.
             return self._explore_holder(label, value)
+        if issubclass(type(value), torch.nn.Module):  # Most are, and each test below costs a read.
+            return self._explore_contents(label, value) + self._explore_object(label, value)
         if isinstance(value, torch.Tensor):
             return self._explore_tensor(label, value)
         if isinstance(value, FunctionType):
@@ -196,8 +199,7 @@ class Watcher:
         if is_ours or is_immutable_class(kind):
             return []
         found: list[tuple[str, Any]] = [(label, kind)]
-        slots = [k for k, x in inspect.getmembers_static(kind, inspect.ismemberdescriptor)]
-        if slots := [name for name in slots if not name.startswith("__")]:
+        if slots := self._find_slots(kind):
             read = lambda: {k: getattr(value, k) for k in slots if hasattr(value, k)}  # noqa: E731
             found += self._guard_view(effects.view_of_attributes(value, read), label, slots)
         if inspect.getattr_static(value, "__dict__", None) is None:
@@ -396,6 +398,11 @@ class Watcher:
 def _class_dict(kind: type) -> Any:
     """One view for each class, so that its instances share their guards."""
     return vars(kind)
+
+
+def _find_slots(kind: type) -> list[str]:
+    members = inspect.getmembers_static(kind, inspect.ismemberdescriptor)
+    return [name for name, _ in members if not name.startswith("__")]
 
 
 def _is_own_python_module(module: ModuleType) -> bool:
