@@ -21,6 +21,7 @@ import own_loop
 import second_start
 import speed
 import torch
+import tracing
 import transformers
 import varying_sizes
 
@@ -44,6 +45,7 @@ SECTIONS = {
     "long": long_sequences.shares_and_skipping,
     "experts": experts.shares_and_bytes,
     "deepseek": experts.deepseek_v3,
+    "trace": tracing.beside_export,
     "compile": compile_time.beside_jax,
     "restart": second_start.second_start,
     "scaling": compile_time.scaling,

@@ -25,6 +25,7 @@ from shardwright.importer.cond import marking_branches
 from shardwright.importer.effects import Change, Effects
 from shardwright.importer.experts import advise_on_loops, routing_experts
 from shardwright.importer.explicit_f32 import MarkExplicitF32
+from shardwright.importer.fake_results import remembering_results
 from shardwright.importer.fixed_shapes import FixShapes
 from shardwright.importer.grad_mode import keeping_grad_modes
 from shardwright.importer.gradient_traps import (
@@ -211,6 +212,7 @@ def _trace(
             keeping_grad_modes(),
             locating_ops(),
             skipping_summaries(),
+            remembering_results(),
             after_forward,
         ):
             for name in purpose.differentiated_inputs:
