@@ -1,6 +1,5 @@
 """The time that importing a large model takes, beside torch.export alone."""
 
-import functools
 import gc
 import time
 from collections.abc import Callable
@@ -37,15 +36,18 @@ def _time(function: Callable[[], object]) -> float:
     return time.process_time() - start
 
 
-def _measure(config: transformers.PretrainedConfig) -> tuple[float, float]:
+def _measure(config: transformers.PretrainedConfig, *, has_peer: bool) -> list[str]:
     with torch.device("meta"):
         model = transformers.AutoModelForCausalLM.from_config(config)
         ids = torch.empty(256, 4096, dtype=torch.long)
     inputs = Inputs(model, (ids,), {"labels": ids})
     purpose = Purpose(selects_loss=True, for_gradients=True)
-    ours = functools.partial(import_module, model, inputs, purpose)
-    theirs = functools.partial(torch.export.export, _Loss(model), (ids,), strict=False)
-    return _time(ours), _time(theirs)
+    ours = _time(lambda: import_module(model, inputs, purpose))
+    cells = [f"{ours:.1f}", f"{ours / config.num_hidden_layers:.3f}"]
+    if not has_peer:
+        return [*cells, "-", "-"]
+    theirs = _time(lambda: torch.export.export(_Loss(model), (ids,), strict=False))
+    return [*cells, f"{theirs:.1f}", f"{ours / theirs:.2f}"]
 
 
 def beside_export() -> None:
@@ -53,12 +55,13 @@ def beside_export() -> None:
         "Importing a model's loss from meta tensors, in CPU seconds.",
         ["", "Ours", "For a layer", "torch.export", "Ratio"],
     )
-    _measure(_llama(1, _LLAMA_70B))  # Loads the libraries.
-    for name, config in (
-        ("Llama 70B", _llama(20, _LLAMA_70B)),
-        ("Llama 70B", _llama(80, _LLAMA_70B)),
-        ("Llama 405B", _llama(126, _LLAMA_405B)),
+    _measure(_llama(1, _LLAMA_70B), has_peer=True)  # Loads the libraries.
+    # The importer replaces a mixture's experts, so torch.export alone would trace other code.
+    for name, config, has_peer in (
+        ("Llama 70B", _llama(20, _LLAMA_70B), True),
+        ("Llama 70B", _llama(80, _LLAMA_70B), True),
+        ("Llama 405B", _llama(126, _LLAMA_405B), True),
+        ("DeepSeek-V3", transformers.DeepseekV3Config(use_cache=False), False),
     ):
-        (ours, theirs), layers = _measure(config), config.num_hidden_layers
-        cells = f"{ours:.1f}", f"{ours / layers:.3f}", f"{theirs:.1f}", f"{ours / theirs:.2f}"
-        table.add(f"{name}, {layers} layers", *cells)
+        label = f"{name}, {config.num_hidden_layers} layers"
+        table.add(label, *_measure(config, has_peer=has_peer))
