@@ -18,6 +18,8 @@ import memory
 import meta_start
 import norms
 import own_loop
+import schedules
+import search
 import second_start
 import speed
 import torch
@@ -42,11 +44,13 @@ SECTIONS = {
     "meta": meta_start.peak_memory,
     "bytes": communication.bytes_sent,
     "cuda": cuda_step.launches_and_memory,
+    "schedules": schedules.beside_1f1b,
     "long": long_sequences.shares_and_skipping,
     "experts": experts.shares_and_bytes,
     "deepseek": experts.deepseek_v3,
     "trace": tracing.beside_export,
     "compile": compile_time.beside_jax,
+    "search": search.beside_the_experts,
     "restart": second_start.second_start,
     "scaling": compile_time.scaling,
     "norms": norms.norms,  # Last, since it changes how the process allocates.

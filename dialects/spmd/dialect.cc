@@ -35,25 +35,16 @@ constexpr std::array kSignatureAttrs = {
 constexpr StringLiteral kRegionShardings = "spmd.region_shardings";
 /// The last four are those of the rules and of the sharding passes.
 constexpr auto kOpAttrs =
-    std::to_array<StringLiteral>({kShardingAttr,
-                                  kPartitionedAttr,
-                                  kFsdpAttr,
-                                  kRegatherAttr,
-                                  kMicrobatchesAttr,
-                                  kBucketBytesAttr,
-                                  kCauseAttr,
-                                  kFromAttr,
-                                  kToAttr,
-                                  kScopeAttr,
-                                  kStageAttr,
-                                  kStageCountAttr,
-                                  kPhaseAttr,
-                                  kPositionAttr,
-                                  kSerialAxisAttr,
-                                  kRuleAttr,
-                                  "spmd.rules",
-                                  "spmd.expanded",
-                                  "spmd.annotated_outputs",
+    std::to_array<StringLiteral>({kShardingAttr,    kPartitionedAttr,
+                                  kFsdpAttr,        kShardOptimizerAttr,
+                                  kRegatherAttr,    kMicrobatchesAttr,
+                                  kBucketBytesAttr, kCauseAttr,
+                                  kFromAttr,        kToAttr,
+                                  kScopeAttr,       kStageAttr,
+                                  kStageCountAttr,  kPhaseAttr,
+                                  kPositionAttr,    kSerialAxisAttr,
+                                  kRuleAttr,        "spmd.rules",
+                                  "spmd.expanded",  "spmd.annotated_outputs",
                                   kRegionShardings});
 
 LogicalResult verifyKnown(StringRef name, ArrayRef<StringLiteral> known,
@@ -262,7 +253,8 @@ LogicalResult SpmdDialect::verifyOperationAttribute(Operation *op,
                                << " in '" << name << "'";
   }
   auto array = dyn_cast<ArrayAttr>(attr.getValue());
-  if (name == kFsdpAttr && !isa<StringAttr>(attr.getValue()) &&
+  if ((name == kFsdpAttr || name == kShardOptimizerAttr) &&
+      !isa<StringAttr>(attr.getValue()) &&
       !(array && llvm::all_of(array, llvm::IsaPred<StringAttr>)))
     return op->emitOpError()
            << "needs an axis's name in '" << name << "', or an array of them";

@@ -5,6 +5,9 @@
 #include "shardwright/passes/common/tensors.h"
 #include "shardwright/passes/import/input/input.h"
 #include "shardwright/passes/pipelines/flow.h"
+#include "shardwright/passes/pipelines/hardware.h"
+#include "shardwright/passes/pipelines/search.h"
+#include "shardwright/passes/report/estimate.h"
 #include "shardwright/passes/report/html.h"
 #include "shardwright/passes/report/limits.h"
 #include "shardwright/passes/report/schedule.h"
@@ -21,8 +24,6 @@ using namespace mlir;
 namespace shardwright {
 namespace {
 
-constexpr const char *kReportFile = "report.json";
-
 class Stopwatch {
 public:
   /// The seconds since the last lap.
@@ -35,11 +36,6 @@ private:
   using Clock = std::chrono::steady_clock;
   Clock::time_point last = Clock::now();
 };
-
-/// For stages that run a second time, and have given their warnings before.
-LogicalResult dropWarning(Diagnostic &diagnostic) {
-  return success(diagnostic.getSeverity() == DiagnosticSeverity::Warning);
-}
 
 } // namespace
 
@@ -63,9 +59,30 @@ FailureOr<Compilation> Compilation::create(StringRef model, StringRef modelName,
 FailureOr<Compilation>
 Compilation::create(std::shared_ptr<OwningOpRef<ModuleOp>> model, Plan plan,
                     std::shared_ptr<const Target> target) {
-  Compilation self(std::move(model), std::move(plan), std::move(target));
-  if (failed(self.compile()) ||
-      failed(report::enforceLimits(self.report, self.plan)))
+  auto compileWith = [&](Plan chosen) -> FailureOr<Compilation> {
+    Compilation self(model, std::move(chosen), target);
+    if (failed(self.compile()))
+      return failure();
+    return self;
+  };
+  if (wantsSearch(**model, plan)) {
+    Stopwatch stopwatch;
+    FailureOr<Found> found = search(**model, plan, *target, compileWith);
+    if (failed(found))
+      return failure();
+    report::Report &report = found->compilation.report;
+    report.search = std::move(found->search);
+    report::Seconds &seconds = *report.seconds;
+    seconds.search =
+        stopwatch.lap() - seconds.import - seconds.shard - seconds.lower;
+    return std::move(found->compilation);
+  }
+  FailureOr<Compilation> self = compileWith(std::move(plan));
+  if (failed(self))
+    return failure();
+  if (auto better = rebalance(**model, *self, *target, compileWith))
+    *self = std::move(*better);
+  if (failed(report::enforceLimits(self->report, self->plan)))
     return failure();
   return self;
 }
@@ -108,6 +125,26 @@ LogicalResult Compilation::compile() {
                                  plan.stages ? plan.stages->axis.location
                                              : module.getLoc())))
     return failure();
+  return plan.hardware ? addEstimate(bundle.manifest) : success();
+}
+
+LogicalResult Compilation::addEstimate(const runtime::Manifest &manifest) {
+  MLIRContext *context = scheduled->getContext();
+  FailureOr<spmd::Hardware> hardware =
+      resolveHardware(plan, *target, report.getDeviceCount(), context);
+  if (failed(hardware))
+    return failure();
+  // Only the program for the hardware's own target could run there. There may
+  // be none, as with a user's op that has just one kernel.
+  StringRef fitting = hardware->isCpu ? "cpu" : "cuda";
+  if (target->getTraits().name != fitting) {
+    ScopedDiagnosticHandler quiet(context, [](Diagnostic &) {});
+    Compilation other(model, plan, createTarget(fitting, "", context));
+    if (succeeded(other.compile()))
+      report.estimate = other.report.estimate;
+  }
+  if (!report.estimate)
+    report.estimate = report::estimate(*scheduled, manifest, *hardware);
   return success();
 }
 
@@ -177,7 +214,7 @@ LogicalResult Compilation::writeBundle(StringRef folder) {
   // Without the times, ranks that each compile a model get the same bundle.
   report::Report timeless = report;
   timeless.seconds.reset();
-  llvm::raw_string_ostream os(bundle.files[kReportFile]);
+  llvm::raw_string_ostream os(bundle.files[runtime::kReportFile]);
   report::printJson(timeless, os);
 
   if (runtime::Status status = runtime::writeBundle(bundle, folder.str());

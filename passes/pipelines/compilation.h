@@ -4,6 +4,7 @@
 #include "shardwright/passes/codegen/bundle/target.h"
 #include "shardwright/passes/plan/plan.h"
 #include "shardwright/passes/report/report.h"
+#include "shardwright/runtime/bundle/manifest.h"
 
 #include "mlir/IR/OwningOpRef.h"
 
@@ -35,6 +36,10 @@ public:
   /// How the argument or result `name` came by its sharding.
   mlir::FailureOr<std::string> explain(llvm::StringRef name) const;
 
+  /// This plan beside the one that the search finds for as many devices, with
+  /// the lines to change.
+  mlir::FailureOr<std::string> compare() const;
+
   /// Writes the whole bundle or nothing.
   mlir::LogicalResult writeBundle(llvm::StringRef folder);
 
@@ -46,6 +51,7 @@ private:
 
   /// Compiles with just what the plan says, and checks none of its limits.
   mlir::LogicalResult compile();
+  mlir::LogicalResult addEstimate(const runtime::Manifest &manifest);
 
   /// A new copy of the model, made into the step.
   mlir::OwningOpRef<mlir::ModuleOp> copyStep() const;

@@ -1,4 +1,7 @@
 #include "shardwright/passes/report/report.h"
+#include "shardwright/passes/report/schedule.h"
+
+#include "shardwright/passes/report/search.h"
 
 #include "llvm/Support/JSON.h"
 
@@ -49,6 +52,16 @@ static void write(OStream &json, const Stage::Work &work) {
   json.attribute("end", work.end);
 }
 
+static void write(OStream &json, const Estimate &estimate) {
+  json.attribute("hardware", llvm::json::fixUTF8(estimate.hardware));
+  json.attribute("step_seconds", estimate.stepSeconds);
+  json.attributeObject("parts", [&] {
+    for (auto [name, seconds] : estimate.getParts())
+      json.attribute(name, seconds);
+  });
+  json.attribute("hidden_seconds", estimate.hidden);
+}
+
 template <typename T>
 static void writeList(OStream &json, StringRef key,
                       const std::vector<T> &items) {
@@ -76,6 +89,8 @@ static void writeStages(OStream &json, const Report &report) {
         json.attribute("total_bytes_per_device",
                        report.getTotalBytes(position));
         json.attribute("live_microbatches", stage.liveMicrobatches);
+        if (int64_t deferred = countDeferred(stage))
+          json.attribute("deferred_microbatches", deferred);
         writeList(json, "schedule", stage.work);
       });
   });
@@ -99,14 +114,21 @@ void printJson(const Report &report, raw_ostream &os) {
       });
     if (report.launches)
       json.attribute("launches_per_step", *report.launches);
+    if (report.estimate)
+      json.attributeObject("estimate", [&] { write(json, *report.estimate); });
     if (report.ops)
       json.attribute("ops", *report.ops);
     if (report.seconds)
       json.attributeObject("seconds", [&] {
         json.attribute("import", report.seconds->import);
+        if (report.seconds->search)
+          json.attribute("search", *report.seconds->search);
         json.attribute("shard", report.seconds->shard);
         json.attribute("lower", report.seconds->lower);
       });
+    if (report.search)
+      json.attributeObject("search",
+                           [&] { writeSearch(*report.search, json); });
     if (!report.stages.empty())
       writeStages(json, report);
     writeList(json, "tensors", report.tensors);

@@ -62,7 +62,8 @@ struct Tensor {
 struct Stage {
   /// A stretch of the schedule. Time is counted in the products' arithmetic.
   struct Work {
-    /// "forward", "backward", or "other" for work on the whole batch.
+    /// "forward", "backward", "deferred", or "other" for work on the whole
+    /// batch.
     std::string kind;
     int64_t microbatch = 0;
     double begin = 0, end = 0;
@@ -77,6 +78,30 @@ struct Stage {
   std::vector<Work> work;
 };
 
+/// A mesh axis, or a part of one, over which no tensor is split.
+struct IdleAxis {
+  /// "model" or "model:(2)4", and the mesh's "model".
+  std::string name, wholeAxis;
+  int64_t size = 1;
+};
+
+/// Products that all devices along some axes compute alike.
+struct Repetition {
+  /// The module has a star for the number of its layer, if there are several.
+  Source source;
+  std::vector<std::string> axes;
+  int64_t groupSize = 1;
+  /// Their part of the arithmetic of all devices, repeats included.
+  double share = 0;
+};
+
+/// Where a plan leaves devices without work of their own.
+struct Waste {
+  std::vector<IdleAxis> idleAxes;
+  /// The largest first.
+  std::vector<Repetition> repetitions;
+};
+
 /// What a device sends and computes in a step.
 struct Work {
   int64_t bytesSent = 0;
@@ -86,6 +111,22 @@ struct Work {
 /// How long a step would take on the plan's `hardware`.
 struct Estimate {
   double stepSeconds = 0;
+  std::string hardware;
+  /// These add up to `stepSeconds`, and are those of the busiest stage.
+  double products = 0, attention = 0, kernels = 0, launches = 0;
+  double communication = 0, idle = 0;
+  /// Communication that runs beside the rest, and so adds nothing.
+  double hidden = 0;
+
+  /// The parts, by their names in the report.
+  std::vector<std::pair<llvm::StringRef, double>> getParts() const {
+    return {{"products", products},
+            {"attention", attention},
+            {"kernels", kernels},
+            {"launches", launches},
+            {"communication", communication},
+            {"idle", idle}};
+  }
 };
 
 /// A plan that the search weighed.
@@ -137,6 +178,8 @@ struct Report {
   int64_t temporaryBytes = 0;
   /// With experts, the figures above are for a balanced routing, except memory.
   std::optional<Work> worstRouting;
+  /// Known if the program was seen while its tensors had their shardings.
+  std::optional<Waste> waste;
   /// Known once the program is scheduled for a target.
   std::optional<int64_t> launches;
   /// Of the step as it enters the sharding passes.
