@@ -17,8 +17,8 @@ def deferring_full_collections() -> Iterator[None]:
     if threading.active_count() > 1:
         yield
         return
-    *young, old = gc.get_threshold()
-    gc.set_threshold(*young, _NEVER)
+    young, middle, old = gc.get_threshold()
+    gc.set_threshold(young, middle, _NEVER)
     try:
         yield
     finally:

@@ -16,7 +16,7 @@ import io
 import operator
 import sys
 import weakref
-from collections.abc import Collection, Iterator, MutableMapping, Set
+from collections.abc import Callable, Collection, Iterator, MutableMapping, Set
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -63,7 +63,7 @@ class Watcher:
         self._attribute_names: set[str] = set()
         # Iterators found in containers, with their lengths. forward() may never advance them.
         self._iterators: dict[int, tuple[str, Any, int]] = {}
-        self._find_slots = functools.cache(_find_slots)
+        self._find_slots: Callable[[type], list[str]] = functools.cache(_find_slots)
         self._is_busy = False
         self._hooks: list[tuple[str, object]] = []
         for path, module in self._modules.items():
