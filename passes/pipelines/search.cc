@@ -246,7 +246,13 @@ LogicalResult refuse(const SearchSpace &space, Searcher &searcher,
   std::optional<int64_t> enough;
   Limits limits = space.freedom.limits;
   limits.bytes = 0.95 * searcher.getLimit();
-  if (!hardware.isCpu || searcher.getLimit() < hardware.memoryBytes)
+  Location location = space.location;
+  bool isMachines = hardware.isCpu;
+  for (const Plan::Budget &budget : space.plan.budget)
+    if (budget.figure == Plan::Budget::Figure::TotalBytes &&
+        static_cast<double>(budget.bytes) <= hardware.memoryBytes)
+      std::tie(location, isMachines) = std::pair(budget.location, false);
+  if (!isMachines)
     enough = findEnoughDevices(space.freedom, [&](const Freedom &more) {
       spmd::Hardware larger = hardware;
       larger.devices = more.devices;
@@ -254,14 +260,14 @@ LogicalResult refuse(const SearchSpace &space, Searcher &searcher,
                   .rank(limits, 1)
                   .choices.empty();
     });
-  InFlightDiagnostic error = emitError(space.location);
+  InFlightDiagnostic error = emitError(location);
   error << "no plan fits in the " << formatBytes(searcher.getLimit())
         << " of each of " << space.freedom.devices
         << " devices; the least found is " << formatBytes(leanest->bytes)
         << ", with " << leanest->summary;
   if (enough)
     error.attachNote() << *enough << " devices would do";
-  else if (hardware.isCpu)
+  else if (isMachines)
     error.attachNote() << "ranks on the CPU share this machine's memory; name "
                           "the 'hardware' that the plan is for";
   else

@@ -168,6 +168,11 @@ private:
         (way.numLeading == way.classes.size() && llvm::any_of(ways, isSame)))
       return;
     trace(outline, way);
+    // A plan could not ask for a class whose seeds have the axis elsewhere.
+    for (unsigned id : way.classes)
+      for (auto [argument, dim] : outline.classes[id].seeds)
+        if (std::cmp_not_equal(way.planned[outline.arguments[argument]], dim))
+          return;
     if (llvm::none_of(ways, [&](const Way &other) {
           return other.planned == way.planned;
         }))

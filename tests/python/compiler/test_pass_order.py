@@ -45,8 +45,8 @@ TAKES = {
     "model model": "nn-assign-stages nn-select-loss nn-set-precision nn-differentiate",
     "model differentiated": "nn-apply-gradients",
     "model sharded": """nn-bind-custom-ops nn-simplify nn-fuse-linear-loss nn-prepare spmd-annotate
-        spmd-annotate-outputs spmd-query-rules spmd-propagate spmd-expand spmd-insert-reshards
-        spmd-to-collectives spmd-optimize-collectives spmd-local-shapes""",
+        spmd-annotate-outputs spmd-query-rules spmd-search spmd-propagate spmd-expand
+        spmd-insert-reshards spmd-to-collectives spmd-optimize-collectives spmd-local-shapes""",
     "model partitioned": "nn-inline-custom-ops",
     "model core": """nn-to-core spmd-report nn-select-kernels nn-accumulate-products
         nn-pad-products exec-fuse""",
