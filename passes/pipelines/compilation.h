@@ -36,6 +36,10 @@ public:
   /// How the argument or result `name` came by its sharding.
   mlir::FailureOr<std::string> explain(llvm::StringRef name) const;
 
+  /// This plan beside the one that the search finds for as many devices, with
+  /// the lines to change.
+  mlir::FailureOr<std::string> compare() const;
+
   /// Writes the whole bundle or nothing.
   mlir::LogicalResult writeBundle(llvm::StringRef folder);
 
