@@ -168,7 +168,7 @@ public:
       for (const Layout *layout : state.available)
         addOptions(tensor, *layout);
       if (state.planned &&
-          !(state.available.empty() && isShare(*state.planned)))
+          !(state.available.empty() && isShare(tensor, *state.planned)))
         addOptions(tensor, *state.planned);
     }
     restrictWindows();
@@ -207,18 +207,16 @@ private:
     }
   }
 
-  /// Whether `result` is the optimizer's share of a gradient that the operands
-  /// so far make partial. That is reduce-scattered, and no activation moves.
-  bool isShare(const Layout &result) const {
-    return llvm::any_of(optimizer, [&](Axis axis) {
-      return result.splitsOver(axis) &&
-             llvm::any_of(llvm::seq(options.size()), [&](size_t factor) {
-               return rule.factors[factor].kind == FactorKind::Reduced &&
-                      llvm::any_of(options[factor], [&](const Axes &axes) {
-                        return overlapsAny(axis, axes);
-                      });
-             });
-    });
+  /// Whether `planned` is the optimizer's share of a result that the operands
+  /// make partial. That gradient is reduce-scattered, and no activation moves.
+  bool isShare(const TensorFactors &result, const Layout &planned) const {
+    for (auto [factor, splits] : llvm::enumerate(options))
+      for (const Axes &axes : splits)
+        for (Axis axis : optimizer)
+          if (!result.has(factor) && overlapsAny(axis, axes) &&
+              planned.splitsOver(axis))
+            return true;
+    return false;
   }
 
   /// A window's factor takes only axes in their normal form, since sub-axes

@@ -17,6 +17,7 @@ from shardwright.guards import Guards
 from shardwright.importer.arguments import Inputs
 from shardwright.importer.effects import Effects
 from shardwright.importer.function import Function, PersistentTensor, can_inline
+from shardwright.importer.garbage import deferring_full_collections
 from shardwright.importer.gradient_traps import count_hooks
 from shardwright.importer.meta import mixing_devices, recreate_buffers
 from shardwright.importer.results import Template
@@ -59,11 +60,18 @@ class Model:
     caches: dict[str, tuple[tuple[int, ...], torch.dtype]]
     seconds: float = 0
 
+    @property
+    def modules(self) -> set[str]:
+        """The paths of `scopes`, and of the modules around them."""
+        paths = (scope.split(".") for scope in self.scopes)
+        return {".".join(x[:end]) for x in paths for end in range(1, len(x) + 1)}
+
     def edited_constants(self) -> set[int]:
         """The ids of the tensors that were compiled in, and now have other values."""
         return _find_edited(self.compiled_in)
 
 
+@deferring_full_collections()
 def import_module(
     module: torch.nn.Module, inputs: Inputs, purpose: Purpose, changing: Collection[int] = ()
 ) -> Model:
