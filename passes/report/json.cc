@@ -52,6 +52,19 @@ static void write(OStream &json, const Stage::Work &work) {
   json.attribute("end", work.end);
 }
 
+static void write(OStream &json, const IdleAxis &axis) {
+  json.attribute("axis", axis.name);
+  json.attribute("size", axis.size);
+}
+
+static void write(OStream &json, const Repetition &repetition) {
+  json.attribute("module", repetition.source.module);
+  json.attribute("location", repetition.source.line);
+  json.attribute("axes", repetition.axes);
+  json.attribute("group_size", repetition.groupSize);
+  json.attribute("share", repetition.share);
+}
+
 static void write(OStream &json, const Estimate &estimate) {
   json.attribute("hardware", llvm::json::fixUTF8(estimate.hardware));
   json.attribute("step_seconds", estimate.stepSeconds);
@@ -131,6 +144,10 @@ void printJson(const Report &report, raw_ostream &os) {
                            [&] { writeSearch(*report.search, json); });
     if (!report.stages.empty())
       writeStages(json, report);
+    if (report.waste) {
+      writeList(json, "idle_axes", report.waste->idleAxes);
+      writeList(json, "repeated_arithmetic", report.waste->repetitions);
+    }
     writeList(json, "tensors", report.tensors);
     writeList(json, "collectives", report.collectives);
   });
