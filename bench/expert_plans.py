@@ -141,8 +141,9 @@ def _layout(
         shard |= {f"{name}.weight": ["model", None] for name in rows}
         shard |= {f"{name}.weight": [None, "model"] for name in columns}
         if split_sequence:
-            between_blocks = [present("data"), present("context", "model"), None]
-            shard[f"{blocks}.[0-{sizes.layers - 1}]"] = between_blocks
+            # The weights' splits spread first, so this takes only what they leave whole.
+            dims = [present("data"), present("context", "model"), None]
+            shard[f"{blocks}.[0-{sizes.layers - 1}]"] = {"dims": dims, "priority": 1}
     stages = {"stages": "stage"} if "stage" in mesh else {}
     return {"mesh": mesh, "shard": shard, **stages, **keys}
 
