@@ -242,7 +242,9 @@ private:
       return;
     }
     Extent whole = table.describe(tensor, Holder::Activation);
-    addBytes(get(op.layer, Figure::Unreduced), tensor, whole);
+    // A loop sums in at least f32.
+    accumulate(get(op.layer, Figure::Unreduced), table.add(whole),
+               std::max<double>(getElementBytes(tensor), sizeof(float)));
     addBytes(get(op.layer, Figure::Reduced), tensor,
              table.describe(tensor, Holder::State));
     keepLargest(op.layer, Figure::LargestGradient, tensor, std::move(whole));

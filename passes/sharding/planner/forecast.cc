@@ -217,7 +217,14 @@ double Forecast::price(const Exchange &exchange) {
   auto get = [&](Change change) -> const Group & {
     return groups[static_cast<size_t>(change)];
   };
-  bool isBucketed = exchange.purpose != Purpose::Activation;
+  // Padding keeps a collective out of buckets, and so does a second one that
+  // waits for it.
+  double shards = countDevices(get(Change::ReduceScatter)) *
+                  countDevices(get(Change::Gather));
+  bool isBucketed =
+      exchange.purpose != Purpose::Activation &&
+      std::fmod(values[exchange.extent], shards) == 0 &&
+      (get(Change::ReduceScatter).empty() || get(Change::AllReduce).empty());
   double whole = values[exchange.extent] * exchange.elementBytes;
   double scattered = whole / countDevices(get(Change::ReduceScatter));
   double seconds =
@@ -235,12 +242,18 @@ double Forecast::price(const Exchange &exchange) {
 
 LayerCost Forecast::getCost(const Digest::Layer &layer) const {
   auto get = [&](Figure figure) { return dot(layer, figure, values); };
-  /// What is left of `sent` seconds of collectives, `share` of which may run
-  /// beside `work` seconds of computation.
+  // What is left of `seconds` of collectives, `share` of which may run beside
+  // `work` seconds of computation. The two never interleave perfectly, and less
+  // so where the activations' collectives wait in the same queue.
+  double room = get(Figure::ForwardSent) > 0 ? 0.75 : 1.3;
   auto expose = [&](double seconds, double work, double share) {
-    return hardware.overlaps ? seconds - (1 - hardware.contention) *
-                                             std::min(share * seconds, work)
-                             : seconds;
+    double offered = share * seconds, free = room * work;
+    if (!hardware.overlaps || offered == 0 || free == 0)
+      return seconds;
+    return seconds -
+           (1 - hardware.contention) *
+               std::min(work, offered * free /
+                                  std::sqrt(offered * offered + free * free));
   };
   bool isLooped = spread.microbatches > 1, isFsdp = spread.has(&Piece::isFsdp);
   bool regathers = isFsdp && spread.regather;

@@ -15,6 +15,8 @@ struct Stage {
   double live = 1;
   /// Of the layers that are recomputed, the most that one saves.
   double rebuilt = 0;
+  /// What the others save.
+  double kept = 0;
 
   void add(const LayerCost &layer) {
     for (double LayerCost::*figure :
@@ -24,12 +26,14 @@ struct Stage {
           &LayerCost::gradients})
       sum.*figure += layer.*figure;
     sum.transient = std::max(sum.transient, layer.transient);
+    kept += layer.saved;
   }
 
   void recompute(const LayerCost &layer) {
     sum.backward += layer.repeated;
     sum.saved += layer.entering - layer.saved;
     rebuilt = std::max(rebuilt, layer.saved);
+    kept -= layer.saved;
   }
 
   /// What goes to a neighbour, or comes from one, has slots of its own.
@@ -41,7 +45,9 @@ struct Stage {
   double getSeconds() const { return sum.getLoopSeconds() + sum.transfer; }
 
   double getTemporaryBytes() const {
-    return sum.held + sum.transient + rebuilt +
+    // A lone microbatch rebuilds a layer where the later ones' values were.
+    return sum.held + sum.transient +
+           (live > 1 ? rebuilt : std::max(0.0, rebuilt - kept)) +
            std::max(sum.weights + live * sum.saved, sum.gradients);
   }
   double getBytes() const { return sum.resident + getTemporaryBytes(); }

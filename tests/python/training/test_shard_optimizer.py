@@ -144,7 +144,9 @@ def test_it_sends_what_data_parallelism_does_and_says_why(more):
     def report(**keys):
         model = tiny_gpt2(layers=1, vocabulary=1000)
         plan = gpt2_plan({"data": 4}, bucket_bytes=0, **more, **keys)
-        return sw.compile(model, (), token_batch(length=16), optimizer=adamw(model), **plan).report()
+        return sw.compile(
+            model, (), token_batch(length=16), optimizer=adamw(model), **plan
+        ).report()
 
     plain, split = report(), report(shard_optimizer="data")
     half = count_sent(plain)["all_reduce"] // 2
@@ -210,7 +212,9 @@ def test_state_moves_between_layouts(tmp_path):
     follower = sw.compile(second, (x,), optimizer=optimizer, state=step, shard=DATA["shard"])
     assert follower.layout(name) == step.layout(name)
     check(follower)
-    assert_close(sw.compile(second, (x,), state=step, shard=DATA["shard"])(x), reference(x).detach())
+    assert_close(
+        sw.compile(second, (x,), state=step, shard=DATA["shard"])(x), reference(x).detach()
+    )
     check(sw.compile(second, (x,), optimizer=optimizer, **DATA))
     check(step)
 
