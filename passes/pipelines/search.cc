@@ -194,7 +194,7 @@ private:
     errors.clear();
     // With one trial, a plan that turns out too large would cost a second.
     Limits limits = freedom.limits;
-    limits.bytes *= budget == 1 ? 0.98 : budget < 4 ? 1 : 1.05;
+    limits.bytes *= budget == 1 ? 0.95 : budget < 4 ? 1 : 1.05;
     std::vector<bool> isTried;
     bool isStale = true;
     for (int misses = 0; misses < kMaxMisses;) {
