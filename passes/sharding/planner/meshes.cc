@@ -173,7 +173,9 @@ public:
         addsStages(freedom.stages && hasBatch) {}
 
   std::vector<Pieces> run() {
-    addPinned(0, freedom.devices);
+    // The user has named each axis to have it split something.
+    for (; leastPinned > 0 && found.empty(); --leastPinned)
+      addPinned(0, freedom.devices);
     return std::move(found);
   }
 
@@ -206,7 +208,7 @@ private:
     for (unsigned way : meshes.pinned[index].ways) {
       piece.way = way;
       if (!hasRival(way))
-        forEachSize(piece, devices, 1,
+        forEachSize(piece, devices, piece.size == 0 ? leastPinned : 1,
                     [&](int64_t left) { addPinned(index + 1, left); });
     }
   }
@@ -240,6 +242,7 @@ private:
   SmallVector<int64_t> divisors;
   int64_t maxStages;
   bool addsStages;
+  int64_t leastPinned = 2;
   Pieces shares;
   std::vector<Pieces> found;
 };

@@ -123,6 +123,10 @@ private:
           return tensor == kNone || outline.tensors[tensor].shape.empty();
         }))
       return;
+    // Nor does a constant, which its users make in their own layouts.
+    if (!op.isLink && !op.results().empty() && op.tensors.back() != kNone &&
+        outline.getNode(op.tensors.back()).isConstant)
+      return;
     for (unsigned operand : op.operands())
       if (operand != kNone)
         ++outline.tensors[operand].uses;
@@ -377,7 +381,7 @@ bool hasAnnotations(ModuleOp module) {
   auto isSharding = [](ShardingAttr) { return WalkResult::interrupt(); };
   return module
       .walk([&](Operation *op) {
-        if (isa<ManualOp>(op) || isLayoutOp(op) || op->hasAttr(kFsdpAttr) ||
+        if ((isLayoutOp(op) && !isa<MeshOp>(op)) || op->hasAttr(kFsdpAttr) ||
             op->hasAttr(kShardOptimizerAttr))
           return WalkResult::interrupt();
         // Elsewhere they are discardable, which spares building each op's

@@ -109,7 +109,7 @@ def test_what_is_given_stays(llama, given):
         if key == "shard":
             assert found[key].items() >= value.items()
         elif key == "stages" and value:
-            assert value in (found[key], found[key]["axis"])
+            assert found[key]["axis"] == value
         elif key not in ("devices", "auto"):
             assert found[key] == value
 
