@@ -48,6 +48,18 @@ double weigh(Operation *op) {
   return flops;
 }
 
+/// A job without products is worth deferring if it writes far more than it
+/// keeps, as the outer product of two rows does.
+double weighByBytes(const SideWork::Job &job) {
+  constexpr int64_t kLeastRatio = 8;
+  int64_t written = 0, kept = countBytes(job.kept);
+  for (Operation *op : job.ops)
+    written = std::max(written, countBytes(op->getResults()));
+  return kept > 0 && written / kept >= kLeastRatio
+             ? static_cast<double>(written)
+             : 0;
+}
+
 /// Adds to `reached` all that `edges` lead to from `start`, and lists the new.
 Ops flood(Ops start, ArrayRef<const Edges *> edges,
           DenseSet<Operation *> &reached) {
@@ -167,6 +179,8 @@ private:
     llvm::erase_if(job.kept, [&](Value value) {
       return moved.contains(value.getDefiningOp());
     });
+    if (job.flops == 0)
+      job.flops = weighByBytes(job);
     return job;
   }
 

@@ -17,7 +17,7 @@ public:
   /// `loop` is fused, has `exec.lead`, and defers nothing yet.
   explicit SideWork(mlir::scf::ForOp loop);
 
-  /// Of the jobs that have products. Those with the most arithmetic for each
+  /// Of the jobs that take time. Those with the most arithmetic for each
   /// byte that they keep come first.
   size_t size() const { return ranked.size(); }
   double getFlops(size_t count) const;

@@ -110,7 +110,7 @@ def test_overlapping_transfers_keep_their_buffers(microbatches, frozen):
 @pytest.mark.multigpu
 @pytest.mark.parametrize(("microbatches", "graphs"), [(2, False), (7, False), (7, True)])
 def test_deferred_passes_keep_their_buffers(microbatches, graphs):
-    model, batches = Stack(4, 64), torch.randn(3, 7, 64)
+    model, batches = Stack(4, 64), torch.randn(3, 13, 64)
     plan = {"mesh": {"stage": 4}, "stages": STAGES, "microbatches": microbatches}
     options = {"target": "cuda", "runtime": {"graphs": graphs}}
     step = sw.compile(model, (batches[0],), grad=True, **options, **plan)

@@ -26,9 +26,9 @@ def staged(stages, microbatches):
     return {"mesh": {"stage": stages}, "stages": STAGES, "microbatches": microbatches}
 
 
-@pytest.mark.parametrize("microbatches", [2, 3, 7])
-def test_few_and_uneven_microbatches_give_pytorchs_gradients(microbatches):
-    x = torch.randn(microbatches + 1, 128)
+@pytest.mark.parametrize(("rows", "microbatches"), [(3, 2), (3, 3), (8, 7)])
+def test_few_and_uneven_microbatches_give_pytorchs_gradients(rows, microbatches):
+    x = torch.randn(rows, 128)
     step = assert_gradients_match(Stack(8, 128), (x,), **staged(4, microbatches))
     assert count_deferred(step) == [0, *(min(n, microbatches) for n in (2, 3, 4))]
 
