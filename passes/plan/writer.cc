@@ -13,6 +13,8 @@ namespace shardwright::document {
 namespace {
 
 constexpr size_t kColumns = 100;
+/// YAML's limit.
+constexpr size_t kLongestImplicitKey = 1024;
 
 bool needsQuotes(const Node &scalar) {
   static const llvm::Regex kName("^[A-Za-z_][A-Za-z0-9_.-]*$");
@@ -24,15 +26,17 @@ bool needsQuotes(const Node &scalar) {
          text.equals_insensitive("null") || text == "None";
 }
 
+std::string quote(StringRef text) {
+  std::string escaped = llvm::yaml::escape(text, /*EscapePrintable=*/false);
+  // That leaves the one control character that is not below a space.
+  return '"' + llvm::join(llvm::split(escaped, '\x7f'), "\\x7F") + '"';
+}
+
 std::string printInline(const Node &node) {
   if (node.kind == Node::Kind::Null)
     return "null";
   if (node.kind == Node::Kind::Scalar)
-    return needsQuotes(node)
-               ? '"' +
-                     llvm::yaml::escape(node.text, /*EscapePrintable=*/false) +
-                     '"'
-               : node.text;
+    return needsQuotes(node) ? quote(node.text) : node.text;
   bool isMap = node.kind == Node::Kind::Map;
   std::vector<std::string> items;
   for (auto [index, item] : llvm::enumerate(node.items))
@@ -55,7 +59,10 @@ public:
 
   std::string print(const Node &key, const Node &value,
                     const std::string &indent) const {
-    std::string text = indent + printInline(key) + ":", inner = indent + "  ";
+    std::string name = printInline(key), inner = indent + "  ";
+    if (name.size() > kLongestImplicitKey)
+      name = "? " + name + "\n" + indent;
+    std::string text = indent + name + ":";
     if (suitsBlock(value.text)) {
       text += " |-\n";
       for (StringRef line : llvm::split(value.text, '\n'))
