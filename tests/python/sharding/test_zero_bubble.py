@@ -62,7 +62,7 @@ def test_each_microbatch_keeps_its_routing():
     assert count_deferred(assert_staged_mixture_trains(stages=STAGES))[1]
 
 
-def test_dropout_layer_drop_and_clipping_give_the_one_device_losses():
+def test_dropout_layer_drop_and_a_sharded_optimizer_give_the_one_device_losses():
     def run(**plan):
         model = tiny_gpt2(dropout=0.1, layers=3).train()
         model.transformer.h[1] = sw.LayerDrop([model.transformer.h[1]], p=0.4)
@@ -73,7 +73,8 @@ def test_dropout_layer_drop_and_clipping_give_the_one_device_losses():
 
     layers = {"*.w*e": 0, "*.h.0": 0, "*.h.[1-2]": 1, "*.ln_f": 1, "lm_head": 1}
     stages = STAGES | {"layers": layers}
-    step, figures = run(**gpt2_plan({"stage": 2, "data": 2}, stages=stages, microbatches=4))
+    plan = gpt2_plan({"stage": 2, "data": 2}, stages=stages, microbatches=4)
+    step, figures = run(shard_optimizer="data", **plan)
     alone, expected = run()
     assert count_deferred(step)[1]
     assert_same_figures(figures, expected)
