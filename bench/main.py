@@ -23,6 +23,7 @@ import search
 import second_start
 import speed
 import torch
+import tracing
 import transformers
 import varying_sizes
 
@@ -47,6 +48,7 @@ SECTIONS = {
     "long": long_sequences.shares_and_skipping,
     "experts": experts.shares_and_bytes,
     "deepseek": experts.deepseek_v3,
+    "trace": tracing.beside_export,
     "compile": compile_time.beside_jax,
     "search": search.beside_the_experts,
     "restart": second_start.second_start,

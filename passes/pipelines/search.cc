@@ -18,7 +18,7 @@ namespace {
 
 /// The ops that may be compiled in all, once a plan fits. The time is bounded
 /// by counts, so that every machine finds the same plan.
-constexpr int64_t kTrialOps = 18'000;
+constexpr int64_t kTrialOps = 16'000;
 /// What any compile costs, in ops.
 constexpr int64_t kOverheadOps = 60;
 /// A model with room for so many trials is small, and tried in all its best.
@@ -194,7 +194,7 @@ private:
     errors.clear();
     // With one trial, a plan that turns out too large would cost a second.
     Limits limits = freedom.limits;
-    limits.bytes *= budget == 1 ? 0.98 : budget < 4 ? 1 : 1.05;
+    limits.bytes *= budget == 1 ? 0.95 : budget < 4 ? 1 : 1.05;
     std::vector<bool> isTried;
     bool isStale = true;
     for (int misses = 0; misses < kMaxMisses;) {

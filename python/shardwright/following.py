@@ -34,6 +34,8 @@ def follow_step(
         keys["shard"] = without_shared(keys["shard"])
     if not updates:
         keys.pop("shard_optimizer", None)
+    elif "shard_optimizer" in (theirs := state._runner.variants.plan):
+        followed.setdefault("shard_optimizer", theirs["shard_optimizer"])
     owner = keys if "stages" in keys else followed
     if "stages" in report:
         owner["stages"] = _follow_stages(report, owner.get("stages"))

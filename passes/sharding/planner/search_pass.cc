@@ -20,7 +20,9 @@ constexpr int64_t kMaxDevices = int64_t{1} << 30;
 
 Freedom describeMesh(MeshOp mesh, FunctionOpInterface function) {
   Freedom freedom{.isMeshGiven = true};
-  SmallVector<StringAttr> fsdp = getFsdpNames(function);
+  SmallVector<StringAttr> fsdp = getAxisNames(function, kFsdpAttr),
+                          optimizer =
+                              getAxisNames(function, kShardOptimizerAttr);
   for (MeshAxisAttr axis : mesh.getMesh().getAxes()) {
     if (axis.isSerial())
       continue;
@@ -28,7 +30,8 @@ Freedom describeMesh(MeshOp mesh, FunctionOpInterface function) {
     freedom.axes.push_back(
         {.name = axis.getName().str(),
          .size = axis.getSize(),
-         .isFsdp = llvm::is_contained(fsdp, axis.getName())});
+         .isFsdp = llvm::is_contained(fsdp, axis.getName()),
+         .shardsOptimizer = llvm::is_contained(optimizer, axis.getName())});
   }
   freedom.regather = function->hasAttr(kRegatherAttr);
   if (auto count = function->getAttrOfType<IntegerAttr>(kMicrobatchesAttr))

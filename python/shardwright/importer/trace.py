@@ -25,6 +25,7 @@ from shardwright.importer.cond import marking_branches
 from shardwright.importer.effects import Change, Effects
 from shardwright.importer.experts import advise_on_loops, routing_experts
 from shardwright.importer.explicit_f32 import MarkExplicitF32
+from shardwright.importer.fake_results import remembering_results
 from shardwright.importer.fixed_shapes import FixShapes
 from shardwright.importer.grad_mode import keeping_grad_modes
 from shardwright.importer.gradient_traps import (
@@ -35,11 +36,12 @@ from shardwright.importer.gradient_traps import (
 )
 from shardwright.importer.hidden_inputs import refusing_hidden_inputs
 from shardwright.importer.layer_drop import marking_coin_flips
+from shardwright.importer.lean_export import skipping_summaries, writing_no_code
 from shardwright.importer.meta import keeping_literals
 from shardwright.importer.module_casts import skipping_idle_casts
 from shardwright.importer.results import Loss, Template, flatten_result, select_loss
 from shardwright.importer.sources import current_line, is_infrastructure, line_of
-from shardwright.importer.stack_traces import locating_hooks
+from shardwright.importer.stack_traces import locating_ops
 from shardwright.importer.trees import named_leaves
 from shardwright.importer.watcher import Watcher
 from shardwright.importer.wrappers import refuse_wrapper
@@ -128,6 +130,7 @@ def _trace(
     forward_line = line_of(purpose.forward or module.forward)
     traced = Trace(watcher.guards, watcher.tensors, watcher.lines, forward_line)
     value_reads = _NoteValueReads(traced.read_tensors, blank)
+    after_forward = contextlib.ExitStack()
 
     def call(root: torch.nn.Module, tensors: Sequence[torch.Tensor]) -> dict[str, torch.Tensor]:
         args, kwargs, records = inputs.unflatten(tensors, watcher.follow)
@@ -198,6 +201,7 @@ def _trace(
             flat = [x.clone() if assigned else x for x in results.values()]
             for old, new in assigned:
                 old.copy_(new)
+            after_forward.enter_context(writing_no_code())
             return flat
 
     try:
@@ -206,7 +210,10 @@ def _trace(
             _keeping_attributes(module),
             torch.set_grad_enabled(purpose.enables_grad),
             keeping_grad_modes(),
-            locating_hooks(),
+            locating_ops(),
+            skipping_summaries(),
+            remembering_results(),
+            after_forward,
         ):
             for name in purpose.differentiated_inputs:
                 inputs.examples[name].requires_grad_()
