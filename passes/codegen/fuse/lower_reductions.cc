@@ -228,6 +228,9 @@ LogicalResult Lowering::lower(nn::ReduceOp op) {
   values[op] = reduce(pool.transpose(get(op.getInput()), order),
                       Shape(applyPermutation(shape, order)),
                       nn::getTensorType(op), *combiner, getLimit(op));
+  // A reduction of one term has no task, and is stored only if a user needs it.
+  if (!values[op]->isView())
+    define(op, values[op]);
   return success();
 }
 

@@ -87,3 +87,15 @@ func.func @the_way_back_knows_the_counts(%x: !rows, %out: !counts, %in: !counts)
   %other = spmd.ragged_all_to_all {"x"} %back sent %out received %out balanced 8 on @mesh : !rows, !counts, !counts -> !rows
   return %other : !rows
 }
+
+// -----
+
+// CHECK: exec.limit
+// CHECK-LABEL: @the_rows_of_a_single_expert_are_counted
+// CHECK-COUNT-2: exec.launch
+func.func @the_rows_of_a_single_expert_are_counted(%x: tensor<64x8xf32>, %sizes: tensor<1xi32>) -> tensor<64x8xf32> {
+  %count = nn.reduce sum %sizes dims [0] : (tensor<1xi32>) -> tensor<i32>
+  %inner = nn.exp %x : (tensor<64x8xf32>) -> tensor<64x8xf32>
+  %power = nn.leading_rows %inner, %count : (tensor<64x8xf32>, tensor<i32>) -> tensor<64x8xf32>
+  return %power : tensor<64x8xf32>
+}
