@@ -177,9 +177,29 @@ def _strategy_cases() -> list[Case]:
     return [Case(f"gpt2_on_{n}", model, n, F32, tuple(plans)) for n, plans in experts.items()]
 
 
+def sweep_case(
+    name: str, sizes: Sizes, devices: int, seconds: dict[tuple[int, int, int], float]
+) -> Case:
+    """A sweep of Hagemann and others, arXiv 2311.05610, without recomputation or sequence
+    parallelism. `seconds` is by a microbatch's sequences, TP and PP. Assumed are the batch, the
+    vocabulary, optimizer state split over `data`, and the order of the axes."""
+    experts = []
+    for (rows, model, stage), taken in seconds.items():
+        data = devices // (model * stage)
+        plan = _layout(
+            "llama",
+            sizes,
+            {"stage": stage, "data": data, "model": model},
+            split_sequence=False,
+            microbatches=sizes.batch // (data * rows),
+            **({"shard_optimizer": "data"} if data > 1 else {}),
+        )
+        experts.append(Expert(f"microbatch {rows}, TP {model}, PP {stage}", plan, taken))
+    step = BF16 | {"hardware": _read_example("hardware/a100_sweep.yaml")}
+    return Case(name, Model(llama, sizes), devices, step, tuple(experts))
+
+
 def _sweep_case() -> Case:
-    """Hagemann and others, arXiv 2311.05610: no recomputation or sequence parallelism. Assumed are
-    the batch, the vocabulary, optimizer state split over `data`, and the order of the axes."""
     seconds = {
         (1, 2, 8): 152.65,
         (2, 4, 4): 158.74,
@@ -196,20 +216,7 @@ def _sweep_case() -> Case:
         (2, 8, 8): 223.09,
         (1, 8, 8): 233.00,
     }
-    experts = []
-    for (rows, model, stage), taken in seconds.items():
-        data = 64 // (model * stage)
-        plan = _layout(
-            "llama",
-            LLAMA_65B,
-            {"stage": stage, "data": data, "model": model},
-            split_sequence=False,
-            microbatches=LLAMA_65B.batch // (data * rows),
-            **({"shard_optimizer": "data"} if data > 1 else {}),
-        )
-        experts.append(Expert(f"microbatch {rows}, TP {model}, PP {stage}", plan, taken))
-    step = BF16 | {"hardware": "a100"}
-    return Case("llama_65b_sweep", Model(llama, LLAMA_65B), 64, step, tuple(experts))
+    return sweep_case("llama_65b_sweep", LLAMA_65B, 64, seconds)
 
 
 def _megatron_cases() -> list[Case]:

@@ -11,6 +11,8 @@ import compile_time
 import cuda_step
 import decoding
 import decoding_peers
+import estimate_cpu
+import estimate_gpus
 import experts
 import jax_peer
 import long_sequences
@@ -45,6 +47,9 @@ SECTIONS = {
     "long": long_sequences.shares_and_skipping,
     "experts": experts.shares_and_bytes,
     "deepseek": experts.deepseek_v3,
+    "estimate": estimate_gpus.beside_published_runs,
+    "estimate-sweeps": estimate_gpus.beside_other_sweeps,
+    "estimate-cpu": estimate_cpu.beside_measured_steps,
     "compile": compile_time.beside_jax,
     "search": search.beside_the_experts,
     "restart": second_start.second_start,

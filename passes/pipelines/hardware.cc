@@ -32,7 +32,7 @@ spmd::Hardware shareOut(const Machine &machine, int64_t ranks) {
           // A product does two operations with each instruction.
           .operationRate = f32Flops / 2,
           .memoryBandwidth = memoryBandwidth,
-          .cacheBytes = machine.cacheBytes / 2 / count,
+          .cacheBytes = machine.cacheBytes / 4 / count,
           .cacheBandwidth = share(&Machine::Rates::cacheBandwidth),
           .launchSeconds = (threads > 1 ? 1.5e-6 : 0.3e-6) * ranksPerCore,
           .nodeSize = ranks,

@@ -29,7 +29,7 @@ namespace shardwright {
 namespace {
 
 /// Part of the cache's key. Raise it when `spmd-run --measure` changes.
-constexpr int kMethod = 1;
+constexpr int kMethod = 2;
 constexpr unsigned kTimeoutSeconds = 30;
 constexpr Machine::Rates kTypical = {80e9, 80e9, 10e9, 30e9};
 

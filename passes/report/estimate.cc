@@ -16,6 +16,18 @@ using Steps = std::span<const runtime::Step>;
 
 /// A GPU stands still for so many launches while the host reads a value of its.
 constexpr double kLaunchesPerRead = 5;
+/// A core fetches whatever it writes, unless it has just read it.
+constexpr double kInPlaceShare = 0.25;
+
+bool isInPlace(const runtime::Launch &launch, size_t index) {
+  const runtime::BufferRef &own = launch.buffers[index];
+  return llvm::any_of(ArrayRef(launch.buffers).take_front(index),
+                      [&](const runtime::BufferRef &read) {
+                        return read.space == own.space &&
+                               read.tensor == own.tensor &&
+                               read.offset == own.offset;
+                      });
+}
 
 double toDouble(int64_t count) { return static_cast<double>(count); }
 
@@ -133,9 +145,12 @@ private:
       return compute(&Estimate::products,
                      hardware.getProductSeconds(*work.product));
     spmd::KernelWork kernel{.operations = work.operations};
-    for (auto [buffer, bytes] : llvm::zip(launch.buffers, work.bytes)) {
+    for (size_t index = 0; index < work.bytes.size(); ++index) {
+      bool isCheap = hardware.isCpu && isInPlace(launch, index);
+      double bytes = work.bytes[index] * (isCheap ? kInPlaceShare : 1);
       kernel.bytes += bytes;
-      kernel.coldBytes += buffer.space == runtime::Space::Tensor ? bytes : 0;
+      if (launch.buffers[index].space == runtime::Space::Tensor)
+        kernel.coldBytes += bytes;
     }
     double seconds = hardware.getKernelSeconds(kernel);
     if (work.attentionFlops == 0)

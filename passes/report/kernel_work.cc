@@ -40,6 +40,9 @@ double getCost(Operation &op) {
     return 16;
   if (isa<arith::DivFOp>(op))
     return 6;
+  // A maximum must keep NaNs.
+  if (auto reduce = dyn_cast<exec::ReduceOp>(op))
+    return reduce.getCombiner() == exec::Combiner::Sum ? 4 : 24;
   return exec::Access::of(&op) ? 3 : 1;
 }
 
@@ -61,7 +64,10 @@ void addKernel(exec::KernelOp kernel, exec::LaunchOp launch,
   SmallVector<double> touched(kernel.getArrays().size());
   SmallVector<double> passes(touched.size(), 1);
   for (Operation &op : *kernel.getBody()) {
-    work.operations += getCost(op) * countPoints(stages.getDimensions(&op));
+    uint64_t varying = isa<exec::ReduceOp>(op)
+                           ? stages.getDimensions(op.getOperand(0))
+                           : stages.getDimensions(&op);
+    work.operations += getCost(op) * countPoints(varying);
     std::optional<exec::Access> access = exec::Access::of(&op);
     if (!access)
       continue;

@@ -1,13 +1,14 @@
 #include "shardwright/runtime/tools/measure.h"
 
 #include "shardwright/runtime/cpu/cpu_device.h"
+#include "shardwright/runtime/support/error.h"
 
 #include <algorithm>
 #include <barrier>
 #include <ctime>
+#include <fstream>
 #include <sched.h>
 #include <thread>
-#include <unistd.h>
 
 namespace shardwright::runtime {
 namespace {
@@ -74,24 +75,31 @@ Result<double> measureBandwidth(std::byte *memory, int64_t bytes) {
   });
 }
 
-/// Each of `threads` does the same at the same time.
-Result<Json> measureCores(int64_t threads, int64_t cacheBytes) {
-  int64_t bytes = std::max(
-      std::clamp(4 * cacheBytes, 128 * kMegabyte, 1024 * kMegabyte) / threads,
-      8 * kMegabyte);
-  std::vector<std::unique_ptr<Device>> devices;
-  std::vector<std::unique_ptr<Allocation>> memories(threads);
-  for (std::unique_ptr<Allocation> &memory : memories) {
-    SW_TRY_ASSIGN(memory,
-                  devices.emplace_back(createCpuDevice(0, 1))->allocate(bytes));
+/// The last level of the cache. Under a hypervisor, the C library may report
+/// that of the whole socket.
+int64_t countCacheBytes() {
+  int64_t most = 1024;
+  for (int level = 0; level < 5; ++level) {
+    int64_t kilobytes = 0;
+    std::ifstream(
+        text("/sys/devices/system/cpu/cpu0/cache/index{}/size", level)) >>
+        kilobytes;
+    most = std::max(most, kilobytes);
   }
+  return most * 1024;
+}
 
+/// Each of `threads` does the same at the same time, in its own `bytes` of
+/// `pool`.
+Result<Json> measureCores(int64_t threads, std::byte *pool, int64_t bytes,
+                          int64_t cacheBytes) {
   std::vector<Rates> rates(threads);
   std::vector<Status> failures(threads);
   std::barrier start(threads);
   auto work = [&](int64_t thread) {
-    Device &device = *devices[thread];
-    std::byte *memory = memories[thread]->data();
+    std::unique_ptr<Device> own = createCpuDevice(thread, 1);
+    Device &device = *own;
+    std::byte *memory = pool + thread * bytes;
     // These bytes spell a small number in both types.
     std::fill_n(memory, bytes, std::byte{0x3c});
     std::function<Result<double>()> trials[] = {
@@ -110,10 +118,10 @@ Result<Json> measureCores(int64_t threads, int64_t cacheBytes) {
         failures[thread] = rate.status();
     }
   };
-  std::vector<std::jthread> pool;
+  std::vector<std::jthread> workers;
   for (int64_t thread = 0; thread < threads; ++thread)
-    pool.emplace_back(work, thread);
-  pool.clear();
+    workers.emplace_back(work, thread);
+  workers.clear();
 
   for (const Status &failure : failures)
     SW_TRY(failure);
@@ -134,13 +142,19 @@ Result<Json> measureCpu() {
   int64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
                       ? CPU_COUNT(&allowed)
                       : std::max(std::thread::hardware_concurrency(), 1U);
-  int64_t cacheBytes =
-      std::max<int64_t>({sysconf(_SC_LEVEL3_CACHE_SIZE),
-                         sysconf(_SC_LEVEL2_CACHE_SIZE) * cores, kMegabyte});
-  SW_TRY_ASSIGN(Json alone, measureCores(1, cacheBytes));
-  Json together = alone;
+  int64_t cacheBytes = countCacheBytes();
+  int64_t uncached =
+      std::clamp(4 * cacheBytes, 64 * kMegabyte, 512 * kMegabyte);
+  int64_t share =
+      std::max(uncached / cores / kMegabyte + 1, int64_t{12}) * kMegabyte;
+  std::unique_ptr<Device> host = createCpuDevice(0, 1);
+  SW_TRY_ASSIGN(std::unique_ptr<Allocation> pool,
+                host->allocate(cores * share));
+  SW_TRY_ASSIGN(Json together,
+                measureCores(cores, pool->data(), share, cacheBytes));
+  Json alone = together;
   if (cores > 1) {
-    SW_TRY_ASSIGN(together, measureCores(cores, cacheBytes));
+    SW_TRY_ASSIGN(alone, measureCores(1, pool->data(), uncached, cacheBytes));
   }
   return Json::object({{"cores", cores},
                        {"cache_bytes", cacheBytes},
