@@ -137,24 +137,26 @@ fs::path findFolder(StringRef file) {
   return fs::weakly_canonical(folder / ".", error);
 }
 
-/// Makes the paths among `rules` lead to the same files from a plan at `path`.
-void rebaseRuleFiles(Node &rules, StringRef path) {
-  if (rules.kind == Node::Kind::List)
-    for (Node &item : rules.items)
-      rebaseRuleFiles(item, path);
-  if (rules.kind != Node::Kind::Scalar || fs::path(rules.text).is_absolute())
+/// Makes the paths in `value` lead to the same files from a plan at `path`.
+void rebaseFiles(Node &value, StringRef path) {
+  if (value.kind == Node::Kind::List)
+    for (Node &item : value.items)
+      rebaseFiles(item, path);
+  if (value.kind != Node::Kind::Scalar || fs::path(value.text).is_absolute())
     return;
   // A plan that is no file has locations without a line.
-  auto place = dyn_cast<FileLineColLoc>(rules.location);
+  auto place = dyn_cast<FileLineColLoc>(value.location);
   fs::path from =
       findFolder(place && place.getLine() ? place.getFilename().strref() : "");
   if (fs::path to = findFolder(path); from != to)
-    rules.text = (from.lexically_relative(to) / rules.text).string();
+    value.text = (from.lexically_relative(to) / value.text).string();
 }
 
 Node describePlan(const Plan &plan, StringRef path) {
   Node root = makeNode(Node::Kind::Map), layout = describeLayout(plan);
-  if (invitesSearch(plan))
+  // The user's `auto: false` also says that an idle axis is meant.
+  const Node *given = plan.source ? find(*plan.source, "auto") : nullptr;
+  if (invitesSearch(plan) || (given && parseBoolean(given->text) == false))
     add(root, "auto", makeBoolean(false));
   for (auto [key, value] : llvm::zip(layout.keys, layout.items))
     add(root, key.text, std::move(value));
@@ -164,8 +166,9 @@ Node describePlan(const Plan &plan, StringRef path) {
     if (isAboutLayout(key.text) || value.kind == Node::Kind::Null)
       continue;
     add(root, key.text, value);
-    if (key.text == "rules")
-      rebaseRuleFiles(root.items.back(), path);
+    bool namesFile = value.text.find_first_of("./") != std::string::npos;
+    if (key.text == "rules" || (key.text == "hardware" && namesFile))
+      rebaseFiles(root.items.back(), path);
   }
   return root;
 }
