@@ -81,6 +81,21 @@ function showTotals() {
     total(quantity(report.total_bytes_per_device), "of memory per device"));
 }
 
+function showEstimate() {
+  if (!report.estimate) return;
+  const {hardware, step_seconds: whole, parts, hidden_seconds: hidden} = report.estimate;
+  document.getElementById("estimate").hidden = false;
+  show("estimate-title", `: ${timeSpan(whole)} on ${hardware}`);
+  for (const [index, [name, seconds]] of Object.entries(parts).entries()) {
+    if (seconds <= 1e-4 * whole) continue;
+    const part = element("div", "");
+    part.style.width = `${100 * seconds / whole}%`;
+    part.style.background = PALETTE[index];
+    show("time", element("div", "", name), element("div", "bar", part), element("div", "number", timeSpan(seconds)));
+  }
+  if (hidden > 1e-4 * whole) show("time", element("p", "key dim", `Another ${timeSpan(hidden)} of communication runs beside these.`));
+}
+
 const bytesOf = (collectives) => sum(collectives, (each) => each.bytes_sent);
 
 function showBars(id, keyOf, colours) {
@@ -288,6 +303,7 @@ function showGraph() {
 
 const kindColours = new Colours();
 showTotals();
+showEstimate();
 showSearch();
 showBars("by-axis", (each) => each.axes.join(" × "), kindColours);
 showBars("by-layer", (each) => each.layer || "outside the layers", kindColours);

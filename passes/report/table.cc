@@ -213,6 +213,17 @@ void printStages(const Report &report, raw_ostream &os) {
                   drawWork(stage, report.getDuration()));
 }
 
+/// "12.3 ms on h100: products 9.10 ms, ...".
+std::string describeTime(const Estimate &estimate) {
+  Cells parts;
+  for (auto [name, seconds] : estimate.getParts())
+    if (seconds > 1e-4 * estimate.stepSeconds)
+      parts.push_back(formatv("{0} {1}", name, formatSeconds(seconds)));
+  return formatv("{0} on {1}{2}{3}", formatSeconds(estimate.stepSeconds),
+                 sanitize(estimate.hardware), parts.empty() ? "" : ": ",
+                 llvm::join(parts, ", "));
+}
+
 void printTotals(const Report &report, raw_ostream &os) {
   os << "\nPer device and step"
      << (report.stages.empty() ? "\n" : ", at most\n") << "  sent     "
@@ -222,6 +233,8 @@ void printTotals(const Report &report, raw_ostream &os) {
      << "\n";
   if (report.launches)
     os << "  launches " << *report.launches << "\n";
+  if (report.estimate)
+    os << "  time     " << describeTime(*report.estimate) << "\n";
   if (report.worstRouting)
     os << formatv("In the worst routing of tokens to experts\n"
                   "  sent     {0}\n  products {1}\n",

@@ -9,7 +9,7 @@ import tempfile
 import time
 import zipfile
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,9 +22,17 @@ _FOLDER_VARIABLE = "SHARDWRIGHT_PROGRAM_CACHE"
 _SIZE_VARIABLE = "SHARDWRIGHT_PROGRAM_CACHE_MB"
 _DEFAULT_MEGABYTES = 1000
 # Part of every key. Raise it when `_Entry` changes.
-_ENTRY_VERSION = 2
+_ENTRY_VERSION = 3
+# Of the file in which passes/pipelines/machine.cc keeps the rates of this CPU.
+_MEASUREMENT_SUFFIX = ".cpu.json"
 # The keys of an optimizer's group that only give state its initial value.
 _GROUP_NUMBERS = ("lr", "weight_decay", "dampening", "betas", "eps")
+
+
+def _describe_cores() -> str:
+    """The machine, and how much of it the ranks would get."""
+    threads = os.environ.get("OMP_NUM_THREADS")
+    return json.dumps([os.uname().nodename, len(os.sched_getaffinity(0)), threads])
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,8 @@ class _Entry:
     files_read: list[list[str]]
     # The bundle's folder as a ZIP archive.
     bundle: bytes
+    # An estimate for this CPU, and a plan that was found by one, hold only for the same cores.
+    cores: str = field(default_factory=_describe_cores)
 
     def encode(self) -> bytes:
         fields = asdict(self)
@@ -52,6 +62,9 @@ class _Entry:
         return cls(**json.loads(fields), bundle=bundle)
 
     def is_current(self) -> bool:
+        is_measured = any(path.endswith(_MEASUREMENT_SUFFIX) for path, _ in self.files_read)
+        if is_measured and self.cores != _describe_cores():
+            return False
         return all(_hash_file(Path(path)) == digest for path, digest in self.files_read)
 
     @contextlib.contextmanager
