@@ -125,12 +125,13 @@ private:
   }
 
   void communicate(double seconds, std::optional<int64_t> event) {
-    queueEnd = std::max(queueEnd, time.stepSeconds) + seconds;
-    time.hidden += seconds;
-    if (event && hardware.overlaps)
-      ends[*event] = queueEnd;
-    else
+    if (event && hardware.overlaps) {
+      ends[*event] = queueEnd = std::max(queueEnd, time.stepSeconds) + seconds;
+      time.hidden += seconds;
+    } else {
       waitUntil(queueEnd);
+      spend(&Estimate::communication, seconds);
+    }
   }
 
   void readOnHost() {

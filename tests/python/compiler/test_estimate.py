@@ -135,7 +135,7 @@ def test_attention_counts_the_scores_that_it_sees(causal, share):
 def test_a_ring_has_a_link_for_each_of_its_ranks_on_a_node(mesh, links, hops):
     def gather(across_nodes):
         hardware = INSTANT | {"node_size": 4, "across_nodes": across_nodes}
-        shard = {"inputs.0": ["x"], "output": [None]}
+        shard = {"inputs.0": ["x"], "result0": [None]}
         parts = parts_of(torch.neg, torch.zeros(240), mesh=mesh, shard=shard, hardware=hardware)
         return parts["communication"]
 
@@ -146,7 +146,7 @@ def test_a_ring_has_a_link_for_each_of_its_ranks_on_a_node(mesh, links, hops):
 
 def test_an_all_to_all_sends_to_other_nodes_over_each_ranks_own_link():
     hardware = INSTANT | {"node_size": 4, "across_nodes": link(SLOW)}
-    shard = {"inputs.0": ["x", None], "output": [None, "x"]}
+    shard = {"inputs.0": ["x", None], "result0": [None, "x"]}
     parts = parts_of(torch.neg, torch.zeros(8, 80), mesh={"x": 8}, shard=shard, hardware=hardware)
     assert parts["communication"] == pytest.approx(4 * 10 * 4 / SLOW)
 
