@@ -25,6 +25,7 @@ import search
 import second_start
 import speed
 import torch
+import tracing
 import transformers
 import varying_sizes
 
@@ -52,6 +53,7 @@ SECTIONS = {
     "estimate": estimate_gpus.beside_published_runs,
     "estimate-sweeps": estimate_gpus.beside_other_sweeps,
     "estimate-cpu": estimate_cpu.beside_measured_steps,
+    "trace": tracing.beside_export,
     "compile": compile_time.beside_jax,
     "search": search.beside_the_experts,
     "restart": second_start.second_start,

@@ -192,7 +192,9 @@ LogicalResult verifySignatureAttr(FunctionOpInterface function,
     if (!index || index.getValue().uge(function.getNumArguments()))
       return emitError() << "needs an argument's index in '" << name << "'";
     Type other = function.getArgumentTypes()[index.getValue().getZExtValue()];
-    if (failed(verifyCompatibleShape(type, other)))
+    // State may be split further than its parameter.
+    bool areShards = name == kLikeAttr && function->hasAttr(kPartitionedAttr);
+    if (!areShards && failed(verifyCompatibleShape(type, other)))
       return emitError() << "has the type " << type << ", but '" << name
                          << "' names an argument of type " << other;
   }

@@ -11,6 +11,7 @@
 #include "shardwright/passes/report/html.h"
 #include "shardwright/passes/report/limits.h"
 #include "shardwright/passes/report/schedule.h"
+#include "shardwright/passes/report/waste.h"
 #include "shardwright/passes/sharding/annotate/passes.h"
 #include "shardwright/passes/sharding/propagate/explain.h"
 #include "shardwright/runtime/bundle/bundle.h"
@@ -84,6 +85,8 @@ Compilation::create(std::shared_ptr<OwningOpRef<ModuleOp>> model, Plan plan,
     *self = std::move(*better);
   if (failed(report::enforceLimits(self->report, self->plan)))
     return failure();
+  if (self->plan.search != false)
+    report::warnOfIdleAxes(*self->report.waste, self->plan, **model);
   return self;
 }
 
@@ -98,7 +101,11 @@ LogicalResult Compilation::compile() {
   module.walk([&](Operation *) { ++ops; });
   seconds.import = stopwatch.lap();
 
-  if (failed(shard(module, plan, nullptr, target.get())))
+  report::Waste waste;
+  auto inspect = [&](ModuleOp sharded) {
+    waste = report::findWaste(sharded, plan);
+  };
+  if (failed(shard(module, plan, inspect, target.get())))
     return failure();
   seconds.shard = stopwatch.lap();
 
@@ -111,6 +118,7 @@ LogicalResult Compilation::compile() {
 
   report = std::move(*measured);
   report.temporaryBytes = getTemporaryBytes(module);
+  report.waste = std::move(waste);
   report.ops = ops;
   report.seconds = seconds;
   runtime::Bundle bundle;

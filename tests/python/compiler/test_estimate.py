@@ -10,6 +10,8 @@ from support import ROOT, Function, gpt2_plan, tiny_gpt2, token_batch
 
 import shardwright as sw
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*no tensor is split over")
+
 FAST = 1e29
 INSTANT = {
     "flops": {"bf16": FAST, "tf32": FAST, "f32": FAST},
