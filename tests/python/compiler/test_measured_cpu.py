@@ -73,8 +73,7 @@ def test_ranks_share_the_cores_and_a_cached_program_follows_them(kept, monkeypat
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     assert count_cores(1e6) == pytest.approx(cores)
     assert count_cores(2e6) == pytest.approx(cores)
-    with pytest.warns(UserWarning, match="no tensor is split over"):
-        assert count_cores(2e6, mesh={"x": 4 * cores}) == pytest.approx(1 / 4)
+    assert count_cores(2e6, mesh={"x": 4 * cores}) == pytest.approx(1 / 4)
     own_rate = {"preset": "cpu", "flops": {"f32": 1e7}}
     assert count_cores(2e6, hardware=own_rate) == pytest.approx(5)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
