@@ -183,8 +183,8 @@ function showSearch() {
   const {search} = report;
   if (!search) return;
   document.getElementById("search").hidden = false;
-  const ruledOut = Object.entries(search.ruled_out).map(([reason, count]) => `${reason}: ${count}`).join("; ");
-  show("search-summary", `Plans weighed for ${search.hardware}: ${search.considered}.`, ruledOut && ` Ruled out: ${ruledOut}.`);
+  const ruledOut = Object.entries(search.ruled_out).map(([reason, count]) => `${count} ${reason}`).join(", ");
+  show("search-summary", `Plans weighed for ${search.hardware}: ${search.considered}.`, ruledOut && ` Of those, ${ruledOut}.`);
   plotSearch(search);
   show("found", search.plan);
   const row = (tag, ...cells) => element("tr", "", ...cells.map((text, column) => element(tag, column < 2 ? "number" : "", text)));
