@@ -4,6 +4,7 @@
 #include "shardwright/dialects/spmd/signature.h"
 #include "shardwright/passes/codegen/schedule/functions.h"
 #include "shardwright/passes/codegen/schedule/marks.h"
+#include "shardwright/passes/codegen/schedule/next_values.h"
 #include "shardwright/passes/codegen/schedule/passes.h"
 
 using namespace mlir;
@@ -19,9 +20,28 @@ static bool isFence(Operation *op) {
          isa<exec::ConditionOp, exec::GuardOp, exec::TransferOp>(op);
 }
 
+/// Whether `tensor` is used for nothing but arguments' next values, which it is
+/// or which kernels copy from it.
+static bool isOnlyStored(Value tensor) {
+  return schedule::findUpdatedArgument(tensor) ||
+         llvm::all_of(tensor.getUsers(), [](Operation *user) {
+           if (auto reshape = dyn_cast<exec::ReshapeOp>(user))
+             return isOnlyStored(reshape);
+           return isa<exec::LaunchOp>(user) &&
+                  llvm::all_of(user->getResults(),
+                               schedule::findUpdatedArgument);
+         });
+}
+
 static bool isGather(Operation *op) {
   auto collective = dyn_cast<exec::CollectiveOp>(op);
   return collective && collective.getKind() == exec::CollectiveKind::AllGather;
+}
+
+/// No work waits for the gather of an updated parameter, and it must not start
+/// before the old value's last use.
+static bool mayStartEarly(Operation *op) {
+  return isGather(op) && !isOnlyStored(op->getResult(0));
 }
 
 static int64_t getGatheredBytes(Operation *gather) {
@@ -88,7 +108,7 @@ class Prefetcher {
 public:
   explicit Prefetcher(Block &block) {
     for (Operation &op : block)
-      if (isGather(&op)) {
+      if (mayStartEarly(&op)) {
         gathers.push_back(&op);
         budget = std::max(budget, 2 * getGatheredBytes(&op));
       }
@@ -117,10 +137,10 @@ private:
     for (Operation *op = gather->getPrevNode();
          op && exposed > 0 && !isFence(op); op = op->getPrevNode()) {
       double flops = schedule::countFlops(op);
-      if (isGather(op) || llvm::any_of(op->getResults(), [&](Value result) {
-            return needed.contains(result);
-          })) {
-        if (isGather(op))
+      if (mayStartEarly(op) ||
+          llvm::any_of(op->getResults(),
+                       [&](Value result) { return needed.contains(result); })) {
+        if (mayStartEarly(op))
           bytes += getGatheredBytes(op);
         else if (flops > 0 || exec::isCollective(op))
           break;
