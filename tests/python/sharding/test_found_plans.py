@@ -247,6 +247,13 @@ def test_a_parallelized_module_searches_at_its_first_call(monkeypatch, searches)
     assert (len(searches), compiles) == (1, [])
 
 
+def test_a_parallelized_module_takes_the_keywords_of_plan(searches):
+    plain, batch = Layers(), pair(512)
+    plan = sw.plan(plain, batch, grad=True, stages=[], microbatches=1, **FOUR)
+    assert_close(sw.parallelize(copy.deepcopy(plain), **plan)(*batch), plain(*batch))
+    assert len(searches) == 1
+
+
 def test_generation_searches_once(searches):
     ours, theirs = generating.twins(generating.tiny_llama(), devices=2, hardware=SLOW)
     generating.assert_generates_alike(ours, theirs, generating.prompts(2, 5), 3, num_beams=2)
