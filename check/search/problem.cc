@@ -1,6 +1,7 @@
 #include "shardwright/check/search/problem.h"
 
 #include "shardwright/check/random/generators.h"
+#include "shardwright/check/trial.h"
 #include "llvm/ADT/Sequence.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -142,6 +143,13 @@ void writeProgram(Dice &dice, bool trains, Problem &problem) {
               joinTypes(results), w.body, joinNames(results));
 }
 
+/// A loss may depend on no parameter, if only comparisons use the products.
+bool runsOnOneDevice(const Problem &problem) {
+  Trial trial{.model = problem.model,
+              .plan = formatv("{0}", json::Value(json::Object(problem.step)))};
+  return runTrial(trial).verdict != Verdict::Invalid;
+}
+
 json::Object pickHardware(Dice &dice) {
   double bandwidth = dice.pick({0.5e9, 1e9, 2e9, 4e9});
   auto link = [](double rate, double latency) {
@@ -208,7 +216,8 @@ Problem generateProblem(uint64_t seed) {
   do
     writeProgram(dice, trains, problem);
   while (StringRef(problem.model).contains("@mesh") ||
-         countPlans(problem) > kMaxPlans[problem.meshes.back().size() - 1]);
+         countPlans(problem) > kMaxPlans[problem.meshes.back().size() - 1] ||
+         !runsOnOneDevice(problem));
   return problem;
 }
 
