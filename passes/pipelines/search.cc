@@ -165,9 +165,10 @@ private:
   /// The untried choice that is fastest by what the trials have shown of its
   /// family, unless it has no chance against the best.
   const Choice *pickNext(const std::vector<bool> &isTried) const {
+    // An untried family may share some of the least error, but not all.
     double hope = errors.empty() ? 1 : INFINITY;
     for (const Errors &error : llvm::make_second_range(errors))
-      hope = std::min(hope, error.seconds);
+      hope = std::min({hope, error.seconds, std::sqrt(error.seconds)});
     const Trial *best = trials.getBest();
     double least = !best                   ? INFINITY
                    : budget >= kManyTrials ? 3 * best->seconds

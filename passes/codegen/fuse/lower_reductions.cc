@@ -228,6 +228,10 @@ LogicalResult Lowering::lower(nn::ReduceOp op) {
   values[op] = reduce(pool.transpose(get(op.getInput()), order),
                       Shape(applyPermutation(shape, order)),
                       nn::getTensorType(op), *combiner, getLimit(op));
+  // A sum of one term is no kernel, but may be a count of rows that kernels
+  // read.
+  if (op.getType().getRank() == 0 && uses.getDemand(op).memory)
+    values[op] = getView(op);
   return success();
 }
 

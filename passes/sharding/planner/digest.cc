@@ -16,6 +16,7 @@ Way traceMicrobatches(const Outline &outline) {
   Way way{.isSerial = true};
   if (outline.batchClass != kNone)
     way.classes.push_back(outline.batchClass);
+  way.numLeading = way.classes.size();
   trace(outline, way);
   return way;
 }
@@ -157,8 +158,19 @@ private:
     accumulate(get(op.layer, getPass(index)), product, op.repeats);
     if (isRepeated[index] && isPerBatch(index))
       accumulate(get(op.layer, Figure::Repeated), product, op.repeats);
-    if (std::optional<Extent> tiled = table.describeTiled(index))
-      get(op.layer, Figure::Tiles) = {{table.add(std::move(*tiled)), 1}};
+    std::optional<Extent> tiled = table.describeTiled(index);
+    if (!tiled)
+      return;
+    Exchange sum{.extent = table.add(std::move(*tiled)), .elementBytes = 2};
+    get(op.layer, Figure::Tiles) = {{sum.extent, 1}};
+    for (const Way *way : ways) {
+      Split factor = way->factors[index];
+      sum.changes.push_back(factor != kWhole && op.rule->factors[factor].inner
+                                ? Change::AllReduce
+                                : Change::None);
+    }
+    accumulate(get(op.layer, Figure::ForwardSent), table.add(std::move(sum)),
+               op.repeats);
   }
 
   void addToKernel(unsigned index) {
@@ -300,6 +312,12 @@ private:
     for (auto [slot, operand] : llvm::enumerate(op.operands())) {
       if (operand == kNone)
         continue;
+      if (const Outline::Tensor &weight = outline.tensors[operand];
+          weight.role == Role::Parameter && !op.isBackward &&
+          weight.layer != op.layer &&
+          reads.insert({operand, op.layer, Figure::Borrowed}).second)
+        addBytes(get(op.layer, Figure::Borrowed), operand,
+                 table.describe(operand, Holder::Activation));
       if (op.isBackward && op.rule && op.rule->findDestination())
         addSortedRows(op, slot);
       for (unsigned source : storage.values[operand].sources) {

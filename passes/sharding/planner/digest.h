@@ -133,6 +133,8 @@ enum class Figure : uint8_t {
   Casts,
   UsedForward,
   UsedBackward,
+  /// Those that an earlier layer has too.
+  Borrowed,
   /// Gradients, before and after they are reduced.
   Unreduced,
   Reduced,

@@ -300,11 +300,20 @@ LayerCost Forecast::getCost(const Digest::Layer &layer) const {
                    (isLooped ? 0 : get(Figure::LargestGradient)) +
                    (regathers ? 2 * get(Figure::LargestWeight) : 0);
 
-  for (const Piece &piece : spread.pieces)
-    if (piece.isStages && piece.size > 1)
-      cost.transfer = hardware.getCollectiveSeconds(
-          LayoutChange::Permute, RankRun{piece.stride, piece.size},
-          cost.crossing);
+  for (const Piece &piece : spread.pieces) {
+    if (!piece.isStages || piece.size == 1)
+      continue;
+    auto transfer = [&](double bytes) {
+      return hardware.getCollectiveSeconds(
+          LayoutChange::Permute, RankRun{piece.stride, piece.size}, bytes);
+    };
+    cost.transfer = transfer(cost.crossing);
+    // A copy of a shared weight sends its gradient, and gets its next value.
+    if (double borrowed = get(Figure::Borrowed); borrowed > 0) {
+      cost.once += 2 * transfer(borrowed);
+      cost.held += (isFsdp ? 1 : 2) * borrowed;
+    }
+  }
   return cost;
 }
 

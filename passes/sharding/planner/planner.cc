@@ -177,8 +177,9 @@ void Planner::expand(const Pieces &pieces, const Limits &limits, double slack,
                       (std::isfinite(limits.bytesSent) &&
                        forecast.countBytesSent() > limits.bytesSent);
       bool isLarge = getLeastBytes(forecast, spread, freedom) > limits.bytes;
-      for (bool zeroBubble : getOptions(
-               freedom.zeroBubble, hasStages && outline.traits.trains, false)) {
+      for (bool zeroBubble :
+           getOptions(freedom.zeroBubble,
+                      hasStages && count > 1 && outline.traits.trains, false)) {
         spread.zeroBubble = zeroBubble;
         if (isBanned || isLarge) {
           ++(isBanned ? ranking.banned : ranking.large);

@@ -93,10 +93,11 @@ unsigned TermTable::addProduct(unsigned index) {
   for (auto [id, factor] : llvm::enumerate(rule.factors)) {
     bool isKept = !factor.inner && !rule.results().empty() &&
                   rule.results().front().has(id);
-    Part part = !first->has(id)    ? Part::Columns
+    bool isSummed = product.isTiled ? factor.inner : !isKept;
+    Part part = isSummed           ? Part::Depth
+                : !first->has(id)  ? Part::Columns
                 : !second->has(id) ? Part::Rows
-                : isKept           ? Part::Batch
-                                   : Part::Depth;
+                                   : Part::Batch;
     product.parts.push_back(factor.routed      ? Part::Routed
                             : factor.inProduct ? part
                                                : Part::None);

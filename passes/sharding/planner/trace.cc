@@ -28,10 +28,12 @@ public:
   }
 
   void run() {
-    for (unsigned tensor : llvm::seq(outline.tensors.size())) {
+    for (unsigned tensor : llvm::seq(outline.tensors.size()))
       way.planned.push_back(plan(tensor));
-      define(tensor, way.planned.back(), false);
-    }
+    for (unsigned id : way.getFillers())
+      fill(id);
+    for (auto [tensor, described] : llvm::enumerate(outline.tensors))
+      define(tensor, way.planned[tensor] = way.planned[described.node], false);
     way.kept = way.planned;
     way.isPartial.resize(outline.tensors.size());
     way.slots.resize(outline.numSlots);
@@ -62,13 +64,35 @@ private:
   Split plan(unsigned tensor) const {
     const Node &node = outline.getNode(tensor);
     Split best = kWhole;
-    unsigned bestRank = kNone;
+    unsigned bestRank = way.numLeading + 1;
     for (auto [dim, described] : llvm::enumerate(node.dims))
       if (unsigned rank = getRank(tensor, dim);
           rank < bestRank && (rank == 0 || described.open || way.isSerial) &&
           !node.type.isDynamicDim(dim))
         std::tie(best, bestRank) = std::pair(static_cast<Split>(dim), rank);
     return best;
+  }
+
+  /// Spreads the axis from the class's seeds. As in propagation, a tensor that
+  /// has the axis already lets it go no further.
+  void fill(unsigned id) {
+    const PropagationGraph &graph = *outline.graph;
+    SmallVector<unsigned> reached;
+    auto reach = [&](unsigned node, unsigned dim) {
+      if (way.planned[node] != kWhole || !graph.nodes[node].dims[dim].open ||
+          outline.tensors[node].classes[dim] != id)
+        return;
+      way.planned[node] = static_cast<Split>(dim);
+      reached.push_back(node);
+    };
+    for (auto [argument, dim] : outline.classes[id].seeds)
+      reach(outline.arguments[argument], dim);
+    while (!reached.empty())
+      for (Node::Use use : graph.nodes[reached.pop_back_val()].uses)
+        for (unsigned node : graph.sites[use.site].nodes)
+          if (node != kNoNode)
+            for (unsigned dim : llvm::seq(graph.nodes[node].dims.size()))
+              reach(node, dim);
   }
 
   void define(unsigned tensor, Split dim, bool isPartial) {
@@ -82,7 +106,7 @@ private:
         dim == kWhole ? std::nullopt : findLeadingFactor(rule, tensor, dim);
     if (factor && rule.factors[*factor].kind == FactorKind::Ring)
       return rule.ring->leader;
-    return factor && rule.factors[*factor].inner ? std::nullopt : factor;
+    return factor;
   }
 
   /// Of the factors that the op's tensors have split, that of the first class.

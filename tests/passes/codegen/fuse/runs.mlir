@@ -61,6 +61,18 @@ func.func @marked_ops_share_a_kernel_that_skips_rows(%x: tensor<64x8xf32>, %coun
 
 // -----
 
+// CHECK: exec.limit
+// CHECK-LABEL: @one_run_has_a_count_too
+// CHECK-COUNT-2: exec.launch
+func.func @one_run_has_a_count_too(%x: tensor<64x8xf32>, %sizes: tensor<1xi32>) -> tensor<64x8xf32> {
+  %count = nn.reduce sum %sizes dims [0] : (tensor<1xi32>) -> tensor<i32>
+  %all = nn.exp %x : (tensor<64x8xf32>) -> tensor<64x8xf32>
+  %some = nn.leading_rows %all, %count : (tensor<64x8xf32>, tensor<i32>) -> tensor<64x8xf32>
+  return %some : tensor<64x8xf32>
+}
+
+// -----
+
 // CHECK-LABEL: exec.kernel
 // CHECK-NOT: exec.limit
 // CHECK-LABEL: @another_user_needs_all_rows
