@@ -154,14 +154,17 @@ double Forecast::send(LayoutChange kind, const Group &group, double bytes,
                  : kind == LayoutChange::AllReduce ? 2 * (devices - 1) / devices
                                                    : (devices - 1) / devices;
   sending += share * bytes;
-  double calls = isBucketed ? std::min(1.0, bytes / kBucketBytes) : 1;
-  // The pieces of an all-to-all are packed before it, or unpacked after it.
-  if (kind == LayoutChange::AllToAll)
-    return hardware.getKernelSeconds(2 * bytes) +
-           hardware.getCollectiveSeconds(kind, runs, share * bytes);
-  return calls == 0 ? 0
-                    : calls * hardware.getCollectiveSeconds(
-                                  kind, runs, share * bytes / calls);
+  if (isBucketed && bytes < kBucketBytes)
+    return bytes / kBucketBytes *
+           hardware.getCollectiveSeconds(kind, runs, share * kBucketBytes);
+  double seconds = hardware.getCollectiveSeconds(kind, runs, share * bytes);
+  if (isBucketed || kind == LayoutChange::Permute)
+    return seconds;
+  // An all-to-all's pieces are packed. Any other collective of activations
+  // parts two kernels that would fuse.
+  return seconds +
+         hardware.getKernelSeconds(
+             2 * bytes / (kind == LayoutChange::AllToAll ? 1 : devices));
 }
 
 double Forecast::priceRing(const Exchange &exchange, const Group &group,
@@ -272,7 +275,7 @@ LayerCost Forecast::getCost(const Digest::Layer &layer) const {
   double gathers = regathers ? get(Figure::WeightsBackward) : 0;
   double reductions = isLooped ? 0 : get(Figure::Gradients);
   cost.backward = backward +
-                  expose(get(Figure::BackwardSent), cost.deferred, 0.5) +
+                  expose(get(Figure::BackwardSent), cost.deferred, 0.3) +
                   expose(gathers + reductions, backward + cost.deferred, 0.8);
   if (isLooped && digest.repeatsForward)
     cost.forward *= 2;
