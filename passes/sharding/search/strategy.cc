@@ -167,9 +167,10 @@ public:
         continue;
       for (const Layout *layout : state.available)
         addOptions(tensor, *layout);
-      if (state.planned &&
-          !(state.available.empty() && isShare(tensor, *state.planned)))
-        addOptions(tensor, *state.planned);
+      if (state.planned)
+        addOptions(tensor, state.available.empty()
+                               ? withoutShares(tensor, *state.planned)
+                               : *state.planned);
     }
     restrictWindows();
     offerInnerAxesToOthers();
@@ -207,16 +208,24 @@ private:
     }
   }
 
-  /// Whether `planned` is the optimizer's share of a result that the operands
-  /// make partial. That gradient is reduce-scattered, and no activation moves.
-  bool isShare(const TensorFactors &result, const Layout &planned) const {
-    for (auto [factor, splits] : llvm::enumerate(options))
-      for (const Axes &axes : splits)
-        for (Axis axis : optimizer)
-          if (!result.has(factor) && overlapsAny(axis, axes) &&
-              planned.splitsOver(axis))
-            return true;
-    return false;
+  /// A result's `planned` layout, without the optimizer's axes over which the
+  /// operands make it partial. Such a gradient is reduce-scattered, and no
+  /// activation moves. A split of the destinations is never the optimizer's.
+  Layout withoutShares(const TensorFactors &result, Layout planned) const {
+    auto isShare = [&](Axis axis) {
+      return overlapsAny(axis, optimizer) &&
+             llvm::any_of(llvm::seq(options.size()), [&](size_t factor) {
+               return !result.has(factor) &&
+                      llvm::any_of(options[factor], [&](const Axes &axes) {
+                        return overlapsAny(axis, axes);
+                      });
+             });
+    };
+    std::optional<unsigned> destination = rule.findDestination();
+    for (auto [dim, axes] : llvm::zip(result.dims, planned.dims))
+      if (!destination || !llvm::is_contained(dim, *destination))
+        axes.erase(llvm::find_if(axes, isShare), axes.end());
+    return planned;
   }
 
   /// A window's factor takes only axes in their normal form, since sub-axes

@@ -102,6 +102,23 @@ def test_experts_follow_pytorch():
     assert step.layout("optimizer.exp_avg.down").sharding == (("expert",), ("data",), ())
 
 
+@pytest.mark.parametrize("mesh", [{"expert": 3}, {"data": 2, "expert": 3}], ids=str)
+def test_experts_stay_where_they_are(mesh):
+    """Their axis splits the batch too, and so the other parameters' state."""
+    plan = mixture_plan(mesh, "expert", bucket_bytes=0)
+    plan["shard"]["x"] = [list(mesh), None, None]
+
+    def report(**keys):
+        model, x = Mixture(), torch.randn(12, 16, 8)
+        return sw.compile(model, (x,), optimizer=adamw(model), **plan, **keys).report()
+
+    plain, split = report(), report(shard_optimizer=list(mesh))
+    assert split["flops_per_device"] == plain["flops_per_device"]
+    assert count_sent(split)["ragged_all_to_all"] == count_sent(plain)["ragged_all_to_all"]
+    # The norm's 8 elements are padded.
+    assert split["bytes_sent_per_device"] <= 1.01 * plain["bytes_sent_per_device"]
+
+
 GPT2_PLANS = {
     "stages x tensor": staged_jobs.PLANS["gpt2"] | {"shard_optimizer": "data"},
     "fsdp x sequence": gpt2_plan(
