@@ -560,6 +560,8 @@ private:
       score.gathersTraveller |=
           tensor < rule.numOperands &&
           gathersTraveller(rule, factors, tensor, *state.available.front());
+      score.seconds += getHoldingSeconds(planner.getCosts(), layouts.getMesh(),
+                                         query, tensor, *layout, fsdp);
       score.gathersWeight |= gathersWeight(query, tensor, *layout, fsdp);
       if (Axes left = getFsdpAxesLeft(tensor, *layout); !left.empty())
         score.seconds +=

@@ -35,4 +35,47 @@ bool gathersWeight(const StrategyQuery &query, unsigned tensor,
   return false;
 }
 
+/// The axis of the microbatches, and all axes of the operand's dimension that
+/// it splits.
+static std::optional<std::pair<Axis, ArrayRef<Axis>>>
+findBatch(const Mesh &mesh, const StrategyQuery &query) {
+  for (const TensorState &state : query.tensors)
+    for (const Layout *layout : state.available)
+      for (const Axes &dim : layout->dims)
+        for (Axis axis : dim)
+          if (mesh.getRole(axis) == AxisRole::Microbatches)
+            return std::pair(axis, ArrayRef<Axis>(dim));
+  return std::nullopt;
+}
+
+double getHoldingSeconds(const CostModel &costs, const Mesh &mesh,
+                         const StrategyQuery &query, unsigned tensor,
+                         const Layout &layout, ArrayRef<Axis> fsdp) {
+  auto batch = query.rule->isProduct() ? findBatch(mesh, query) : std::nullopt;
+  if (!batch)
+    return 0;
+  auto [microbatches, batchAxes] = *batch;
+  const TensorState &state = query.tensors[tensor];
+  bool isOperand = tensor < query.rule->numOperands;
+  bool isHeld = isOperand ? state.fromParameters && !state.repeatsReshards
+                          : llvm::is_contained(layout.partial, microbatches);
+  const Layout *stored = isOperand ? state.available.front() : state.planned;
+  if (!isHeld || !stored)
+    return 0;
+  Axes gathered;
+  for (const Axes &dim : stored->dims)
+    for (Axis axis : dim)
+      if (!layout.splitsOver(axis) && !overlapsAny(axis, fsdp) &&
+          !overlapsAny(axis, batchAxes))
+        gathered.push_back(axis);
+  if (gathered.empty())
+    return 0;
+  RankedTensorType type = query.rule->tensors[tensor].type;
+  double piece = layout.getLocalElements(type.getShape()) *
+                 static_cast<double>(getElementBytes(type)) /
+                 static_cast<double>(getGroupSize(gathered));
+  return static_cast<double>(microbatches.size - 1) *
+         costs.getStepSeconds(LayoutChange::Gather, gathered, piece);
+}
+
 } // namespace shardwright::spmd

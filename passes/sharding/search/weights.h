@@ -17,6 +17,14 @@ namespace shardwright::spmd {
 bool gathersWeight(const StrategyQuery &query, unsigned tensor,
                    const Layout &layout, llvm::ArrayRef<Axis> fsdp);
 
+/// What to add to the price of a product's weight, or its gradient, that loses
+/// in `layout` an axis which is neither FSDP's nor the batch's. One gather
+/// would serve all microbatches, but keep it whole throughout the step, so it
+/// is priced as if each repeated it.
+double getHoldingSeconds(const CostModel &costs, const Mesh &mesh,
+                         const StrategyQuery &query, unsigned tensor,
+                         const Layout &layout, llvm::ArrayRef<Axis> fsdp);
+
 } // namespace shardwright::spmd
 
 #endif // SHARDWRIGHT_PASSES_SHARDING_SEARCH_WEIGHTS_H

@@ -50,6 +50,15 @@ def test_a_table_split_by_width_is_turned_and_the_logits_stay_apart():
     assert "is sharded" in step.explain("transformer.h.1.mlp")
 
 
+def test_sequence_parallelism_holds_no_whole_weight_across_microbatches():
+    model, batch = gpt2_on_meta(Sizes(layers=2, batch=32, length=256))
+    plan = Strategy(model=4).plan()
+    plan["shard"]["transformer.h.[0-1]"] = [None, "model", None]
+    report = sw.compile(model, (), batch, grad=True, microbatches=32, **plan).report()
+    large = [c for c in report["collectives"] if c["layer"] and c["elements"] > 10_000]
+    assert {c["count"] for c in large} == {32}
+
+
 def test_a_split_layer_norm_exchanges_only_statistics():
     model = Function(lambda m, x: (m.norm(x * m.w) * x).sum(), w=torch.randn(64))
     model.norm = torch.nn.LayerNorm(64)
