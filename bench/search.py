@@ -48,7 +48,7 @@ def _describe(report: dict[str, Any], memory: int) -> list[str]:
 def beside_the_experts() -> None:
     table = Table(
         "Each case's found plan, and below it the experts'. All figures are of programs that are\n"
-        "compiled for CUDA. No ratio should be over 1, and no found plan OVER the device's memory.\n"
+        "compiled for CUDA. No ratio should exceed 1, and no found plan be OVER the memory.\n"
         "The search's targets are 1 s for Llama 3 8B, and 5 s for 405B and DeepSeek-V3.",
         ["", "Estimate, s", "Memory, GB", "Found / this", "Search, s   ", "Plan"],
         first_width=44,

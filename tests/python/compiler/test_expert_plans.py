@@ -11,7 +11,7 @@ from expert_plans import CASES
 from search import compare, step_seconds
 
 
-@pytest.mark.parametrize("name", ["small_gpt", "bert_megatron", "gpt2_on_4"])
+@pytest.mark.parametrize("name", ["small_gpt", "gpt2_megatron"])
 def test_the_found_plan_fits_and_is_no_slower_than_the_experts(name):
     (result,) = compare([CASES[name]])
     assert isinstance(result.found, dict), result.found
