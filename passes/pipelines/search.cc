@@ -79,7 +79,8 @@ public:
   bool run() {
     do
       tryRanked();
-    while (!trials.getBest() && trials.hasRefusals() && narrow(freedom));
+    while (!trials.getBest() && trials.hasRefusals(freedom.limits) &&
+           narrow(freedom));
     return trials.getBest() != nullptr;
   }
 
@@ -88,6 +89,12 @@ public:
   bool tryLeanest() {
     if (std::optional<Choice> leanest = planner->findLeanest())
       attempt(*leanest);
+    // If the planner can make nothing of the plan, the compiler says why.
+    if (trials.size() == 0 && freedom.isMeshGiven) {
+      Plan given = space.plan;
+      given.search = false;
+      trials.run(std::move(given), "the plan as it was given", 0);
+    }
     return trials.getBest() != nullptr;
   }
 

@@ -130,12 +130,9 @@ void describeLimits(const Plan &plan, Freedom &freedom) {
   }
 }
 
-/// The first layer of each stage, as the plan maps them.
-SmallVector<unsigned, 0> findStarts(const SearchSpace &space) {
-  int64_t count = 0;
-  for (int64_t stage : llvm::make_second_range(space.plan.stages->layers))
-    count = std::max(count, stage + 1);
-  count = std::min<int64_t>(count, space.outline.numLayers);
+/// The first layer of each of `count` stages, as the plan maps them. There are
+/// fewer if it cuts within a layer.
+SmallVector<unsigned, 0> findStarts(const SearchSpace &space, int64_t count) {
   SmallVector<unsigned, 0> starts = {0};
   for (unsigned layer : llvm::seq(1U, space.outline.numLayers))
     for (const auto &[pattern, stage] : space.plan.stages->layers)
@@ -164,11 +161,15 @@ void describeFreedom(SearchSpace &space, const llvm::StringSet<> &modules) {
   if (plan.stages && plan.stages->schedule)
     freedom.zeroBubble =
         plan.stages->schedule == Plan::Stages::Schedule::ZeroBubble;
-  if (plan.stages && !plan.stages->layers.empty()) {
-    freedom.starts = findStarts(space);
-    for (Freedom::NamedAxis &axis : freedom.axes)
-      if (axis.isStages && axis.size == 0)
-        axis.size = std::ssize(*freedom.starts);
+  for (Freedom::NamedAxis &axis : freedom.axes) {
+    if (!axis.isStages || plan.stages->layers.empty())
+      continue;
+    if (axis.size == 0)
+      axis.size =
+          *llvm::max_element(llvm::make_second_range(plan.stages->layers)) + 1;
+    if (auto starts = findStarts(space, axis.size);
+        std::ssize(starts) == axis.size)
+      freedom.starts = std::move(starts);
   }
   if (plan.gives("recompute") || !space.outline.traits.trains)
     return;
@@ -210,6 +211,8 @@ SearchSpace::create(ModuleOp model, const Plan &plan, const Target &target) {
   ModuleOp step = *space->step;
   Plan probe = plan;
   probe.stages.reset();
+  probe.devices.reset();
+  probe.search = false;
   if (plan.devices) {
     if (countDevices(model, Plan()) > 1)
       return emitError(space->location)

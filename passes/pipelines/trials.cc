@@ -130,9 +130,11 @@ const Trial *Trials::getLeanest() const {
   return leanest;
 }
 
-bool Trials::hasRefusals() const {
-  return llvm::any_of(trials,
-                      [](const Trial &trial) { return !trial.keepsLimits; });
+bool Trials::hasRefusals(const spmd::planner::Limits &limits) const {
+  return llvm::any_of(trials, [&](const Trial &trial) {
+    return !trial.keepsLimits && trial.bytes <= limits.bytes &&
+           trial.temporaryBytes <= limits.temporaryBytes;
+  });
 }
 
 LogicalResult Trials::repeatRefusal(Location location) {

@@ -4,6 +4,7 @@
 #define SHARDWRIGHT_PASSES_PIPELINES_TRIALS_H
 
 #include "shardwright/passes/pipelines/search.h"
+#include "shardwright/passes/sharding/planner/choice.h"
 
 #include "llvm/ADT/StringSet.h"
 
@@ -45,9 +46,9 @@ public:
   Compilation takeBest();
 
   const Trial *getLeanest() const;
-  /// Whether any has failed for another reason than the hardware's memory.
-  bool hasRefusals() const;
-  /// Gives the errors of the last that did.
+  /// Whether any has failed, though it needs no more memory than `limits` give.
+  bool hasRefusals(const spmd::planner::Limits &limits) const;
+  /// Gives the errors of the last that has failed.
   mlir::LogicalResult repeatRefusal(mlir::Location location);
 
   /// The best, and then the others that compiled, from the fastest.

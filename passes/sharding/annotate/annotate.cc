@@ -31,6 +31,11 @@ MeshAttr buildMeshAttr(ArrayRef<Plan::Axis> axes, MLIRContext *context) {
 
 /// The module's one mesh, with the plan's axes if it gives any.
 FailureOr<MeshOp> placeMesh(ModuleOp module, const Plan &plan) {
+  if (plan.devices || plan.search == true)
+    return emitError(module.getLoc())
+           << "the plan asks for a search, which these passes do not make; "
+              "give "
+              "them the plan that 'spmd-compile --write-plan' writes";
   MeshAttr attr = buildMeshAttr(plan.mesh.value_or(std::vector<Plan::Axis>()),
                                 module.getContext());
   if (!attr)

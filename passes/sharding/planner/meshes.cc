@@ -10,8 +10,9 @@ namespace shardwright::spmd::planner {
 /// up to `kFewOps` is tried in unlikely ways too.
 constexpr int64_t kFewDevices = 16;
 constexpr size_t kFewOps = 150;
-/// The search combines at most so many of its own ways in one mesh.
-constexpr size_t kMaxCombined = 4;
+/// The search combines at most so many of its own ways in one mesh, and one
+/// fewer if it has more than a few.
+constexpr size_t kMaxCombined = 4, kFewWays = 16;
 constexpr size_t kMaxMeshes = 100'000;
 
 SmallVector<int64_t> getDivisors(int64_t number) {
@@ -228,7 +229,8 @@ private:
       all.push_back({.size = devices});
     if (std::optional<Pieces> placed = meshes.place(std::move(all)))
       found.push_back(std::move(*placed));
-    if (devices == 1 || combined == kMaxCombined)
+    if (devices == 1 ||
+        combined == kMaxCombined - (meshes.numFreeWays > kFewWays))
       return;
     for (unsigned way = first; way < meshes.numFreeWays; ++way)
       if (!hasRival(way))

@@ -101,12 +101,11 @@ private:
       }
       outline.tensors[index].role = getRole(function, argument.getArgNumber());
     }
-    for (auto [index, type] : llvm::enumerate(function.getResultTypes()))
-      if (isa<RankedTensorType>(type) &&
+    Operation *exit = &function.front().back();
+    for (auto [index, value] : llvm::enumerate(exit->getOperands()))
+      if (getReturningFunction(exit) && isTensor(value) &&
           !function.getResultAttr(index, kUpdatesAttr))
-        outline
-            .tensors[graph.getNode(function.front().back().getOperand(index))]
-            .isResult = true;
+        outline.tensors[graph.getNode(value)].isResult = true;
   }
 
   /// The tensor of `value`, whose node is `node`.

@@ -155,16 +155,18 @@ private:
   /// The linearity by which the op's partial operands pass through it.
   const Linearity *findPassage(const Outline::Op &op) const {
     for (const Linearity &linearity : op.rule->linearities) {
-      const Outline::Tensor &result =
-          outline.tensors[op.tensors[linearity.results.front()]];
-      if (!op.isLink && !op.isProduct() &&
+      unsigned result = op.tensors[linearity.results.front()];
+      auto passes = [&](unsigned slot) {
+        unsigned operand = op.tensors[slot];
+        return operand != kNone && states[operand].isPartial &&
+               outline.tensors[operand].uses == 1 &&
+               (linearity.deferred ||
+                outline.tensors[result].countBytes() <=
+                    outline.tensors[operand].countBytes());
+      };
+      if (result != kNone && !op.isProduct() &&
           linearity.reduction == Reduction::Sum &&
-          llvm::all_of(linearity.operands, [&](unsigned slot) {
-            const Outline::Tensor &operand = outline.tensors[op.tensors[slot]];
-            return states[op.tensors[slot]].isPartial && operand.uses == 1 &&
-                   (linearity.deferred ||
-                    result.countBytes() <= operand.countBytes());
-          }))
+          llvm::all_of(linearity.operands, passes))
         return &linearity;
     }
     return nullptr;
