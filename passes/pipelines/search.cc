@@ -2,8 +2,7 @@
 
 #include "shardwright/passes/pipelines/flow.h"
 #include "shardwright/passes/pipelines/hardware.h"
-#include "shardwright/passes/pipelines/search_space.h"
-#include "shardwright/passes/pipelines/trials.h"
+#include "shardwright/passes/pipelines/refine.h"
 #include "shardwright/passes/plan/print.h"
 #include "shardwright/passes/sharding/planner/planner.h"
 
@@ -100,7 +99,7 @@ public:
 
   void refine() {
     if (budget >= kManyTrials && freedom.annotations)
-      trials.refine(space, budget);
+      shardwright::refine(space, trials, budget);
   }
 
   Trials &getTrials() { return trials; }
@@ -108,7 +107,7 @@ public:
 
   report::Search explain() const {
     const Trial &best = *trials.getBest();
-    report::Search search{.plan = printLayout(trials.getPlan()),
+    report::Search search{.plan = printLayout(best.plan),
                           .hardware = hardware.name,
                           .memoryLimit = static_cast<int64_t>(getLimit())};
     search.best = trials.list();
@@ -156,16 +155,15 @@ private:
     double seconds = 1, bytes = 1;
   };
 
-  const Trial *attempt(const Choice &choice) {
+  const Trial &attempt(const Choice &choice) {
     Family family = getFamily(choice.spread);
     unsigned id = families.try_emplace(family, families.size()).first->second;
-    const Trial *trial =
+    const Trial &trial =
         trials.run(space.complete(planner->getWays(), freedom, choice),
                    space.summarize(planner->getWays(), choice), id);
-    if (trial && trial->isCompiled && choice.stacking.seconds > 0) {
-      errors[id] = {trial->seconds / choice.stacking.seconds,
-                    trial->bytes / std::max(choice.stacking.bytes, 1.0)};
-    }
+    if (trial.isCompiled && choice.stacking.seconds > 0)
+      errors[id] = {trial.seconds / choice.stacking.seconds,
+                    trial.bytes / std::max(choice.stacking.bytes, 1.0)};
     return trial;
   }
 
@@ -205,28 +203,30 @@ private:
     limits.bytes *= budget == 1 ? 0.95 : budget < 4 ? 1 : 1.05;
     std::vector<bool> isTried;
     bool isStale = true;
+    // A small program's other trials go to refining.
+    int64_t ranked = budget >= kManyTrials ? budget / 3 : budget;
     for (int misses = 0; misses < kMaxMisses;) {
       if (std::exchange(isStale, false)) {
         ranking = planner->rank(limits, budget >= kManyTrials ? 4 : 1.3);
         isTried.assign(ranking.choices.size(), false);
       }
       const Choice *choice = pickNext(isTried);
-      if (!choice || (trials.getBest() && trials.size() >= budget))
+      if (!choice || (trials.getBest() && trials.size() >= ranked))
         return;
       isTried[choice - ranking.choices.data()] = true;
-      const Trial *trial = attempt(*choice);
-      if (!trial || trials.getBest())
+      const Trial &trial = attempt(*choice);
+      if (trials.getBest())
         continue;
       ++misses;
-      if (!trial->isCompiled)
+      if (!trial.isCompiled)
         return;
       // Recomputation and stages fill whatever memory there is, so they must
       // be chosen again for less.
-      if (double excess = trial->bytes / getLimit(); excess > 1) {
+      if (double excess = trial.bytes / getLimit(); excess > 1) {
         limits.bytes = 0.99 * choice->stacking.bytes / excess;
         isStale = true;
       }
-      if (double excess = trial->temporaryBytes / freedom.limits.temporaryBytes;
+      if (double excess = trial.temporaryBytes / freedom.limits.temporaryBytes;
           excess > 1) {
         limits.temporaryBytes *= 0.99 / excess;
         isStale = true;

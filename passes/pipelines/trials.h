@@ -6,20 +6,21 @@
 #include "shardwright/passes/pipelines/search.h"
 #include "shardwright/passes/sharding/planner/choice.h"
 
-#include "llvm/ADT/StringSet.h"
+#include "llvm/ADT/StringMap.h"
 
 #include <deque>
 
 namespace shardwright {
 
-struct SearchSpace;
-
 struct Trial {
+  Plan plan;
   std::string summary;
   /// The caller's number for plans that are alike.
   unsigned family = 0;
   bool isCompiled = false, keepsLimits = false;
   double seconds = 0, bytes = 0, temporaryBytes = 0;
+  std::vector<report::MeshAxis> mesh;
+  std::vector<report::Tensor> tensors;
   /// Held back, since most plans are not chosen.
   std::vector<mlir::Diagnostic> diagnostics;
 };
@@ -31,17 +32,18 @@ public:
          mlir::MLIRContext *context)
       : given(given), hardware(hardware), compile(compile), context(context) {}
 
-  /// Null if that plan has been tried before.
-  const Trial *run(Plan plan, std::string summary, unsigned family);
+  /// Compiles the plan, unless it has been tried before. It becomes the best if
+  /// it takes less than `gain` times as long; an earlier plan is the simpler.
+  const Trial &run(Plan plan, std::string summary, unsigned family,
+                   double gain = 1 - 1e-9);
 
-  /// Changes one argument's sharding in the best plan at a time, for as long as
-  /// that gains and there are fewer than `budget` trials.
-  void refine(const SearchSpace &space, int64_t budget);
+  bool fits(const Trial &trial) const {
+    return trial.keepsLimits && trial.bytes <= hardware.memoryBytes;
+  }
 
   int64_t size() const { return std::ssize(trials); }
   /// The fastest that fits and keeps the plan's limits, or null.
   const Trial *getBest() const { return best; }
-  const Plan &getPlan() const { return compilation->getPlan(); }
   /// Gives its warnings too.
   Compilation takeBest();
 
@@ -52,6 +54,8 @@ public:
   mlir::LogicalResult repeatRefusal(mlir::Location location);
 
   /// The best, and then the others that compiled, from the fastest.
+  std::vector<const Trial *> sort() const;
+  /// Those, without two of one summary.
   std::vector<report::Candidate> list() const;
   /// Why a candidate is not the best.
   std::string judge(const report::Candidate &candidate) const;
@@ -64,10 +68,8 @@ private:
   Compile compile;
   mlir::MLIRContext *context;
   std::deque<Trial> trials;
-  llvm::StringSet<> layouts;
+  llvm::StringMap<const Trial *> layouts;
   Trial *best = nullptr;
-  /// An earlier plan is the simpler, so a later one must gain more than this.
-  double gain = 1 - 1e-9;
   std::optional<Compilation> compilation;
 };
 
