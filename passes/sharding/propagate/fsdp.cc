@@ -168,8 +168,14 @@ static llvm::BitVector findModelNodes(const PropagationGraph &graph,
                     cast<ShapedType>(operand.getType()).getRank() > 0;
            });
   };
-  auto sites = llvm::make_filter_range(graph.sites, [](const Site &site) {
-    return !getReturningFunction(site.op);
+  // A routed op's other sites tie destinations together, and pass no value.
+  DenseSet<Operation *> routed;
+  for (const Site &site : graph.sites)
+    if (site.rule->findDestination())
+      routed.insert(site.op);
+  auto sites = llvm::make_filter_range(graph.sites, [&](const Site &site) {
+    return !getReturningFunction(site.op) &&
+           (site.rule->findDestination() || !routed.contains(site.op));
   });
   for (const Site &site : sites)
     if (readsState(site))
