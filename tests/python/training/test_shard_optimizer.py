@@ -265,5 +265,5 @@ def test_refusals_point_at_the_key(keys, message):
 
 
 def test_parallelize_names_the_way_out():
-    with pytest.raises(sw.Error, match="shard_optimizer.*fsdp="):
+    with pytest.raises(sw.Error, match=r"shard_optimizer.*fsdp="):
         sw.parallelize(Net(4, 4), **SPLIT)
