@@ -40,7 +40,7 @@ def sample_batch(text: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
 
 
 def compile_training(model: SmallGpt, text: torch.Tensor, **plan: Any) -> sw.Step:
-    optimizer = torch.optim.AdamW(model.parameters(), lr=3e-3)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=2e-3)
     return sw.compile(model, sample_batch(text), optimizer=optimizer, clip_norm=1.0, **plan)
 
 
