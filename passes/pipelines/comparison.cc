@@ -73,13 +73,17 @@ FailureOr<std::string> Compilation::compare() const {
   FailureOr<Compilation> found = create(model, std::move(open), target);
   if (failed(found))
     return failure();
-  FailureOr<Compilation> timed;
-  if (!report.estimate && failed(timed = create(model, std::move(own), target)))
+  auto describeBeside = [&](const report::Report &timed) {
+    return describe(summarize("this one", timed),
+                    summarize("the search's", found->report),
+                    *found->report.search, printChanges(plan, found->plan));
+  };
+  if (report.estimate)
+    return describeBeside(report);
+  FailureOr<Compilation> timed = create(model, std::move(own), target);
+  if (failed(timed))
     return failure();
-  return describe(
-      summarize("this one", report.estimate ? report : timed->report),
-      summarize("the search's", found->report), *found->report.search,
-      printChanges(plan, found->plan));
+  return describeBeside(timed->report);
 }
 
 } // namespace shardwright

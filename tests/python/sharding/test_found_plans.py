@@ -278,6 +278,11 @@ def test_the_lines_of_a_comparison_give_the_searchs_plan():
     assert "Nothing to change" in sw.compile(model, batch, grad=True, **edited).compare()
 
 
+def test_a_comparison_is_by_default_for_the_targets_hardware():
+    step = sw.compile(Layers(), pair(), grad=True, mesh={"a": 2}, fsdp="a")
+    assert re.match(r"On cpu, .*\n.*\n.* this one\n.* the search's", step.compare())
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
