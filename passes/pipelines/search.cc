@@ -79,7 +79,8 @@ public:
   bool run() {
     do
       tryRanked();
-    while (!trials.getBest() && trials.hasRefusals() && narrow(freedom));
+    while (!trials.getBest() && trials.hasRefusals(freedom.limits) &&
+           narrow(freedom));
     return trials.getBest() != nullptr;
   }
 
@@ -88,6 +89,12 @@ public:
   bool tryLeanest() {
     if (std::optional<Choice> leanest = planner->findLeanest())
       attempt(*leanest);
+    // If the planner can make nothing of the plan, the compiler says why.
+    if (trials.size() == 0 && freedom.isMeshGiven) {
+      Plan given = space.plan;
+      given.search = false;
+      trials.run(std::move(given), "the plan as it was given", 0);
+    }
     return trials.getBest() != nullptr;
   }
 
@@ -165,9 +172,10 @@ private:
   /// The untried choice that is fastest by what the trials have shown of its
   /// family, unless it has no chance against the best.
   const Choice *pickNext(const std::vector<bool> &isTried) const {
+    // An untried family may share some of the least error, but not all.
     double hope = errors.empty() ? 1 : INFINITY;
     for (const Errors &error : llvm::make_second_range(errors))
-      hope = std::min(hope, error.seconds);
+      hope = std::min({hope, error.seconds, std::sqrt(error.seconds)});
     const Trial *best = trials.getBest();
     double least = !best                   ? INFINITY
                    : budget >= kManyTrials ? 3 * best->seconds
