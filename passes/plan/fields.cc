@@ -32,6 +32,12 @@ const Node *find(const Node &map, StringRef key) {
   return nullptr;
 }
 
+LogicalResult require(const Node &map, StringRef key) {
+  if (find(map, key))
+    return success();
+  return emitError(map.location) << "the key '" << key << "' is missing";
+}
+
 LogicalResult readFields(const Node &node, ArrayRef<Field> fields) {
   std::vector<std::string> known;
   for (const Field &field : fields)

@@ -26,6 +26,9 @@ mlir::InFlightDiagnostic emitExpected(const Node &node,
 /// The value of `key` in a map, unless it is absent or null.
 const Node *find(const Node &map, llvm::StringRef key);
 
+/// Fails unless the map has `key`.
+mlir::LogicalResult require(const Node &map, llvm::StringRef key);
+
 /// Reads a map whose keys are among `fields`, in their order, and skips nulls.
 mlir::LogicalResult readFields(const Node &node, llvm::ArrayRef<Field> fields);
 
@@ -66,6 +69,14 @@ Reader number(double &value, Interval interval);
 /// A number of bytes, with an optional unit: "1.5 GB", "64MiB".
 Reader byteSize(int64_t &value);
 Reader words(std::vector<Word> &value, llvm::StringRef expectation);
+
+inline constexpr llvm::StringLiteral kAPattern = "a name or a pattern";
+
+/// Makes a reader of a function that takes the place to store into.
+template <typename T>
+Reader into(T &value, mlir::LogicalResult (*read)(const Node &, T &)) {
+  return [&value, read](const Node &node) { return read(node, value); };
+}
 
 } // namespace shardwright::document
 
