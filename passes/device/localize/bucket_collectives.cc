@@ -135,9 +135,18 @@ public:
   }
 
   /// Moves small reductions down to a later one, and merges them. The ops that
-  /// use their results move down too.
+  /// use their results move down too. Those may be small reductions over a
+  /// second axis, which a second round then merges.
   void bucketReductions(Block &block) {
+    settled.clear();
+    if (bucketRound(block, /*isFirst=*/true))
+      bucketRound(block, /*isFirst=*/false);
+  }
+
+  /// Returns whether it has left any for the second round.
+  bool bucketRound(Block &block, bool isFirst) {
     DenseSet<Operation *> urgent = findUrgentOps(block);
+    bool hasFollowers = false;
     for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block))) {
       bool waits =
           op->walk([&](Operation *nested) {
@@ -149,7 +158,13 @@ public:
                          : WalkResult::advance();
             }).wasInterrupted();
       bool joins = isa<spmd::AllReduceOp, spmd::ReduceScatterOp>(op) &&
-                   !urgent.contains(op) && getBytes(op) < limit;
+                   !urgent.contains(op) && !settled.contains(op) &&
+                   getBytes(op) < limit;
+      if (isFirst && joins && waits) {
+        hasFollowers = true;
+        waiting.insert(op);
+        continue;
+      }
       if (op == &block.back() || isa<exec::TransferOp>(op) ||
           (waits && (spmd::isCollective(op) || !isMemoryEffectFree(op))) ||
           (joins && pending[getKey(op)].bytes + getBytes(op) > limit)) {
@@ -159,10 +174,12 @@ public:
       if (joins) {
         pending[getKey(op)].members.push_back(op);
         pending[getKey(op)].bytes += getBytes(op);
+        settled.insert(op);
       }
       if (joins || waits)
         waiting.insert(op);
     }
+    return hasFollowers;
   }
 
   /// Moves the gathers of updated parameters up from the function's end, so
@@ -226,14 +243,19 @@ private:
     });
     if (merges) {
       for (Operation *op : waiting)
-        if (spmd::isCollective(op))
+        if (settled.contains(op))
           op->moveBefore(before);
       for (Operation *op : waiting)
-        if (!spmd::isCollective(op))
+        if (!settled.contains(op))
           op->moveBefore(before);
-      for (auto &[key, bucket] : pending)
-        if (bucket.members.size() > 1)
-          flatten(bucket.members);
+      for (auto &[key, bucket] : pending) {
+        if (bucket.members.size() < 2)
+          continue;
+        // New ops may take the addresses of those that are erased.
+        for (Operation *member : bucket.members)
+          settled.erase(member);
+        settled.insert(flatten(bucket.members));
+      }
     }
     pending.clear();
     waiting.clear();
@@ -241,7 +263,7 @@ private:
 
   /// Replaces `members` by one collective where the first stands. Each tensor
   /// is viewed as a row per shard, and the rows are joined.
-  void flatten(ArrayRef<Operation *> members) {
+  Operation *flatten(ArrayRef<Operation *> members) {
     Operation *first = members.front();
     OpBuilder builder(first);
     GraphBuilder b(builder,
@@ -279,12 +301,15 @@ private:
                       getShape(member->getResult(0))));
       member->erase();
     }
+    return joint;
   }
 
   int64_t limit;
   llvm::MapVector<Key, Bucket> pending;
   /// The pending reductions and the ops that need them, in order.
   llvm::SetVector<Operation *> waiting;
+  /// The reductions that are pending, or have been.
+  DenseSet<Operation *> settled;
 };
 
 int64_t getBucketLimit(FunctionOpInterface function) {

@@ -220,14 +220,11 @@ double Forecast::price(const Exchange &exchange) {
   auto get = [&](Change change) -> const Group & {
     return groups[static_cast<size_t>(change)];
   };
-  // Padding keeps a collective out of buckets, and so does a second one that
-  // waits for it.
-  double shards = countDevices(get(Change::ReduceScatter)) *
-                  countDevices(get(Change::Gather));
-  bool isBucketed =
-      exchange.purpose != Purpose::Activation &&
-      std::fmod(values[exchange.extent], shards) == 0 &&
-      (get(Change::ReduceScatter).empty() || get(Change::AllReduce).empty());
+  // Padding keeps a weight's gather out of buckets.
+  bool isBucketed = exchange.purpose != Purpose::Activation &&
+                    (exchange.purpose != Purpose::Weight ||
+                     std::fmod(values[exchange.extent],
+                               countDevices(get(Change::Gather))) == 0);
   double whole = values[exchange.extent] * exchange.elementBytes;
   double scattered = whole / countDevices(get(Change::ReduceScatter));
   double seconds =
