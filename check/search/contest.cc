@@ -127,6 +127,7 @@ private:
   static std::vector<T> collect(const std::vector<Measured> &plans,
                                 T Measured::*field) {
     std::vector<T> values;
+    values.reserve(plans.size());
     for (const Measured &plan : plans)
       values.push_back(plan.*field);
     return values;

@@ -64,6 +64,7 @@ cl::opt<bool> compares(
     cl::desc("Print how the plan compares with the search's, and what to "
              "change"));
 ExtensionOptions extensions(category);
+std::vector<std::string> filesRead;
 
 ReportFormat getFormat(StringRef path) {
   std::string extension = llvm::sys::path::extension(path).lower();
@@ -84,7 +85,8 @@ LogicalResult checkOutputPath(StringRef what, StringRef path,
   };
   auto isOutput = [&](StringRef input) { return fs::equivalent(path, input); };
   if (isOutput(modelPath) || isOutput(planPath) ||
-      llvm::any_of(extensions.ruleFiles, isOutput))
+      llvm::any_of(extensions.ruleFiles, isOutput) ||
+      llvm::any_of(filesRead, isOutput))
     return refuse() << "it is one of the inputs; choose another name";
   if (runtime::isWithin(path.str(), bundlePath))
     return refuse() << "it would be in the bundle, which is replaced whole";
@@ -152,8 +154,11 @@ LogicalResult run(MLIRContext *context) {
   if (failed(checkOutputPaths(nowhere)))
     return failure();
 
+  InputObserver observer(
+      [](StringRef path, StringRef) { filesRead.push_back(path.str()); });
   FailureOr<Compilation> compilation = compile(context);
-  if (failed(compilation))
+  // Only now are the files known that the plan and the rules name.
+  if (failed(compilation) || failed(checkOutputPaths(nowhere)))
     return failure();
   for (StringRef name : explained)
     if (failed(print(compilation->explain(name))))

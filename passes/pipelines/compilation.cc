@@ -73,6 +73,9 @@ Compilation::create(std::shared_ptr<OwningOpRef<ModuleOp>> model, Plan plan,
       return failure();
     report::Report &report = found->compilation.report;
     report.search = std::move(found->search);
+    // In a written plan, `auto: false` says that an idle axis is meant.
+    if (report.waste->idleAxes.empty())
+      found->compilation.plan.search.reset();
     report::Seconds &seconds = *report.seconds;
     seconds.search =
         stopwatch.lap() - seconds.import - seconds.shard - seconds.lower;
@@ -114,13 +117,11 @@ LogicalResult Compilation::compile() {
   FailureOr<report::Report> measured = report::measure(module);
   if (failed(measured) || failed(schedule(module, *target, plan.tf32)))
     return failure();
-  seconds.lower = stopwatch.lap();
 
   report = std::move(*measured);
   report.temporaryBytes = getTemporaryBytes(module);
   report.waste = std::move(waste);
   report.ops = ops;
-  report.seconds = seconds;
   runtime::Bundle bundle;
   if (failed(describeProgram(module, bundle)))
     return failure();
@@ -133,7 +134,12 @@ LogicalResult Compilation::compile() {
                                  plan.stages ? plan.stages->axis.location
                                              : module.getLoc())))
     return failure();
-  return plan.hardware ? addEstimate(bundle.manifest) : success();
+  mostBytes = report.getTotalBytes();
+  if (plan.hardware && failed(addEstimate(bundle.manifest)))
+    return failure();
+  seconds.lower = stopwatch.lap();
+  report.seconds = seconds;
+  return success();
 }
 
 LogicalResult Compilation::addEstimate(const runtime::Manifest &manifest) {
@@ -148,8 +154,10 @@ LogicalResult Compilation::addEstimate(const runtime::Manifest &manifest) {
   if (target->getTraits().name != fitting) {
     ScopedDiagnosticHandler quiet(context, [](Diagnostic &) {});
     Compilation other(model, plan, createTarget(fitting, "", context));
-    if (succeeded(other.compile()))
+    if (succeeded(other.compile())) {
       report.estimate = other.report.estimate;
+      mostBytes = std::max(mostBytes, other.mostBytes);
+    }
   }
   if (!report.estimate)
     report.estimate = report::estimate(*scheduled, manifest, *hardware);

@@ -30,6 +30,9 @@ public:
   /// no further search.
   const Plan &getPlan() const { return plan; }
   const report::Report &getReport() const { return report; }
+  /// A device's memory: the report's total, or that of the program for the
+  /// target of the plan's `hardware`, if that is more.
+  int64_t getMostBytes() const { return mostBytes; }
 
   mlir::FailureOr<std::string> renderReport(ReportFormat format) const;
 
@@ -64,6 +67,7 @@ private:
   std::shared_ptr<mlir::OwningOpRef<mlir::ModuleOp>> model;
   mlir::OwningOpRef<mlir::ModuleOp> scheduled;
   report::Report report;
+  int64_t mostBytes = 0;
 };
 
 } // namespace shardwright

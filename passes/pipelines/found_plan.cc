@@ -6,7 +6,6 @@
 #include "shardwright/passes/sharding/annotate/shardings.h"
 #include "shardwright/passes/sharding/planner/seeds.h"
 
-#include "llvm/ADT/MapVector.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -63,20 +62,17 @@ std::vector<std::string> findPatterns(ArrayRef<NamedTensor> tensors,
 void addAnnotations(Plan &plan, const SearchSpace &space,
                     ArrayRef<ArgumentSplit> splits, ArrayRef<Word> axes) {
   std::vector<std::pair<const ArgumentSplit *, SmallVector<unsigned>>> groups;
+  std::map<std::tuple<std::string, decltype(ArgumentSplit::dims), int64_t>,
+           size_t>
+      known;
   for (const ArgumentSplit &split : splits) {
-    auto fold = [&](const ArgumentSplit &some) {
-      return foldLayers(space.tensors[some.argument].names.front());
-    };
-    std::string name = fold(split);
-    auto group = llvm::find_if(groups, [&](const auto &other) {
-      return other.first->dims == split.dims &&
-             other.first->priority == split.priority &&
-             fold(*other.first) == name;
-    });
-    if (group == groups.end())
-      groups.push_back({&split, {split.argument}});
-    else
-      group->second.push_back(split.argument);
+    auto [group, isNew] = known.try_emplace(
+        {foldLayers(space.tensors[split.argument].names.front()), split.dims,
+         split.priority},
+        groups.size());
+    if (isNew)
+      groups.push_back({&split, {}});
+    groups[group->second].second.push_back(split.argument);
   }
   for (auto &[split, members] : groups) {
     auto seen =

@@ -12,33 +12,85 @@ using Dimensions = std::vector<Plan::Dimension>;
 
 /// To annotate every argument lengthens the plan, and must be worth that.
 constexpr double kGain = 0.995;
+/// The further trials that a shorter plan is worth.
+constexpr int64_t kShortenings = 16;
 
 /// Walks downhill from one trial.
 class Climber {
 public:
   Climber(const SearchSpace &space, Trials &trials, const Trial &start,
-          int64_t budget)
-      : space(space), trials(trials), start(start), budget(budget),
-        plan(start.plan), seconds(start.seconds) {
+          int64_t end)
+      : space(space), trials(trials), start(start), end(end), plan(start.plan),
+        cost(getCost(start)) {
+    renameSpare();
     for (const report::MeshAxis &axis : start.mesh)
       if (axis.size > 1 && !space.plan.replicas &&
           !(plan.stages && plan.stages->axis.text == axis.name))
-        axes.push_back({axis.name, space.location});
+        axes.push_back({rename(axis.name), space.location});
     annotateAll();
   }
 
+  /// Tries each dimension of each argument with all the axes, and all else
+  /// open.
+  void scatter() {
+    for (auto [annotation, shape] : llvm::zip(getOwn(plan), shapes)) {
+      for (auto [dim, size] : llvm::enumerate(shape)) {
+        Plan single = plan;
+        single.shard = space.plan.shard;
+        single.shard.push_back({annotation.pattern, Dimensions(shape.size())});
+        single.shard.back().dimensions[dim].axes.assign(axes.begin(),
+                                                        axes.end());
+        if (size > 1 && trials.getSpent() < end)
+          attempt(std::move(single), kGain);
+      }
+    }
+  }
+
   void run() {
-    for (double before = INFINITY; seconds < before;) {
-      before = seconds;
+    for (Cost before = {INFINITY, 0}; cost < before;) {
+      before = cost;
       for (size_t index : llvm::seq(shapes.size()))
         moveAxes(index);
       for (auto [index, first] : llvm::enumerate(axes))
         for (const Word &second : llvm::drop_begin(axes, index + 1))
           swap(first.text, second.text);
     }
+    if (cost < getCost(start) && trials.getBest() &&
+        cost == getCost(*trials.getBest()))
+      shorten();
   }
 
 private:
+  /// The memory of a plan that does not fit, and then the time.
+  using Cost = std::pair<double, double>;
+
+  Cost getCost(const Trial &trial) const {
+    return {!trial.isCompiled    ? INFINITY
+            : trials.fits(trial) ? 0
+                                 : trial.bytes,
+            trial.seconds};
+  }
+
+  /// An axis that the search has named for being idle may not stay so.
+  std::string rename(const std::string &axis) const {
+    return space.plan.devices && axis == "spare" ? "extra" : axis;
+  }
+
+  void renameSpare() {
+    if (!plan.mesh)
+      return;
+    for (Plan::Axis &axis : *plan.mesh)
+      axis.name.text = rename(axis.name.text);
+    for (Word &axis : llvm::concat<Word>(plan.fsdp, plan.shardOptimizer))
+      axis.text = rename(axis.text);
+  }
+
+  const Trial &attempt(Plan other, double gain) {
+    StringRef summary = StringRef(start.summary).split("; adjusted").first;
+    return trials.run(std::move(other), (summary + "; adjusted").str(),
+                      start.family, gain);
+  }
+
   MutableArrayRef<Plan::Annotation> getOwn(Plan &some) const {
     return MutableArrayRef(some.shard).drop_front(space.plan.shard.size());
   }
@@ -59,20 +111,19 @@ private:
       for (ArrayRef<std::string> names : found->sharding) {
         own.emplace_back();
         for (const std::string &name : names)
-          own.back().axes.push_back({name, space.location});
+          own.back().axes.push_back({rename(name), space.location});
       }
       shapes.push_back(found->shape);
     }
   }
 
   void consider(Plan other) {
-    if (trials.size() >= budget)
+    if (trials.getSpent() >= end)
       return;
-    const Trial &trial =
-        trials.run(other, start.summary + "; adjusted", start.family, kGain);
-    if (trials.fits(trial) && trial.seconds < kGain * seconds) {
+    Cost own = getCost(attempt(other, kGain));
+    if (own < Cost(cost.first, kGain * cost.second)) {
       plan = std::move(other);
-      seconds = trial.seconds;
+      cost = own;
     }
   }
 
@@ -94,6 +145,17 @@ private:
     }
   }
 
+  /// Drops the annotations that propagation would find by itself.
+  void shorten() {
+    for (size_t index = plan.shard.size(); index-- > space.plan.shard.size();) {
+      Plan shorter = plan;
+      shorter.shard.erase(shorter.shard.begin() + static_cast<int>(index));
+      if (trials.getSpent() < end + kShortenings &&
+          &attempt(shorter, 1 + 1e-9) == trials.getBest())
+        plan = std::move(shorter);
+    }
+  }
+
   void swap(const std::string &first, const std::string &second) {
     Plan swapped = plan;
     for (Plan::Annotation &annotation : getOwn(swapped))
@@ -107,29 +169,53 @@ private:
   const SearchSpace &space;
   Trials &trials;
   const Trial &start;
-  int64_t budget;
+  int64_t end;
   Plan plan;
-  double seconds;
+  Cost cost;
   SmallVector<Word> axes;
   /// Of the arguments that have one of the plan's own annotations.
   std::vector<std::vector<int64_t>> shapes;
 };
 
-} // namespace
-
-void refine(const SearchSpace &space, Trials &trials, int64_t budget) {
-  // A plan's other keys stay on the way, so one without any starts apart.
+/// The best trial on each shape of mesh. A plan's other keys stay on the way,
+/// so one without any starts apart. One that does not fit starts only if none
+/// does.
+std::vector<const Trial *> findStarts(const Trials &trials, bool onlyPlain) {
+  std::vector<const Trial *> sorted = trials.sort(), starts;
+  if (!trials.getBest())
+    llvm::stable_sort(sorted, [](const Trial *a, const Trial *b) {
+      return a->bytes < b->bytes;
+    });
   std::set<std::pair<std::multiset<int64_t>, bool>> seen;
-  for (const Trial *start : trials.sort()) {
-    const Plan &plan = start->plan;
+  for (const Trial *trial : sorted) {
+    const Plan &plan = trial->plan;
     bool isPlain = plan.fsdp.empty() && plan.shardOptimizer.empty() &&
                    !plan.stages && !plan.microbatches;
     std::multiset<int64_t> sizes;
-    for (const report::MeshAxis &axis : start->mesh)
+    for (const report::MeshAxis &axis : trial->mesh)
       sizes.insert(axis.size);
-    if (trials.fits(*start) && seen.emplace(std::move(sizes), isPlain).second)
-      Climber(space, trials, *start, budget).run();
+    if ((onlyPlain ? isPlain : !trials.getBest() || trials.fits(*trial)) &&
+        seen.emplace(std::move(sizes), isPlain).second)
+      starts.push_back(trial);
   }
+  return starts;
+}
+
+} // namespace
+
+void refine(const SearchSpace &space, Trials &trials, int64_t end) {
+  // The first trials show where a walk should begin. The plans that they find
+  // may lead elsewhere than those that were best before, so both are followed.
+  std::vector<const Trial *> starts = findStarts(trials, false);
+  int64_t third = trials.getSpent() + (end - trials.getSpent()) / 3;
+  for (const Trial *start : findStarts(trials, true))
+    Climber(space, trials, *start, third).scatter();
+  std::vector<const Trial *> all = findStarts(trials, false);
+  for (const Trial *start : starts)
+    if (!llvm::is_contained(all, start))
+      all.push_back(start);
+  for (const Trial *start : all)
+    Climber(space, trials, *start, end).run();
 }
 
 } // namespace shardwright

@@ -11,8 +11,8 @@
 namespace shardwright {
 
 /// From the best trials on each shape of mesh, changes one argument's sharding
-/// at a time while that gains, until there are `budget` trials.
-void refine(const SearchSpace &space, Trials &trials, int64_t budget);
+/// at a time while that gains, until `end` trials are spent.
+void refine(const SearchSpace &space, Trials &trials, int64_t end);
 
 } // namespace shardwright
 

@@ -18,12 +18,10 @@ namespace {
 /// The ops that may be compiled in all, once a plan fits. The time is bounded
 /// by counts, so that every machine finds the same plan.
 constexpr int64_t kTrialOps = 16'000;
-/// What any compile costs, in ops.
-constexpr int64_t kOverheadOps = 60;
 /// A model with room for so many trials is small, and tried in all its best.
 constexpr int64_t kManyTrials = 64;
 /// So many plans may fail, for one set of choices, before there are fewer.
-constexpr int kMaxMisses = 6;
+constexpr int64_t kMaxMisses = 6;
 constexpr size_t kMaxListed = 6, kMaxPoints = 200;
 
 std::string formatBytes(double bytes) {
@@ -64,14 +62,14 @@ public:
   Searcher(const SearchSpace &space, Freedom given, spmd::Hardware hardware,
            const Target &target, Compile compile)
       : space(space), freedom(std::move(given)), hardware(std::move(hardware)),
-        trials(space.plan, this->hardware, compile,
+        trials(space.plan, this->hardware, compile, space.ops,
                space.location.getContext()) {
     freedom.limits.bytes =
         std::min(freedom.limits.bytes, this->hardware.memoryBytes);
     // To estimate for another target, the program is lowered for both.
     bool isOwn = this->hardware.isCpu == (target.getTraits().name == "cpu");
-    budget = std::max<int64_t>(
-        1, kTrialOps / ((space.ops + kOverheadOps) * (isOwn ? 1 : 2)));
+    allowance = std::max<int64_t>(
+        1, kTrialOps / ((space.ops + Trials::kOverheadOps) * (isOwn ? 1 : 2)));
   }
 
   /// Whether a plan fits.
@@ -80,29 +78,25 @@ public:
       tryRanked();
     while (!trials.getBest() && trials.hasRefusals(freedom.limits) &&
            narrow(freedom));
+    bool refines = allowance >= kManyTrials && freedom.annotations;
+    if (!trials.getBest())
+      tryLeanest();
+    // Refining might otherwise come to this plan by annotating every argument.
+    if (!trials.getBest() || refines)
+      tryUnsplit();
+    if (refines)
+      refine(space, trials, trials.getSpent() + allowance * 2 / 3);
     return trials.getBest() != nullptr;
-  }
-
-  /// Tries the plan that needs least memory by its forecast, which may be
-  /// wrong.
-  bool tryLeanest() {
-    if (std::optional<Choice> leanest = planner->findLeanest())
-      attempt(*leanest);
-    // If the planner can make nothing of the plan, the compiler says why.
-    if (trials.size() == 0 && freedom.isMeshGiven) {
-      Plan given = space.plan;
-      given.search = false;
-      trials.run(std::move(given), "the plan as it was given", 0);
-    }
-    return trials.getBest() != nullptr;
-  }
-
-  void refine() {
-    if (budget >= kManyTrials && freedom.annotations)
-      shardwright::refine(space, trials, budget);
   }
 
   Trials &getTrials() { return trials; }
+  /// The most by which a trial's memory has exceeded its forecast.
+  double getMemoryError() const {
+    double most = 1;
+    for (const Errors &error : llvm::make_second_range(errors))
+      most = std::max(most, error.bytes);
+    return most;
+  }
   double getLimit() const { return freedom.limits.bytes; }
 
   report::Search explain() const {
@@ -175,9 +169,9 @@ private:
     for (const Errors &error : llvm::make_second_range(errors))
       hope = std::min({hope, error.seconds, std::sqrt(error.seconds)});
     const Trial *best = trials.getBest();
-    double least = !best                   ? INFINITY
-                   : budget >= kManyTrials ? 3 * best->seconds
-                                           : 1.05 * best->seconds;
+    double least = !best                      ? INFINITY
+                   : allowance >= kManyTrials ? 3 * best->seconds
+                                              : 1.05 * best->seconds;
     const Choice *next = nullptr;
     for (auto [choice, skip] : llvm::zip(ranking.choices, isTried)) {
       if (skip)
@@ -195,23 +189,64 @@ private:
     return next;
   }
 
+  /// Whether the best plan is so much slower than its forecast that others are
+  /// worth their time.
+  bool isSurprising() const {
+    auto error = errors.find(trials.getBest()->family);
+    return error != errors.end() && error->second.seconds > 1.25;
+  }
+
+  /// Tries the plans that need least memory by their forecast, which may be
+  /// wrong.
+  void tryLeanest() {
+    constexpr int64_t kMaxLean = 12;
+    int64_t count = std::min(allowance, kMaxLean),
+            end = trials.getSpent() + count;
+    for (const Choice &choice : planner->findLeanest(count))
+      if (trials.getSpent() < end)
+        attempt(choice);
+  }
+
+  /// Tries the plan that adds nothing to the user's. If the planner can make
+  /// nothing of that, the compiler says why.
+  void tryUnsplit() {
+    Freedom none = freedom;
+    while (narrow(none)) {
+    }
+    none.bans.clear();
+    Planner idle(space.outline, none, hardware);
+    Ranking plans = idle.rank(Limits(), 1);
+    if (!plans.choices.empty()) {
+      const Choice &choice = plans.choices.front();
+      trials.run(space.complete(idle.getWays(), none, choice),
+                 space.summarize(idle.getWays(), choice), kNone);
+    } else if (freedom.isMeshGiven) {
+      Plan given = space.plan;
+      given.search = false;
+      trials.run(std::move(given), "the plan as it was given", kNone);
+    }
+  }
+
   void tryRanked() {
     planner.emplace(space.outline, freedom, hardware);
     errors.clear();
-    // With one trial, a plan that turns out too large would cost a second.
+    // With one trial, a plan that turns out too large would cost a second. With
+    // several, one that seems just too large is worth a try.
     Limits limits = freedom.limits;
-    limits.bytes *= budget == 1 ? 0.95 : budget < 4 ? 1 : 1.05;
+    limits.bytes *= allowance == 1 ? 0.95 : allowance < 4 ? 1 : 1.05;
     std::vector<bool> isTried;
     bool isStale = true;
     // A small program's other trials go to refining.
-    int64_t ranked = budget >= kManyTrials ? budget / 3 : budget;
-    for (int misses = 0; misses < kMaxMisses;) {
+    int64_t ranked = allowance >= kManyTrials ? allowance / 3 : allowance;
+    for (int64_t misses = 0;
+         misses < kMaxMisses || trials.getSpent() < ranked / 2;) {
       if (std::exchange(isStale, false)) {
-        ranking = planner->rank(limits, budget >= kManyTrials ? 4 : 1.3);
+        ranking = planner->rank(limits, allowance >= kManyTrials ? 4 : 1.3);
         isTried.assign(ranking.choices.size(), false);
       }
       const Choice *choice = pickNext(isTried);
-      if (!choice || (trials.getBest() && trials.size() >= ranked))
+      if (!choice || (trials.getBest() &&
+                      trials.getSpent() >= ranked + (isSurprising() ? 2 : 0)))
         return;
       isTried[choice - ranking.choices.data()] = true;
       const Trial &trial = attempt(*choice);
@@ -238,7 +273,8 @@ private:
   Freedom freedom;
   spmd::Hardware hardware;
   Trials trials;
-  int64_t budget = 1;
+  /// The trials that the model's size leaves room for.
+  int64_t allowance = 1;
   std::optional<Planner> planner;
   Ranking ranking;
   std::map<Family, unsigned> families;
@@ -253,14 +289,14 @@ LogicalResult refuse(const SearchSpace &space, Searcher &searcher,
     return searcher.getTrials().repeatRefusal(space.location);
   std::optional<int64_t> enough;
   Limits limits = space.freedom.limits;
-  limits.bytes = 0.95 * searcher.getLimit();
+  limits.bytes = 0.95 * searcher.getLimit() / searcher.getMemoryError();
   Location location = space.location;
-  bool isMachines = hardware.isCpu;
+  bool isHostMemory = hardware.isCpu;
   for (const Plan::Budget &budget : space.plan.budget)
     if (budget.figure == Plan::Budget::Figure::TotalBytes &&
         static_cast<double>(budget.bytes) <= hardware.memoryBytes)
-      std::tie(location, isMachines) = std::pair(budget.location, false);
-  if (!isMachines)
+      std::tie(location, isHostMemory) = std::pair(budget.location, false);
+  if (!isHostMemory)
     enough = findEnoughDevices(space.freedom, [&](const Freedom &more) {
       spmd::Hardware larger = hardware;
       larger.devices = more.devices;
@@ -274,8 +310,8 @@ LogicalResult refuse(const SearchSpace &space, Searcher &searcher,
         << " devices; the least found is " << formatBytes(leanest->bytes)
         << ", with " << leanest->summary;
   if (enough)
-    error.attachNote() << *enough << " devices would do";
-  else if (isMachines)
+    error.attachNote() << *enough << " devices would do, by the forecast";
+  else if (isHostMemory)
     error.attachNote() << "ranks on the CPU share this machine's memory; name "
                           "the 'hardware' that the plan is for";
   else
@@ -309,9 +345,13 @@ FailureOr<Found> search(ModuleOp model, const Plan &plan, const Target &target,
   if (failed(hardware))
     return failure();
   Searcher searcher(**space, (*space)->freedom, *hardware, target, compile);
-  if (!searcher.run() && !searcher.tryLeanest())
+  if (!searcher.run())
     return refuse(**space, searcher, *hardware);
-  searcher.refine();
+  for (const report::MeshAxis &axis : searcher.getTrials().getBest()->mesh)
+    if (plan.devices > 1 && axis.size == 1)
+      emitWarning((*space)->location)
+          << "the plan names more axes than " << *plan.devices
+          << " devices can fill, so \"" << axis.name << "\" has the size 1";
   report::Search why = searcher.explain();
   return Found{searcher.getTrials().takeBest(), std::move(why)};
 }
@@ -342,7 +382,7 @@ std::optional<Compilation> rebalance(ModuleOp model,
   });
   if ((!isTooLarge && !plan.hardware) || !resolve() ||
       (!isTooLarge &&
-       static_cast<double>(report.getTotalBytes()) <= hardware->memoryBytes))
+       static_cast<double>(balanced.getMostBytes()) <= hardware->memoryBytes))
     return std::nullopt;
 
   auto space = SearchSpace::create(model, plan, target);
@@ -355,7 +395,7 @@ std::optional<Compilation> rebalance(ModuleOp model,
   cuts.zeroBubble = cuts.zeroBubble.value_or(false);
   cuts.recomputable.clear();
   Searcher searcher(**space, std::move(cuts), *hardware, target, compile);
-  if (!searcher.run() && !searcher.tryLeanest())
+  if (!searcher.run())
     return std::nullopt;
   return searcher.getTrials().takeBest();
 }

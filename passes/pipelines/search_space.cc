@@ -36,6 +36,10 @@ std::vector<Plan::Axis> listNamedAxes(const Plan &plan) {
       llvm::append_range(words, dimension.axes);
   llvm::append_range(words, plan.fsdp);
   llvm::append_range(words, plan.shardOptimizer);
+  for (const Plan::Link &link : plan.links)
+    words.push_back(link.axis);
+  for (const Plan::Ban &ban : plan.forbid)
+    llvm::append_range(words, ban.axes);
   std::vector<Plan::Axis> axes;
   llvm::StringSet<> seen;
   for (const Word &word : words)
@@ -218,7 +222,16 @@ SearchSpace::create(ModuleOp model, const Plan &plan, const Target &target) {
       return emitError(space->location)
              << "'devices' asks for a mesh to be found, but the model has one; "
                 "give 'auto: true' instead";
+    if (plan.replicas)
+      return emitError(space->location)
+             << "'replicas' need their axes' sizes; give a 'mesh' in place of "
+                "'devices'";
     probe.mesh = listNamedAxes(plan);
+    for (const Plan::Axis &axis : *probe.mesh)
+      if (StringRef(axis.name.text).contains(":("))
+        return emitError(axis.name.location)
+               << "a sub-axis needs its axis's size; give a 'mesh' in place of "
+                  "'devices'";
   }
 
   llvm::StringSet<> modules;
@@ -247,7 +260,12 @@ SearchSpace::create(ModuleOp model, const Plan &plan, const Target &target) {
       .getWork = [&rules = *space->rules](
                      Operation *op) { return getWork(op, rules); },
       .getLayer = LayerFinder(*space)};
-  if (std::optional<int64_t> elements = target.getTraits().tileElements)
+  // The time is that of the program for the hardware's own target.
+  std::unique_ptr<Target> own =
+      plan.hardware ? createTarget(plan.hardware->isCpu ? "cpu" : "cuda", "",
+                                   model.getContext())
+                    : nullptr;
+  if (auto elements = (own ? *own : target).getTraits().tileElements)
     traits.tileElements = static_cast<double>(*elements);
   FailureOr<Outline> outline =
       Outline::build(main, *space->rules, std::move(traits));

@@ -10,6 +10,20 @@ using namespace mlir;
 
 namespace shardwright {
 
+/// The axes and sub-axes that the plan's mesh has, or that it names.
+static int64_t countAxes(const Plan &plan, ArrayRef<report::MeshAxis> mesh) {
+  llvm::StringSet<> named;
+  for (const Plan::Annotation &annotation : plan.shard)
+    for (const Plan::Dimension &dimension : annotation.dimensions)
+      for (const Word &axis : dimension.axes)
+        named.insert(axis.text);
+  return std::max<int64_t>(
+      named.size(), llvm::count_if(mesh, [&](const report::MeshAxis &axis) {
+        return axis.size > 1 &&
+               !(plan.stages && plan.stages->axis.text == axis.name);
+      }));
+}
+
 const Trial &Trials::run(Plan plan, std::string summary, unsigned family,
                          double gain) {
   const Trial *&known = layouts[printLayout(plan)];
@@ -23,15 +37,20 @@ const Trial &Trials::run(Plan plan, std::string summary, unsigned family,
   });
   plan.hardware = hardware;
   FailureOr<Compilation> compiled = compile(std::move(plan));
+  if (succeeded(compiled))
+    trial.mesh = compiled->getReport().mesh;
+  constexpr int64_t kMostAxes = 8;
+  int64_t axes =
+      std::clamp<int64_t>(countAxes(trial.plan, trial.mesh), 2, kMostAxes);
+  spentOps += ops + (kOverheadOps << 2 * (axes - 2));
   if (failed(compiled))
     return trial;
   const report::Report &report = compiled->getReport();
   trial.isCompiled = true;
   trial.keepsLimits = succeeded(report::enforceLimits(report, given));
   trial.seconds = report.estimate->stepSeconds;
-  trial.bytes = static_cast<double>(report.getTotalBytes());
+  trial.bytes = static_cast<double>(compiled->getMostBytes());
   trial.temporaryBytes = static_cast<double>(report.temporaryBytes);
-  trial.mesh = report.mesh;
   trial.tensors = report.tensors;
   if (fits(trial) && (!best || trial.seconds < gain * best->seconds)) {
     best = &trial;
@@ -66,13 +85,24 @@ bool Trials::hasRefusals(const spmd::planner::Limits &limits) const {
 }
 
 LogicalResult Trials::repeatRefusal(Location location) {
-  for (Trial &trial : llvm::reverse(trials))
-    if (!trial.keepsLimits) {
-      repeatDiagnostics(trial);
-      return failure();
-    }
-  return emitError(location, "no plan agrees with the keys that are given; "
-                             "leave more of them to the search");
+  Trial *closest = nullptr;
+  for (Trial &trial : trials)
+    if (!trial.keepsLimits &&
+        (!closest || !closest->isCompiled ||
+         (trial.isCompiled && trial.temporaryBytes < closest->temporaryBytes)))
+      closest = &trial;
+  if (!closest)
+    return emitError(location)
+           << "no mesh of these devices suits the keys that are given: stages "
+              "must divide the devices, and each needs a layer";
+  for (Diagnostic &diagnostic : closest->diagnostics)
+    if (closest->isCompiled &&
+        diagnostic.getSeverity() == DiagnosticSeverity::Error)
+      diagnostic.attachNote()
+          << "no plan that the search tried keeps the limits; this one has "
+          << closest->summary;
+  repeatDiagnostics(*closest);
+  return failure();
 }
 
 std::string Trials::judge(const report::Candidate &candidate) const {

@@ -27,10 +27,14 @@ struct Trial {
 
 class Trials {
 public:
-  /// `given` is the user's plan.
+  /// What any compile costs, in ops, if its plan has at most two axes.
+  static constexpr int64_t kOverheadOps = 60;
+
+  /// `given` is the user's plan, and `ops` those of its step.
   Trials(const Plan &given, const spmd::Hardware &hardware, Compile compile,
-         mlir::MLIRContext *context)
-      : given(given), hardware(hardware), compile(compile), context(context) {}
+         int64_t ops, mlir::MLIRContext *context)
+      : given(given), hardware(hardware), compile(compile), ops(ops),
+        context(context) {}
 
   /// Compiles the plan, unless it has been tried before. It becomes the best if
   /// it takes less than `gain` times as long; an earlier plan is the simpler.
@@ -41,7 +45,9 @@ public:
     return trial.keepsLimits && trial.bytes <= hardware.memoryBytes;
   }
 
-  int64_t size() const { return std::ssize(trials); }
+  /// The work so far, in trials. One with many axes counts for several, since
+  /// the time to find its reshards grows fast with them.
+  int64_t getSpent() const { return spentOps / (ops + kOverheadOps); }
   /// The fastest that fits and keeps the plan's limits, or null.
   const Trial *getBest() const { return best; }
   /// Gives its warnings too.
@@ -50,7 +56,8 @@ public:
   const Trial *getLeanest() const;
   /// Whether any has failed, though it needs no more memory than `limits` give.
   bool hasRefusals(const spmd::planner::Limits &limits) const;
-  /// Gives the errors of the last that has failed.
+  /// Gives the errors of one that has failed: the leanest that compiled, or
+  /// else the last.
   mlir::LogicalResult repeatRefusal(mlir::Location location);
 
   /// The best, and then the others that compiled, from the fastest.
@@ -66,6 +73,7 @@ private:
   const Plan &given;
   const spmd::Hardware &hardware;
   Compile compile;
+  int64_t ops, spentOps = 0;
   mlir::MLIRContext *context;
   std::deque<Trial> trials;
   llvm::StringMap<const Trial *> layouts;

@@ -154,9 +154,8 @@ void rebaseFiles(Node &value, StringRef path) {
 
 Node describePlan(const Plan &plan, StringRef path) {
   Node root = makeNode(Node::Kind::Map), layout = describeLayout(plan);
-  // The user's `auto: false` also says that an idle axis is meant.
-  const Node *given = plan.source ? find(*plan.source, "auto") : nullptr;
-  if (invitesSearch(plan) || (given && parseBoolean(given->text) == false))
+  // It also says that an idle axis is meant.
+  if (invitesSearch(plan) || plan.search == false)
     add(root, "auto", makeBoolean(false));
   for (auto [key, value] : llvm::zip(layout.keys, layout.items))
     add(root, key.text, std::move(value));

@@ -164,7 +164,8 @@ def plan(
         model = Tracer(module, purpose).trace((args, kwargs or {}))
     whole = to_json(complete_plan(keys, link, tf32=back_end.allows_tf32()))
     decided = search_plan(model.ir, whole, back_end.name, back_end.architectures)
-    return copy_plan(Found.beside(keys, decided).added_to(keys))
+    found = Found.beside(keys, decided)
+    return copy_plan(found.added_to(keys), found)
 
 
 def export(

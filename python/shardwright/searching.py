@@ -42,7 +42,7 @@ class Found:
     @classmethod
     def beside(cls, plan: Mapping[str, Any], decided: Mapping[str, Any]) -> Self:
         """`decided` is what the compiler has changed in `plan`."""
-        keys = {key: value for key, value in decided.items() if key != "auto"}
+        keys = dict(decided)
         if "shard" in keys:
             own = plan.get("shard", {})
             keys["shard"] = {k: x for k, x in keys["shard"].items() if own.get(k) != x}
@@ -92,7 +92,8 @@ def search_in_first(
     return Found.beside(plan, note["decided"])
 
 
-def copy_plan(plan: Mapping[str, Any]) -> dict[str, Any]:
+def copy_plan(plan: Mapping[str, Any], found: Found | None) -> dict[str, Any]:
     """For the user, who passes `grad=` again, as they do `optimizer=`."""
     keys = {key: copy.deepcopy(x) for key, x in plan.items() if key not in ("auto", "grad")}
-    return keys | {"auto": False} if may_search(keys) else keys
+    has_spare_axis = found is not None and "auto" in found.keys
+    return keys | {"auto": False} if may_search(keys) or has_spare_axis else keys

@@ -119,7 +119,8 @@ class Step:
 
     def plan(self) -> dict[str, Any]:
         """The plan's keys, with those that the search has found, as keywords of `sw.compile`."""
-        return copy_plan(self._runner.variants.plan)
+        variants = self._runner.variants
+        return copy_plan(variants.plan, variants.found)
 
     def compare(self) -> str:
         """The step's time and memory beside those of the search's plan, and the lines to change."""

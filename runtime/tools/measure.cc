@@ -119,6 +119,7 @@ Result<Json> measureCores(int64_t threads, std::byte *pool, int64_t bytes,
     }
   };
   std::vector<std::jthread> workers;
+  workers.reserve(threads);
   for (int64_t thread = 0; thread < threads; ++thread)
     workers.emplace_back(work, thread);
   workers.clear();

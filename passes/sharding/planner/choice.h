@@ -50,7 +50,7 @@ struct Stacking {
   std::vector<bool> recomputed;
   double seconds = 0;
   /// Of the fullest device.
-  double bytes = 0;
+  double bytes = 0, temporaryBytes = 0;
 };
 
 struct Choice {

@@ -475,7 +475,8 @@ private:
 } // namespace
 
 Digest::Digest(const Outline &outline, ArrayRef<Way> ways)
-    : keepsGradients(outline.traits.keepsGradients),
+    : trains(outline.traits.trains),
+      keepsGradients(outline.traits.keepsGradients),
       tileElements(outline.traits.tileElements) {
   for (const Way &way : ways)
     routes.push_back(way.routes);

@@ -28,7 +28,7 @@ struct Shape {
 
 /// Its value is the number of elements that a device has.
 struct Extent {
-  /// FSDP splits both of the latter further, and `shard_optimizer` the last.
+  /// FSDP splits parameters and state further, and `shard_optimizer` state.
   enum class Holder : uint8_t { Activation, Parameter, State };
 
   Shape shape;
@@ -92,7 +92,8 @@ struct Exchange {
   std::vector<Change> changes;
   /// On a route: how many rows each element goes into.
   double copies = 1;
-  /// In a ring: the extent of its relief, if it has one.
+  /// In a ring: the extent of the factor that may take over the axes, such as
+  /// the heads, if there is one.
   unsigned relief = kNone;
   bool travels = false, isMirrored = false;
 
@@ -162,7 +163,7 @@ struct Digest {
   /// Whether any op has the batch, and whether the forward pass must run twice
   /// for microbatches, since it needs a sum over all of them.
   bool hasBatch = false, repeatsForward = false;
-  bool keepsGradients = false;
+  bool trains = false, keepsGradients = false;
   double tileElements = 0;
 };
 

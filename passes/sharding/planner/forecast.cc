@@ -15,6 +15,14 @@ constexpr double kBucketBytes = 4 << 20;
 /// bytes of values, and as many again move for each product.
 constexpr double kMaxTiles = 32, kTileBytes = 4;
 
+// Fitted to the estimates of compiled transformers. The shares of each kind of
+// collective that the schedule starts early, or waits for late:
+constexpr double kGatherShare = 0.9, kActivationShare = 0.3,
+                 kGradientShare = 0.8;
+/// The room that a second of computation gives them, and less of it if the
+/// activations' collectives wait in the same queue.
+constexpr double kRoom = 1.3, kSharedRoom = 0.75;
+
 double dot(const Sum &sum, ArrayRef<double> values) {
   double total = 0;
   for (auto [term, coefficient] : sum)
@@ -52,6 +60,10 @@ void Forecast::run(const Spread &given) {
     value = std::visit([&](const auto &own) { return price(own); }, term);
     bytes = sending;
   }
+  // The loss is a scalar, and so in no term, but a sum over all that is split.
+  for (const Piece &piece : spread.pieces)
+    if (digest.trains && piece.way != 0 && piece.size > 1 && !bans.empty())
+      send(LayoutChange::AllReduce, {&piece}, 0);
   for (auto [layer, cost] : llvm::zip(digest.kinds, costs))
     cost = getCost(layer);
 }
@@ -107,14 +119,32 @@ double Forecast::price(const Kernel &kernel) {
 double Forecast::price(const Product &product) {
   using Part = Product::Part;
   ProductWork work{.operands = product.operands};
-  double rows = 1, unused = 1;
+  double rows = 1;
   for (auto [part, size, whole] : llvm::zip(
            product.parts, getLocalSizes(product.shape), product.shape.sizes)) {
-    // A device that has all rows computes only those of its destinations.
-    double share =
-        part == Part::Destination ? size / static_cast<double>(whole) : size;
-    *std::array{&unused, &work.batch, &work.m, &work.n, &work.k, &rows, &rows}
-        [static_cast<size_t>(part)] *= share;
+    switch (part) {
+    case Part::None:
+      break;
+    case Part::Batch:
+      work.batch *= size;
+      break;
+    case Part::Rows:
+      work.m *= size;
+      break;
+    case Part::Columns:
+      work.n *= size;
+      break;
+    case Part::Depth:
+      work.k *= size;
+      break;
+    case Part::Routed:
+      rows *= size;
+      break;
+    case Part::Destination:
+      // A device that has all rows computes only those of its destinations.
+      rows *= size / static_cast<double>(whole);
+      break;
+    }
   }
   if (!product.groups.sizes.empty()) {
     work.batch = getLocalSizes(product.groups).front();
@@ -243,9 +273,8 @@ double Forecast::price(const Exchange &exchange) {
 LayerCost Forecast::getCost(const Digest::Layer &layer) const {
   auto get = [&](Figure figure) { return dot(layer, figure, values); };
   // What is left of `seconds` of collectives, `share` of which may run beside
-  // `work` seconds of computation. The two never interleave perfectly, and less
-  // so where the activations' collectives wait in the same queue.
-  double room = get(Figure::ForwardSent) > 0 ? 0.75 : 1.3;
+  // `work` seconds of computation. The two never interleave perfectly.
+  double room = get(Figure::ForwardSent) > 0 ? kSharedRoom : kRoom;
   auto expose = [&](double seconds, double work, double share) {
     double offered = share * seconds, free = room * work;
     if (!hardware.overlaps || offered == 0 || free == 0)
@@ -263,17 +292,18 @@ LayerCost Forecast::getCost(const Digest::Layer &layer) const {
   double forward = get(Figure::Forward), repeated = get(Figure::Repeated);
   double backward = get(Figure::Backward);
   cost.deferred = get(Figure::Deferred);
-  cost.forward =
-      forward + get(Figure::ForwardSent) +
-      expose(gathersInPass ? get(Figure::WeightsForward) : 0, forward, 0.9);
-  cost.repeated =
-      repeated + get(Figure::RepeatedSent) +
-      expose(regathers ? get(Figure::WeightsRepeated) : 0, repeated, 0.9);
+  cost.forward = forward + get(Figure::ForwardSent) +
+                 expose(gathersInPass ? get(Figure::WeightsForward) : 0,
+                        forward, kGatherShare);
+  cost.repeated = repeated + get(Figure::RepeatedSent) +
+                  expose(regathers ? get(Figure::WeightsRepeated) : 0, repeated,
+                         kGatherShare);
   double gathers = regathers ? get(Figure::WeightsBackward) : 0;
   double reductions = isLooped ? 0 : get(Figure::Gradients);
-  cost.backward = backward +
-                  expose(get(Figure::BackwardSent), cost.deferred, 0.3) +
-                  expose(gathers + reductions, backward + cost.deferred, 0.8);
+  cost.backward =
+      backward +
+      expose(get(Figure::BackwardSent), cost.deferred, kActivationShare) +
+      expose(gathers + reductions, backward + cost.deferred, kGradientShare);
   if (isLooped && digest.repeatsForward)
     cost.forward *= 2;
   cost.once = get(Figure::Once) + get(Figure::OnceSent) + get(Figure::Updates);

@@ -1,5 +1,5 @@
-// Foresees each layer's time and memory under a spread, in microseconds and
-// without building a program.
+// Foresees each layer's time and memory under a spread, without building a
+// program.
 
 #ifndef SHARDWRIGHT_PASSES_SHARDING_PLANNER_FORECAST_H
 #define SHARDWRIGHT_PASSES_SHARDING_PLANNER_FORECAST_H

@@ -106,6 +106,7 @@ bool Meshes::allows(unsigned index, int64_t size) const {
 bool Meshes::areRivals(unsigned first, unsigned second) const {
   const Way &a = ways[first], &b = ways[second];
   return llvm::any_of(a.classes, [&](unsigned id) {
+    // The batch and the sequence may lead several ways.
     return outline.classes[id].isOfInputs
                ? llvm::is_contained(a.getFillers(), id) &&
                      llvm::is_contained(b.getFillers(), id)
@@ -184,7 +185,8 @@ private:
   /// Calls `next` with the devices that are left, for each size of `piece`.
   void forEachSize(Piece piece, int64_t devices, int64_t least,
                    function_ref<void(int64_t)> next) {
-    for (int64_t size : divisors) {
+    // If there are too many meshes, those that leave few devices idle are kept.
+    for (int64_t size : llvm::reverse(divisors)) {
       bool isAllowed = piece.size != 0 ? size == piece.size
                        : piece.isStages
                            ? size <= maxStages

@@ -268,16 +268,19 @@ private:
     return dims;
   }
 
-  /// The seeds, with those together whose names differ only in their numbers.
+  /// The seeds, with those together whose arguments have one shape, and names
+  /// that differ only in their numbers.
   std::vector<SmallVector<Outline::Seed>> groupSeeds() {
-    std::map<std::tuple<std::string, size_t, int64_t>, size_t> known;
+    std::map<std::tuple<std::string, std::vector<int64_t>, int64_t>, size_t>
+        known;
     std::vector<SmallVector<Outline::Seed>> groups;
     for (unsigned argument : llvm::seq(function.getNumArguments())) {
       auto name = function.getArgAttrOfType<StringAttr>(argument, kNameAttr);
       for (int64_t dim : getOpenDims(argument)) {
-        std::tuple key(
-            name ? foldLayers(name) : std::to_string(argument),
-            outline.tensors[outline.arguments[argument]].shape.size(), dim);
+        ArrayRef<int64_t> shape =
+            outline.tensors[outline.arguments[argument]].shape;
+        std::tuple key(name ? foldLayers(name) : std::to_string(argument),
+                       shape.vec(), dim);
         size_t group = known.try_emplace(key, groups.size()).first->second;
         groups.resize(known.size());
         groups[group].push_back({argument, static_cast<unsigned>(dim)});
@@ -286,13 +289,33 @@ private:
     return groups;
   }
 
+  /// Whether one member's dimension is tied to another dimension of a member,
+  /// as in a chain of square weights, which must alternate to be split.
+  bool isChain(ArrayRef<Outline::Seed> group, const DimClasses &reached) const {
+    DenseSet<unsigned> own, others;
+    for (auto [argument, seeded] : group) {
+      const Outline::Tensor &tensor =
+          outline.tensors[outline.arguments[argument]];
+      for (unsigned dim : llvm::seq(tensor.shape.size()))
+        (dim == seeded ? own : others).insert(reached.get(tensor.node, dim));
+    }
+    return llvm::any_of(own, [&](unsigned id) { return others.contains(id); });
+  }
+
   void findClasses() {
     DimClasses reached(graph);
     auto getReached = [&](Outline::Seed seed) {
       return reached.get(outline.tensors[outline.arguments[seed.argument]].node,
                          seed.dim);
     };
-    std::vector<SmallVector<Outline::Seed>> groups = groupSeeds();
+    std::vector<SmallVector<Outline::Seed>> groups;
+    for (SmallVector<Outline::Seed> &group : groupSeeds()) {
+      if (!isChain(group, reached))
+        groups.push_back(std::move(group));
+      else
+        for (Outline::Seed seed : group)
+          groups.push_back({seed});
+    }
     llvm::IntEqClasses alike(reached.size());
     for (ArrayRef<Outline::Seed> group : groups)
       for (Outline::Seed seed : group)

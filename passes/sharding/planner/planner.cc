@@ -48,6 +48,20 @@ bool sharesParameters(const Outline &outline, const Way &way) {
   return way.classes.empty() || outline.classes[way.classes.front()].isOfInputs;
 }
 
+/// Whether no part of the piece's axis splits anything.
+bool isIdle(const Pieces &pieces, const Piece &piece) {
+  return piece.way == 0 && llvm::none_of(pieces, [&](const Piece &other) {
+           return other.way != 0 && other.axis != kNone &&
+                  other.axis == piece.axis;
+         });
+}
+
+/// The largest share of any limit on memory that the stacking takes.
+double getLoad(const Stacking &stacking, const Limits &limits) {
+  return std::max(stacking.bytes / limits.bytes,
+                  stacking.temporaryBytes / limits.temporaryBytes);
+}
+
 } // namespace
 
 Planner::Planner(const Outline &outline, const Freedom &freedom,
@@ -57,11 +71,10 @@ Planner::Planner(const Outline &outline, const Freedom &freedom,
       forecast(digest, hardware, freedom.bans) {
   for (Pieces &pieces : meshes.enumerate(digest.hasBatch)) {
     // Work is at its most efficient in one piece, and stages wait least with
-    // most microbatches.
+    // most microbatches. No gradient is reduced for less than a scatter.
     Spread spread{pieces, freedom.microbatches.value_or(1), false};
     for (Piece &piece : spread.pieces)
-      piece.shardsOptimizer |= freedom.shardOptimizer && !piece.isStages &&
-                               sharesParameters(outline, getWays()[piece.way]);
+      piece.shardsOptimizer = piece.way != 0;
     forecast.run(spread);
     auto stages = static_cast<double>(spread.countStages());
     double loop = forecast.addUp(&LayerCost::forward) +
@@ -69,10 +82,10 @@ Planner::Planner(const Outline &outline, const Freedom &freedom,
                   forecast.addUp(&LayerCost::deferred);
     double turns =
         stages == 1 ? 1 : static_cast<double>(listMicrobatches(pieces).back());
-    bounded.push_back({static_cast<double>(spread.microbatches) * loop /
-                               stages * (1 + (stages - 1) / (3 * turns)) +
-                           forecast.addUp(&LayerCost::once) / stages,
-                       std::move(pieces)});
+    double seconds = static_cast<double>(spread.microbatches) * loop / stages;
+    // Deferring leaves at least a third of 1F1B's idle time.
+    bounded.push_back(
+        {seconds * (1 + (stages - 1) / (3 * turns)), std::move(pieces)});
   }
   llvm::stable_sort(bounded, [](const Bounded &a, const Bounded &b) {
     return a.seconds < b.seconds;
@@ -87,7 +100,7 @@ SmallVector<int64_t> Planner::listMicrobatches(const Pieces &pieces) const {
     if (getWays()[piece.way].planned[outline.batch] == 0)
       rows = llvm::divideCeilSigned(rows, piece.size);
   int64_t most = kMaxPipelineWork / Spread{pieces}.countStages();
-  // An even count for about each doubling, or else an uneven one.
+  // About one for each doubling, which divides the rows if any does.
   SmallVector<int64_t> divisors = getDivisors(std::max<int64_t>(rows, 1));
   SmallVector<int64_t> counts = {1};
   for (int64_t divisor : llvm::drop_begin(divisors)) {
@@ -99,55 +112,32 @@ SmallVector<int64_t> Planner::listMicrobatches(const Pieces &pieces) const {
   return counts;
 }
 
-SmallVector<Spread, 0> Planner::listStorage(const Pieces &pieces) const {
+bool Planner::mayStore(const Pieces &pieces, const Piece &piece) const {
   // A plan can store apart only over whole axes.
-  auto isEligible = [&](const Piece &piece) {
-    return llvm::all_of(pieces, [&](const Piece &other) {
-      return (piece.axis == kNone
-                  ? other.way != piece.way || other.isStages != piece.isStages
-                  : other.axis != piece.axis) ||
-             (!other.isStages && other.size > 1 && !other.isFsdp &&
-              !other.shardsOptimizer &&
-              (other.axis == kNone || !freedom.axes[other.axis].isReserved) &&
-              sharesParameters(outline, getWays()[other.way]));
-    });
-  };
-  SmallVector<Spread, 0> all;
-  auto add = [&](const Spread &spread) {
-    for (bool regather :
-         getOptions(freedom.regather, spread.has(&Piece::isFsdp), true))
-      all.emplace_back(spread).regather = regather;
-  };
-  add({pieces});
-  if (llvm::none_of(pieces, isEligible))
-    return all;
+  return llvm::all_of(pieces, [&](const Piece &other) {
+    if (piece.axis == kNone ? other != piece : other.axis != piece.axis)
+      return true;
+    return !other.isStages && other.size > 1 && !other.isFsdp &&
+           !other.shardsOptimizer &&
+           (other.axis == kNone || !freedom.axes[other.axis].isReserved) &&
+           sharesParameters(outline, getWays()[other.way]);
+  });
+}
 
-  auto mark = [&](bool Piece::*role) {
-    Spread spread{pieces};
-    for (Piece &piece : spread.pieces)
-      piece.*role |= isEligible(piece);
-    return spread;
-  };
-  if (freedom.shardOptimizer)
-    add(mark(&Piece::shardsOptimizer));
-  if (!freedom.fsdp)
-    return all;
-
-  // Parameters may be gathered within a node, and only reduced across nodes.
-  Spread hybrid;
+Pieces Planner::storeWithinNodes(const Pieces &pieces) const {
+  Pieces hybrid;
   for (Piece piece : pieces) {
-    int64_t inner = std::gcd(
-        piece.size, std::max<int64_t>(hardware.nodeSize / piece.stride, 1));
-    if (!isEligible(piece)) {
-      hybrid.pieces.push_back(piece);
+    if (!mayStore(pieces, piece) || isIdle(pieces, piece)) {
+      hybrid.push_back(piece);
       continue;
     }
-    if (piece.axis != kNone) {
-      int64_t size = freedom.axes[piece.axis].size;
-      int64_t span = size == 0 ? piece.stride * piece.size
-                               : piece.stride * piece.size * piece.preSize;
-      inner = span <= hardware.nodeSize ? piece.size : 1;
-    }
+    int64_t inner = std::gcd(
+        piece.size, std::max<int64_t>(hardware.nodeSize / piece.stride, 1));
+    // The user's axes cannot be cut in two.
+    if (piece.axis != kNone)
+      inner = piece.stride * piece.size * piece.preSize <= hardware.nodeSize
+                  ? piece.size
+                  : 1;
     Piece outer = piece;
     outer.size /= inner;
     outer.stride *= inner;
@@ -156,12 +146,37 @@ SmallVector<Spread, 0> Planner::listStorage(const Pieces &pieces) const {
     piece.isFsdp = true;
     for (const Piece &part : {outer, piece})
       if (part.size > 1)
-        hybrid.pieces.push_back(part);
+        hybrid.push_back(part);
   }
-  Spread full = mark(&Piece::isFsdp);
-  if (hybrid.has(&Piece::isFsdp) && hybrid.pieces != full.pieces)
-    add(hybrid);
-  add(full);
+  return hybrid;
+}
+
+SmallVector<Spread, 0> Planner::listStorage(const Pieces &pieces) const {
+  SmallVector<Spread, 0> all;
+  auto add = [&](const Pieces &stored) {
+    if (llvm::is_contained(llvm::map_range(all, std::mem_fn(&Spread::pieces)),
+                           stored))
+      return;
+    Spread spread{stored};
+    for (bool regather :
+         getOptions(freedom.regather, spread.has(&Piece::isFsdp), true))
+      all.emplace_back(spread).regather = regather;
+  };
+  auto mark = [&](bool Piece::*role, bool withIdle) {
+    Pieces marked = pieces;
+    for (auto [own, piece] : llvm::zip(marked, pieces))
+      own.*role |=
+          mayStore(pieces, piece) && (withIdle || !isIdle(pieces, piece));
+    return marked;
+  };
+  add(pieces);
+  if (freedom.shardOptimizer)
+    add(mark(&Piece::shardsOptimizer, false));
+  if (freedom.fsdp) {
+    add(storeWithinNodes(pieces));
+    add(mark(&Piece::isFsdp, false));
+    add(mark(&Piece::isFsdp, true));
+  }
   return all;
 }
 
@@ -253,25 +268,48 @@ Ranking Planner::rank(const Limits &limits, double slack) {
   return ranking;
 }
 
-std::optional<Choice> Planner::findLeanest() {
+std::vector<Choice> Planner::findLeanest(size_t count) {
   constexpr double kStep = 0.98;
-  std::optional<Choice> leanest;
-  Limits limits;
+  const Limits &given = freedom.limits;
+  std::vector<Choice> leanest;
+  auto getOwnLoad = [&](const Choice &choice) {
+    return getLoad(choice.stacking, given);
+  };
   for (const Bounded &mesh : bounded) {
     Spread spread = listStorage(mesh.pieces).back();
     spread.zeroBubble = freedom.zeroBubble.value_or(false);
     SmallVector<int64_t> counts = listMicrobatches(mesh.pieces);
-    for (int64_t count : {counts.front(), counts.back()}) {
-      spread.microbatches = count;
+    for (int64_t microbatches : std::set{counts.front(), counts.back()}) {
+      spread.microbatches = microbatches;
       forecast.run(spread);
-      while (!forecast.breaksBan() &&
-             getLeastBytes(forecast, spread, freedom) <= limits.bytes) {
-        auto stacking = stackLayers(forecast, spread, freedom, limits);
-        if (!stacking || stacking->bytes > limits.bytes)
+      if (forecast.countBytesSent() > given.bytesSent)
+        continue;
+      // Each stacking that is found lowers the limits for the next.
+      std::optional<Stacking> found;
+      double load =
+          leanest.size() < count ? INFINITY : getOwnLoad(leanest.back());
+      while (!forecast.breaksBan() && load > 0) {
+        Limits limits{kStep * load * given.bytes,
+                      kStep * load * given.temporaryBytes};
+        auto stacking = getLeastBytes(forecast, spread, freedom) > limits.bytes
+                            ? std::nullopt
+                            : stackLayers(forecast, spread, freedom, limits);
+        if (!stacking || getLoad(*stacking, given) >= load)
           break;
-        limits.bytes = kStep * stacking->bytes - 1;
-        leanest = {spread, std::move(*stacking)};
+        load = getLoad(*stacking, given);
+        found = std::move(stacking);
       }
+      if (!found)
+        continue;
+      // What the forecast takes to save nothing may yet save a little.
+      for (auto [layer, may] : llvm::enumerate(freedom.recomputable))
+        found->recomputed[layer] = may;
+      leanest.insert(llvm::partition_point(leanest,
+                                           [&](const Choice &other) {
+                                             return getOwnLoad(other) <= load;
+                                           }),
+                     {spread, std::move(*found)});
+      leanest.resize(std::min(leanest.size(), count));
     }
   }
   return leanest;

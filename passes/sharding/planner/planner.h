@@ -24,8 +24,8 @@ public:
   /// Those that take at most `slack` times as long as the fastest.
   Ranking rank(const Limits &limits, double slack);
 
-  /// The plan that needs least memory.
-  std::optional<Choice> findLeanest();
+  /// So many plans that come closest to the limits on memory, from the closest.
+  std::vector<Choice> findLeanest(size_t count);
 
   llvm::ArrayRef<Way> getWays() const { return meshes.getWays(); }
 
@@ -36,6 +36,11 @@ private:
   };
 
   llvm::SmallVector<int64_t> listMicrobatches(const Pieces &pieces) const;
+  /// Whether parameters or their state could be split over the piece's axis.
+  bool mayStore(const Pieces &pieces, const Piece &piece) const;
+  /// With FSDP within a node, and only the optimizer's state split across
+  /// nodes.
+  Pieces storeWithinNodes(const Pieces &pieces) const;
   /// The mesh as it is, and with each way to store parameters and state apart.
   /// The last stores least.
   llvm::SmallVector<Spread, 0> listStorage(const Pieces &pieces) const;

@@ -80,9 +80,9 @@ LogicalResult refuse(Location location, const Outline &outline,
   InFlightDiagnostic error = emitError(location);
   error << "no plan fits in " << static_cast<int64_t>(freedom.limits.bytes)
         << " bytes on each device";
-  if (std::optional<Choice> leanest = planner.findLeanest())
+  for (const Choice &leanest : planner.findLeanest(1))
     error << "; the least that any needs is about "
-          << static_cast<int64_t>(leanest->stacking.bytes);
+          << static_cast<int64_t>(leanest.stacking.bytes);
   std::optional<int64_t> enough =
       findEnoughDevices(freedom, [&](const Freedom &more) {
         return !Planner(outline, more, hardware)

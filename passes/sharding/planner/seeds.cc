@@ -6,6 +6,12 @@ using namespace mlir;
 
 namespace shardwright::spmd::planner {
 
+namespace {
+/// The order of axes on one dimension. The user's spread first, and one that
+/// some tensors lack must be the minor.
+enum class Place : uint8_t { Given, Leading, Filling };
+} // namespace
+
 /// Whether the class only gets the axis where the way's others leave it free.
 static bool isFiller(const Outline &outline, const Way &way, unsigned id) {
   return llvm::is_contained(way.getFillers(), id) &&
@@ -38,16 +44,16 @@ findSplits(const Outline &outline, ArrayRef<Way> ways, const Spread &spread) {
     ArgumentSplit &split = splits.emplace_back(argument);
     split.dims.resize(classes.size());
     split.priority = first;
-    // An axis that some tensors lack must be minor, and one of the user's
-    // major.
-    for (int turn : {0, 1, 2}) {
+    for (Place place : {Place::Given, Place::Leading, Place::Filling}) {
       for (auto [index, piece] : llvm::enumerate(spread.pieces)) {
         const Way &way = ways[piece.way];
         Split dim = way.planned[tensor];
         if (dim == kWhole || piece.size == 1)
           continue;
         bool fills = isFiller(outline, way, classes[dim]);
-        if (turn != (fills ? 2 : way.given ? 0 : 1))
+        if (place != (fills       ? Place::Filling
+                      : way.given ? Place::Given
+                                  : Place::Leading))
           continue;
         split.dims[dim].push_back(index);
         if (fills)

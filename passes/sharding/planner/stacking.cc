@@ -180,8 +180,11 @@ private:
   /// its first microbatch, for that one's gradient, its own work, and the last
   /// gradient's way to the first stage.
   void finish() {
-    for (const Stage &stage : stages)
+    for (const Stage &stage : stages) {
       stacking.bytes = std::max(stacking.bytes, stage.getBytes());
+      stacking.temporaryBytes =
+          std::max(stacking.temporaryBytes, stage.getTemporaryBytes());
+    }
     SmallVector<double> lags = defer();
     auto microbatches = static_cast<double>(spread.microbatches);
     auto getRoundTrip = [&](size_t position) {

@@ -65,7 +65,7 @@ struct Way {
   int64_t largest = 1;
   /// The bytes of all the activations that it moves.
   double traffic = 0;
-  /// The op's rows go to devices along the axis.
+  /// Some op sends its rows along the axis, as tokens go to their experts.
   bool routes = false;
 
   llvm::ArrayRef<unsigned> getFillers() const {

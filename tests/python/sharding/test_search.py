@@ -123,6 +123,28 @@ def test_the_plans_limits_are_kept(llama):
     assert not report["idle_axes"]
 
 
+def test_a_slow_network_leaves_the_second_node_spare(llama):
+    slow = {"hardware": {"across_nodes": {"bandwidth": 1e7}}}
+    one, _ = find(llama, devices=8, **STEP, **slow)
+    two, found = find(llama, devices=16, **STEP, **slow)
+    assert seconds(two) == pytest.approx(seconds(one))
+    assert (found["mesh"]["spare"], found["auto"]) == (2, False)
+
+
+def test_only_stages_train_without_an_all_reduce(llama):
+    _, found = find(llama, devices=4, forbid=["all_reduce"], **STEP)
+    assert found["mesh"] == {"stage": 4}
+
+
+@pytest.mark.parametrize("flag", ["--write-plan", "--report"])
+def test_a_file_that_the_plan_names_is_not_overwritten(llama, flag):
+    cluster = llama.with_name("cluster.yaml")
+    cluster.write_text("preset: a100\n")
+    done = run(llama, flag, cluster, hardware="cluster.yaml")
+    assert "it is one of the inputs" in done.stderr
+    assert cluster.read_text() == "preset: a100\n"
+
+
 def test_one_long_sequence_is_split(tmp_path):
     model = export_llama(tmp_path / "long.mlir", 2, 1, 131072)
     report, found = find(model, devices=32, **STEP)
@@ -160,6 +182,25 @@ def test_a_users_op_takes_part_by_its_rule_whatever_the_names(tmp_path):
     report, _ = find(model, devices=4, rules="dense.rules")
     shapes = {tensor["name"]: tensor["local_shape"] for tensor in report["tensors"]}
     assert (shapes["apple"], shapes["pear"]) == ([4096, 16384], [16384, 4096])
+
+
+@pytest.mark.parametrize("hidden", [8192, 32768])
+def test_the_entries_of_one_list_may_split_differently(tmp_path, hidden):
+    with torch.device("meta"):
+        layers = [nn.Linear(8192, hidden), nn.ReLU(), nn.Linear(hidden, 8192), nn.ReLU()]
+        sw.export(nn.Sequential(*layers), (torch.empty(16, 8192),), tmp_path / "mlp.mlir")
+    report, found = find(tmp_path / "mlp.mlir", devices=4)
+    assert found["mesh"] == {"model": 4}
+    assert len(report["collectives"]) == 1
+
+
+def test_limits_that_only_the_unsplit_plan_keeps(tmp_path):
+    sw.export(Stack(3, 8), (torch.randn(10, 8),), tmp_path / "stack.mlir")
+    step = {"mesh": {"x": 4}, "grad": True}
+    whole, _ = find(tmp_path / "stack.mlir", auto=False, **step)
+    budget = {key: whole[key] for key in ("bytes_sent_per_device", "temporary_bytes_per_device")}
+    report, _ = find(tmp_path / "stack.mlir", budget=budget, **step)
+    assert report["bytes_sent_per_device"] == 0
 
 
 def test_stages_are_cut_for_memory_only_if_they_would_not_fit(llama):
