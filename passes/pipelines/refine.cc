@@ -54,6 +54,12 @@ public:
       for (auto [index, first] : llvm::enumerate(axes))
         for (const Word &second : llvm::drop_begin(axes, index + 1))
           swap(first.text, second.text);
+      for (const Word &axis : axes) {
+        if (space.freedom.fsdp && space.outline.traits.trains)
+          toggle(&Plan::fsdp, axis);
+        if (space.freedom.shardOptimizer)
+          toggle(&Plan::shardOptimizer, axis);
+      }
     }
     if (cost < getCost(start) && trials.getBest() &&
         cost == getCost(*trials.getBest()))
@@ -127,7 +133,8 @@ private:
     }
   }
 
-  /// Drops each axis from one argument, or puts it last on a dimension.
+  /// Drops each axis from one argument, or puts it last or first on a
+  /// dimension.
   void moveAxes(size_t index) {
     for (const Word &axis : axes) {
       Plan without = plan;
@@ -139,8 +146,12 @@ private:
       for (auto [dim, size] : llvm::enumerate(shapes[index])) {
         Plan moved = without;
         getOwn(moved)[index].dimensions[dim].axes.push_back(axis);
-        if (size > 1)
-          consider(std::move(moved));
+        if (size == 1)
+          continue;
+        consider(moved);
+        std::vector<Word> &all = getOwn(moved)[index].dimensions[dim].axes;
+        std::rotate(all.begin(), all.end() - 1, all.end());
+        consider(std::move(moved));
       }
     }
   }
@@ -154,6 +165,17 @@ private:
           &attempt(shorter, 1 + 1e-9) == trials.getBest())
         plan = std::move(shorter);
     }
+  }
+
+  /// Adds the axis to those that store something apart, or takes it out.
+  void toggle(std::vector<Word> Plan::*key, const Word &axis) {
+    Plan other = plan;
+    if (std::erase_if(other.*key, [&](const Word &own) {
+          return own.text == axis.text;
+        }) == 0)
+      (other.*key).push_back(axis);
+    other.regather = space.freedom.regather.value_or(other.fsdp.empty());
+    consider(std::move(other));
   }
 
   void swap(const std::string &first, const std::string &second) {

@@ -160,7 +160,7 @@ public:
       bool joins = isa<spmd::AllReduceOp, spmd::ReduceScatterOp>(op) &&
                    !urgent.contains(op) && !settled.contains(op) &&
                    getBytes(op) < limit;
-      if (isFirst && joins && waits) {
+      if (isFirst && joins && waits && continuesReduction(op)) {
         hasFollowers = true;
         waiting.insert(op);
         continue;
@@ -219,6 +219,15 @@ public:
   }
 
 private:
+  /// Whether `op` reduces what another reduction gives, or a view of that. Any
+  /// other op between the two might be large, and should not wait.
+  bool continuesReduction(Operation *op) const {
+    Operation *source = op->getOperand(0).getDefiningOp();
+    while (isa_and_present<ReshapeOp, TransposeOp, CastOp, SliceOp>(source))
+      source = source->getOperand(0).getDefiningOp();
+    return settled.contains(source);
+  }
+
   /// The ops that a matrix product, a branch or a loop waits for.
   static DenseSet<Operation *> findUrgentOps(Block &block) {
     DenseSet<Operation *> urgent;
