@@ -4,9 +4,9 @@
 #include "shardwright/runtime/support/error.h"
 
 #include <algorithm>
-#include <barrier>
 #include <ctime>
 #include <fstream>
+#include <pthread.h>
 #include <sched.h>
 #include <thread>
 
@@ -95,7 +95,9 @@ Result<Json> measureCores(int64_t threads, std::byte *pool, int64_t bytes,
                           int64_t cacheBytes) {
   std::vector<Rates> rates(threads);
   std::vector<Status> failures(threads);
-  std::barrier start(threads);
+  // `std::barrier` needs a newer C++ library than a release may.
+  pthread_barrier_t start;
+  pthread_barrier_init(&start, nullptr, threads);
   auto work = [&](int64_t thread) {
     std::unique_ptr<Device> own = createCpuDevice(thread, 1);
     Device &device = *own;
@@ -111,18 +113,20 @@ Result<Json> measureCores(int64_t threads, std::byte *pool, int64_t bytes,
               memory, std::min(cacheBytes / 4 / threads, 4 * kMegabyte));
         }};
     for (size_t index = 0; index < kNames.size(); ++index) {
-      start.arrive_and_wait();
+      pthread_barrier_wait(&start);
       if (Result<double> rate = trials[index](); rate.ok())
         rates[thread][index] = *rate;
       else
         failures[thread] = rate.status();
     }
   };
-  std::vector<std::jthread> workers;
+  std::vector<std::thread> workers;
   workers.reserve(threads);
   for (int64_t thread = 0; thread < threads; ++thread)
     workers.emplace_back(work, thread);
-  workers.clear();
+  for (std::thread &worker : workers)
+    worker.join();
+  pthread_barrier_destroy(&start);
 
   for (const Status &failure : failures)
     SW_TRY(failure);

@@ -55,7 +55,10 @@ def assert_printed(printed, shown, place):
     """In `shown`, three dots stand for any text. Spaces at the ends of lines do not count."""
     printed = _STACK_NOTICE.sub("", printed)
     printed, shown = (re.sub(r" +$", "", x, flags=re.MULTILINE).strip() for x in (printed, shown))
-    pattern = ".*".join(map(re.escape, shown.split("...")))
+    # Each part takes its first place for good. To try others would take exponential time.
+    first, *others = map(re.escape, shown.split("..."))
+    pattern = first + "".join(f"(?>.*?{part})" for part in others[:-1])
+    pattern += f".*{others[-1]}" if others else ""
     assert re.fullmatch(pattern, printed, re.DOTALL), f"{place} shows:\n{shown}\nnot:\n{printed}"
 
 

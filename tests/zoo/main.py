@@ -18,7 +18,7 @@ os.environ |= {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1", "SHARDWRIGHT_POISO
 
 import transformers
 from catalog import MIXED, list_architectures
-from table import read_promised, write_table
+from results_page import read_promised, write_table
 from trial import FAILED, NOT_BUILT, REFUSED, RIGHT, WRONG, try_architecture
 
 ROOT = Path(__file__).parents[2]

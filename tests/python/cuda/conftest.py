@@ -8,7 +8,7 @@ import pytest
 @pytest.fixture(autouse=True)
 def named_architecture(monkeypatch):
     if name := os.environ.get("CUDA_CASES_ARCHITECTURE"):
-        monkeypatch.setattr("shardwright.api.architectures_at_hand", lambda: [name])
+        monkeypatch.setattr("shardwright.program.architectures_at_hand", lambda: [name])
 
 
 def _record(variable, path, monkeypatch):

@@ -24,7 +24,7 @@ def test_a_small_error_in_any_matrix_is_noticed(zoo, name):
 
 
 def test_the_manual_lists_the_sample_that_ci_runs(zoo):
-    from table import read_promised
+    from results_page import read_promised
 
     sample = (ROOT / ".ci" / "run").read_text().partition("--zoo")[2].partition("\n")[0].split()
     assert sample

@@ -118,7 +118,8 @@ def test_plan_takes_a_meta_module_and_gives_keywords(monkeypatch, searches):
     plan = sw.plan(model, batch, devices=64, optimizer=optimizer, **given)
     assert plan == yaml.safe_load(yaml.safe_dump(plan))
     assert plan.items() >= (given | {"precision": "bf16"}).items()
-    assert plan.keys().isdisjoint({"devices", "optimizer", "grad", "auto"})
+    assert plan.keys().isdisjoint({"devices", "optimizer", "grad"})
+    assert ("auto" in plan) == ("spare" in plan["mesh"])
     assert sw.plan(model, batch, devices=64, optimizer=optimizer, **given) == plan
 
     step = sw.compile(model, batch, optimizer=optimizer, **plan)

@@ -189,9 +189,10 @@ def test_the_entries_of_one_list_may_split_differently(tmp_path, hidden):
     with torch.device("meta"):
         layers = [nn.Linear(8192, hidden), nn.ReLU(), nn.Linear(hidden, 8192), nn.ReLU()]
         sw.export(nn.Sequential(*layers), (torch.empty(16, 8192),), tmp_path / "mlp.mlir")
-    report, found = find(tmp_path / "mlp.mlir", devices=4)
-    assert found["mesh"] == {"model": 4}
-    assert len(report["collectives"]) == 1
+    megatron = {"mesh": {"model": 4}, "shard": {"0.weight": ["model", None]}}
+    by_hand, _ = find(tmp_path / "mlp.mlir", **megatron)
+    found, _ = find(tmp_path / "mlp.mlir", devices=4)
+    assert seconds(found) <= seconds(by_hand)
 
 
 def test_limits_that_only_the_unsplit_plan_keeps(tmp_path):
