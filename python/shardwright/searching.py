@@ -95,5 +95,6 @@ def search_in_first(
 def copy_plan(plan: Mapping[str, Any], found: Found | None) -> dict[str, Any]:
     """For the user, who passes `grad=` again, as they do `optimizer=`."""
     keys = {key: copy.deepcopy(x) for key, x in plan.items() if key not in ("auto", "grad")}
-    has_spare_axis = found is not None and "auto" in found.keys
-    return keys | {"auto": False} if may_search(keys) or has_spare_axis else keys
+    # The key also says that an idle axis is meant.
+    is_meant = (found.keys if found else plan).get("auto") is False
+    return keys | {"auto": False} if may_search(keys) or is_meant else keys
